@@ -1,0 +1,70 @@
+"""Matrix completion for data too big for memory."""
+
+import importlib
+import logging
+from typing import TYPE_CHECKING, Any
+
+from sparsemc.errors import DamagedError, InputError, SparsemcError
+
+if TYPE_CHECKING:
+    from sparsemc import methods
+    from sparsemc.evaluation.evaluate import evaluate
+    from sparsemc.execution.runtime import runtime
+    from sparsemc.ingestion.ingest import ingest
+    from sparsemc.jobs.complete import complete
+    from sparsemc.jobs.synth import synth
+    from sparsemc.linalg.svd import svd
+    from sparsemc.matrix.matrix import Matrix, open
+    from sparsemc.methods.driver import fit
+    from sparsemc.model.model import Model, load
+    from sparsemc.pattern.diagnosis import diagnose
+
+__version__ = "0.1.0"
+__all__ = [
+    "DamagedError",
+    "InputError",
+    "Matrix",
+    "Model",
+    "SparsemcError",
+    "complete",
+    "diagnose",
+    "evaluate",
+    "fit",
+    "ingest",
+    "load",
+    "methods",
+    "open",
+    "runtime",
+    "svd",
+    "synth",
+]
+
+# Imported on first use: Numba, Zarr and Dask take seconds to load.
+_HOMES = {
+    "Matrix": "matrix.matrix",
+    "Model": "model.model",
+    "complete": "jobs.complete",
+    "diagnose": "pattern.diagnosis",
+    "evaluate": "evaluation.evaluate",
+    "fit": "methods.driver",
+    "ingest": "ingestion.ingest",
+    "load": "model.model",
+    "open": "matrix.matrix",
+    "runtime": "execution.runtime",
+    "svd": "linalg.svd",
+    "synth": "jobs.synth",
+}
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+
+def __getattr__(name: str) -> Any:
+    if name == "methods":
+        return importlib.import_module("sparsemc.methods")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"sparsemc.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'sparsemc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

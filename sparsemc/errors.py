@@ -1,0 +1,19 @@
+"""The failures that sparsemc can explain, each with its exit status."""
+
+
+class SparsemcError(Exception):
+    """A failure whose message says what to do about it."""
+
+    exit_status = 1
+
+
+class InputError(SparsemcError, ValueError):
+    """Bad input or usage."""
+
+    exit_status = 2
+
+
+class DamagedError(SparsemcError):
+    """A store or model is no longer as it was written."""
+
+    exit_status = 4

@@ -1,0 +1,1 @@
+"""Where work runs: threads or a Dask cluster, their memory, and progress."""

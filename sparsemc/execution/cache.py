@@ -1,0 +1,95 @@
+"""What a worker keeps in memory between passes."""
+
+import threading
+import uuid
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar, cast
+
+
+class Sized(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+Item = TypeVar("Item", bound=Sized)
+
+
+@dataclass
+class _Family:
+    items: dict[int, Any] = field(default_factory=dict)
+    nbytes: int = 0
+
+
+class Cache:
+    """Blocks by family (one view, or one generation of state) and index, within a budget.
+
+    A family evicts others but never itself. Passes are cyclic, so evicting the least recently
+    used block would never hit once the data outgrow the budget.
+    """
+
+    def __init__(self) -> None:
+        self.budget = 0
+        self._families: OrderedDict[str, _Family] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(family.nbytes for family in list(self._families.values()))
+
+    def fetch(self, family: str, index: int, make: Callable[[], Item], *, evict: bool = True) -> Item:
+        """Return an item, making it if need be. Without `evict`, it is kept only in spare room."""
+        with self._lock:
+            own = self._families.setdefault(family, _Family())
+            if evict:
+                self._families.move_to_end(family)
+            if index in own.items:
+                return cast(Item, own.items[index])
+        item = make()
+        with self._lock:
+            if evict:
+                self._shrink_to(self.budget - item.nbytes, spare=own)
+            if self.nbytes + item.nbytes <= self.budget and index not in own.items:
+                own.items[index] = item
+                own.nbytes += item.nbytes
+        return item
+
+    def prepare(self, budget: int, live: Collection[str]) -> None:
+        """Before a pass, forget the families that nobody holds and keep to the budget."""
+        with self._lock:
+            for family in list(self._families):
+                if family not in live:
+                    self.forget(family)
+            self.budget = budget
+            self._shrink_to(budget)
+
+    def forget(self, family: str) -> None:
+        # No lock: the garbage collector may call this while the lock is held.
+        self._families.pop(family, None)
+
+    def _shrink_to(self, size: int, spare: _Family | None = None) -> None:
+        excess = self.nbytes - size
+        for family in list(self._families.values()):
+            while excess > 0 and family.items and family is not spare:
+                freed = family.items.popitem()[1].nbytes
+                family.nbytes -= freed
+                excess -= freed
+
+
+LOCAL_CACHE = Cache()
+_leases: "weakref.WeakValueDictionary[str, Lease]" = weakref.WeakValueDictionary()
+
+
+class Lease:
+    """A new family's name. Its items may stay cached, here and on workers, while this object lives."""
+
+    def __init__(self) -> None:
+        self.family = uuid.uuid4().hex
+        _leases[self.family] = self
+        weakref.finalize(self, LOCAL_CACHE.forget, self.family)
+
+
+def live_families() -> frozenset[str]:
+    return frozenset(_leases.copy())

@@ -1,0 +1,74 @@
+"""How much of the machine a job may use."""
+
+import contextlib
+import functools
+import math
+import os
+import re
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+from threadpoolctl import ThreadpoolController
+
+from sparsemc.errors import InputError
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def parse_size(size: int | str) -> int:
+    """Return the bytes in a size such as 2GB or 512MiB."""
+    match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i)?)?b?", str(size).strip().lower())
+    if not match or not float(match[1]):
+        raise InputError(f"--memory {size} is not a size. Write it like 2GB or 512MiB.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+
+
+def _cgroup_numbers(*names: str) -> list[int]:
+    words = [word for name in names if (_CGROUP / name).exists() for word in (_CGROUP / name).read_text().split()]
+    return [int(word) for word in words if word.isdigit()]
+
+
+def allowed_memory() -> int:
+    return min([psutil.virtual_memory().total, *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")])
+
+
+def allowed_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _cgroup_numbers("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    return min(cores, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else cores
+
+
+@functools.cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  # SciPy loads a BLAS of its own, which must be limited too
+
+    return ThreadpoolController()
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any job runs: its idle threads spin on the kernels' cores."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit = _blas().limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()

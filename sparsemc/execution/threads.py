@@ -1,0 +1,74 @@
+"""Running tasks on the threads of one process: the client's, or a Dask worker's."""
+
+import functools
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
+
+from sparsemc.execution.cache import LOCAL_CACHE, Cache, live_families
+from sparsemc.execution.resources import serial_blas
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """What a task finds where it runs. It should return early once `abandoned` is set."""
+
+    cache: Cache
+    abandoned: threading.Event = field(default_factory=threading.Event)
+
+
+Task: TypeAlias = Callable[[Workplace], Result]
+Merge: TypeAlias = Callable[[Result, Result], Result]
+
+
+def run_together(tasks: Sequence[Task[Result]], merge: Merge[Result], cache: Cache) -> Result:
+    """Run each task on a thread of its own, and merge the results in order."""
+    place = Workplace(cache)
+    with serial_blas(), ThreadPoolExecutor(len(tasks), "sparsemc") as pool:
+        try:
+            futures = [pool.submit(task, place) for task in tasks]
+            wait(futures, return_when=FIRST_EXCEPTION)
+        finally:
+            place.abandoned.set()
+        return functools.reduce(merge, [future.result() for future in futures])
+
+
+@dataclass(frozen=True)
+class ThreadExecutor:
+    threads: int
+    memory: int
+
+    def slots(self) -> int:
+        return self.threads
+
+    def state_limit(self) -> int:
+        return self.memory // 16
+
+    def run(self, tasks: Sequence[Task[Result]], merge: Merge[Result]) -> Result:
+        LOCAL_CACHE.prepare(cache_budget(self.memory), live_families())
+        return run_together(tasks, merge, LOCAL_CACHE)
+
+
+def cache_budget(memory: int) -> int:
+    """Return the cache's share: half of what the interpreter and its libraries leave."""
+    return max(memory - 400_000_000, 0) // 2
+
+
+def read_ahead(items: Iterator[Result], depth: int) -> Generator[Result, None, None]:
+    """Yield the items while another thread works up to `depth` of them ahead."""
+    if not depth:
+        yield from items
+        return
+    pool = ThreadPoolExecutor(1, "sparsemc-reader")
+    try:
+        coming = deque(pool.submit(next, items, None) for _ in range(depth))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)

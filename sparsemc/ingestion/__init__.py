@@ -1,0 +1,1 @@
+"""Files and frames to ids, COO segments and CSR blocks."""

@@ -1,0 +1,35 @@
+"""The compiler settings that all kernels share."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba's cache notices edits to a kernel's own file only, so the files that kernels
+# inline are hashed into each kernel's name.
+_INLINED = ("compiler.py", "lanes.py", "words.py")
+_STAMP = hashlib.sha256(b"".join(Path(__file__).with_name(f).read_bytes() for f in _INLINED)).hexdigest()[:8]
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use, serial and without the GIL, and keep the result on disk."""
+    function.__qualname__ += f"_{_STAMP}"
+    try:
+        kernel = numba.njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:  # no folder is writable
+        kernel = numba.njit(function, nogil=True, error_model="numpy")
+    return cast(Function, kernel)
+
+
+def inlined(function: Function) -> Function:
+    """Mark a piece of a kernel. A real call would count references to each array passed."""
+    return cast(Function, numba.njit(function, error_model="numpy", inline="always"))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a function by the LLVM instructions that it emits."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(definition))

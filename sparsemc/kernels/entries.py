@@ -1,0 +1,74 @@
+"""Kernels that choose a block's entries or change their values."""
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.kernels.compiler import compiled
+from sparsemc.kernels.words import mix
+
+
+@compiled
+def draw_cells(indptr: Array, indices: Array, row_keys: Array, col_keys: Array, seed: np.uint64) -> Array:
+    """Return a uniform number in [0, 1) for each entry, which depends only on its ids and the seed."""
+    draws = np.empty(len(indices))
+    for i in range(len(indptr) - 1):
+        row_key = mix(row_keys[i] + mix(seed + np.uint64(1)))
+        for e in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            draws[e] = np.int64(mix(row_key ^ col_keys[indices[e]]) >> np.uint64(11)) * 2.0**-53
+    return draws
+
+
+@compiled
+def count_kept(indptr: Array, keep: Array) -> Array:
+    """Return the `indptr` of the entries kept."""
+    kept = np.zeros(len(indptr), np.int64)
+    for i in range(len(indptr) - 1):
+        count = kept[i]
+        for e in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            count += keep[e]
+        kept[i + 1] = count
+    return kept
+
+
+@compiled
+def rescale(indptr: Array, indices: Array, data: Array, rows: Array, cols: Array, out: Array) -> None:
+    """out = (data − row shift − column shift) × row scale × column scale, worked out in float64.
+
+    `rows` and `cols` hold (shift, scale) pairs.
+    """
+    for i in range(len(indptr) - 1):
+        for e in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            j = indices[e]
+            out[e] = (data[e] - rows[i, 0] - cols[j, 0]) * rows[i, 1] * cols[j, 1]
+
+
+@compiled
+def sweep_biases(
+    indptr: Array,
+    indices: Array,
+    data: Array,
+    mean: float,
+    col_bias: Array,
+    row_shrinkage: float,
+    row_sums: Array,
+    col_sums: Array,
+) -> tuple[float, float]:
+    """Sum each row less the column biases, then each column less the row biases that follow.
+
+    Return the sums of squares of the terms, for the rows and for the columns.
+    """
+    row_squares = col_squares = 0.0
+    for i in range(len(indptr) - 1):
+        entries = range(np.uintp(indptr[i]), np.uintp(indptr[i + 1]))
+        row_sum = 0.0
+        for e in entries:
+            term = data[e] - mean - col_bias[indices[e]]
+            row_sum += term
+            row_squares += term * term
+        row_sums[i] = row_sum
+        row_bias = row_sum / (indptr[i + 1] - indptr[i] + row_shrinkage)
+        for e in entries:
+            term = data[e] - mean - row_bias
+            col_sums[indices[e]] += term
+            col_squares += term * term
+    return row_squares, col_squares

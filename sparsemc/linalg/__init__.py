@@ -1,0 +1,1 @@
+"""Operators and block Lanczos."""

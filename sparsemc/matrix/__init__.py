@@ -1,0 +1,1 @@
+"""The blocked matrix, row-side state, and the pass."""

@@ -1,0 +1,1 @@
+"""What the sampling pattern alone says."""
