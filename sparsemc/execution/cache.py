@@ -42,9 +42,10 @@ class Cache:
     def fetch(self, family: str, index: int, make: Callable[[], Item], *, evict: bool = True) -> Item:
         """Return an item, making it if need be. Without `evict`, it is kept only in spare room."""
         with self._lock:
+            new = family not in self._families
             own = self._families.setdefault(family, _Family())
-            if evict:
-                self._families.move_to_end(family)
+            if evict or new:
+                self._families.move_to_end(family, last=evict)
             if index in own.items:
                 return cast(Item, own.items[index])
         item = make()

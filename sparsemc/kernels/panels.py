@@ -1,21 +1,33 @@
 """Dense operands as the vector kernels need them: padded to whole panels, and aligned."""
 
+import math
+from typing import TypeVar, cast
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.lanes import LANES
 
+Item = TypeVar("Item")
+
 _CACHE_LINE = 64
+
+
+def padded(width: int) -> int:
+    return -(-width // LANES) * LANES
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def zero_panels(rows: int, width: int, dtype: DTypeLike) -> Array:
     """Return zeros with at least `width` columns."""
-    width = -(-width // LANES) * LANES
-    size = rows * width * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(rows, width)
+    return aligned_zeros((rows, padded(width)), dtype)
 
 
 def as_panels(dense: Array, dtype: DTypeLike) -> Array:
@@ -26,3 +38,12 @@ def as_panels(dense: Array, dtype: DTypeLike) -> Array:
     panels = zero_panels(len(dense), dense.shape[1], dtype)
     panels[:, : dense.shape[1]] = dense
     return panels
+
+
+def realigned(item: Item) -> Item:
+    """Undo what the network or a disk did to an array: panels are aligned again, and none is read-only."""
+    if not isinstance(item, np.ndarray):
+        return item
+    if item.ndim == 2 and item.shape[1] % LANES == 0:
+        return cast(Item, as_panels(item, item.dtype))
+    return cast(Item, item if item.flags.writeable else item.copy())

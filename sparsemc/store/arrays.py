@@ -51,7 +51,7 @@ def read_array(path: Path, length: int, part: slice = slice(None)) -> Array:
             raise ValueError(f"it has {array.shape[0]} rows, not {length}")
         return np.asarray(array[part])
     except (FileNotFoundError, ValueError, TypeError, KeyError, RuntimeError) as error:
-        reason = "a checksum does not match" if "checksum" in str(error) else error
+        reason = "a checksum does not match" if "checksum do not match" in str(error) else error
         raise DamagedError(f"The array {path} is damaged ({reason}). Restore it, or build it again.") from None
 
 

@@ -21,7 +21,7 @@ class ScratchFolder:
         if parent:
             parent.mkdir(parents=True, exist_ok=True)
         self.path = Path(tempfile.mkdtemp(prefix=TEMPORARY_PREFIX, dir=parent))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 def flush(path: Path) -> None:

@@ -1,7 +1,9 @@
 """A store's numbered manifests, and the transaction that adds one."""
 
+import contextlib
 import dataclasses
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -11,9 +13,9 @@ import obstore
 from obstore.exceptions import AlreadyExistsError
 from obstore.store import LocalStore
 
-from sparsemc.errors import SparsemcError
+from sparsemc.errors import InputError, SparsemcError
 from sparsemc.store.arrays import group_metadata, read_attributes, write_group
-from sparsemc.store.files import TEMPORARY_PREFIX, flush, remove
+from sparsemc.store.files import TEMPORARY_PREFIX, flush, is_vacant, making_folder, remove
 from sparsemc.store.formats import STORE
 
 Kind: TypeAlias = Literal["values", "counts", "events"]
@@ -69,10 +71,27 @@ def latest_snapshot(root: Path) -> Snapshot | None:
     return Snapshot(**manifest)
 
 
-def create_store(root: Path) -> None:
-    write_group(root, attributes=STORE.tag)
-    for member in STORE.members:
-        write_group(root / member)
+@contextlib.contextmanager
+def opening_store(root: Path) -> Iterator[None]:
+    """Make sure that `root` is a store. One made here is taken back if nothing is then written to it."""
+    if not is_vacant(root):
+        if not STORE.is_at(root):
+            raise InputError(f"{root} exists and is not a sparsemc store, so it is left alone. Choose another path.")
+        yield
+        return
+    with making_folder(root):
+        try:
+            write_group(root, attributes=STORE.tag)
+            for member in STORE.members:
+                write_group(root / member)
+            for path in (*root.glob("*/zarr.json"), root / "zarr.json", root, root.parent):
+                flush(path)
+            yield
+        finally:
+            # Another writer may have begun to use it meanwhile.
+            if all(path.name == "zarr.json" for member in STORE.members for path in root.glob(f"{member}/*")):
+                for member in (*STORE.members, "zarr.json"):
+                    remove(root / member)
 
 
 class Transaction:

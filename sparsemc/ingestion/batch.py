@@ -1,0 +1,60 @@
+"""A stretch of input, checked and typed, whatever it came from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.store.snapshots import Kind
+
+# Names where the k-th line of a batch is in the user's input.
+Place: TypeAlias = Callable[[int], str]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`kind` is set where the input itself settles it. `declared` ids exist even without entries."""
+
+    source: str
+    place: Place
+    row: pa.Array
+    col: pa.Array
+    value: Array | None = None
+    time: Array | None = None
+    kind: Kind | None = None
+    declared: tuple[pa.Array, pa.Array] | None = None
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+
+class Faults:
+    """Gathers what is wrong with a batch's lines, so that the earliest is the one reported."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self._found: list[tuple[Array, Callable[[int], str]]] = []
+
+    def note(self, bad: Array, describe: Callable[[int], str]) -> None:
+        if bad.any():
+            self._found.append((bad, describe))
+
+    def stop_at_first(self) -> None:
+        if self._found:
+            line, describe = min(((int(np.argmax(bad)), how) for bad, how in self._found), key=lambda f: f[0])
+            raise InputError(f"{self.place(line)}: {describe(line)}")
+
+
+def flags(mask: pa.Array) -> Array:
+    """Return an Arrow mask in NumPy, with nulls false."""
+    return np.asarray(mask.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def shown(cell: object) -> str:
+    """Quote a user's text for a message: short, and without control characters."""
+    text = cell.as_buffer().to_pybytes().decode(errors="replace") if isinstance(cell, pa.LargeStringScalar) else str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")

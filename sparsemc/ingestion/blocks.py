@@ -1,0 +1,151 @@
+"""Merging new segments into a store's CSR blocks, by an external bucket sort.
+
+One pass deals runs of segments by block into scratch files. A second sorts each block's records.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.errors import DamagedError
+from sparsemc.ingestion.segments import read_segment
+from sparsemc.kernels.graph import count_occurrences
+from sparsemc.kernels.sorting import LAST, MEAN, SUM, deal_records, order_by_cell, resolve_repeats
+from sparsemc.matrix.block import Block, StoredBlock, write_block
+from sparsemc.matrix.passes import Blockwise, Held, even_cuts, run_pass
+from sparsemc.store.arrays import read_array, write_array
+from sparsemc.store.files import ScratchFolder
+from sparsemc.store.snapshots import BlockRecord, RepeatRule, Segment, Snapshot, Transaction
+
+_RULES = {"last": LAST, "error": LAST, "sum": SUM, "mean": MEAN}
+
+
+class RepeatedCellError(Exception):
+    """Under the rule "error". Its arguments are the cell's row and column, as positions."""
+
+
+@dataclass(frozen=True)
+class _Order:
+    """What one new block is made of: old blocks with their first rows, and slices of runs."""
+
+    path: Path
+    first_row: int
+    rows: int
+    old: Sequence[tuple[int, StoredBlock]]
+    slices: Sequence[tuple[Path, int, slice]]
+
+
+def merge_blocks(
+    transaction: Transaction,
+    old: Snapshot | None,
+    segments: Sequence[Segment],
+    bounds: Array,
+    cols: int,
+    rule: RepeatRule,
+    scratch: ScratchFolder,
+    run_lines: int,
+) -> tuple[BlockRecord, ...]:
+    """Return the blocks of the new snapshot. An old block that nothing touches is used again."""
+    root, old_records = transaction.root, old.blocks if old else ()
+    timed = any(segment.has_time for segment in (*segments, *(old.segments if old else ())))
+    runs = _deal(root, [segment for segment in segments if segment.lines], bounds, timed, scratch, run_lines)
+    old_bounds = np.cumsum([0, *(record.rows for record in old_records)]).tolist()
+    records: dict[int, BlockRecord] = {}
+    orders: dict[int, _Order] = {}
+    for k, (start, stop) in enumerate(itertools.pairwise(bounds.tolist())):
+        slices = [(path, int(at[-1]), slice(at[k], at[k + 1])) for path, at in runs if at[k + 1] > at[k]]
+        overlapping = range(np.searchsorted(old_bounds, start, "right") - 1, np.searchsorted(old_bounds[:-1], stop))
+        if not slices and old_bounds[overlapping.start : overlapping.start + 2] == [start, stop]:
+            records[k] = old_records[overlapping.start]
+        else:
+            parts = [(old_bounds[j], _stored(root, old_records[j], cols, rule)) for j in overlapping]
+            orders[k] = _Order(root / "blocks" / transaction.name(k), start, stop - start, parts, slices)
+    sizes = [sum(b.entries for _, b in o.old) + sum(s.stop - s.start for *_, s in o.slices) for o in orders.values()]
+    work = Blockwise([Held(order) for order in orders.values()], costs=np.array(sizes))
+    for k, built in zip(orders, run_pass(_build, work, cols, rule, timed), strict=True):
+        if isinstance(built, RepeatedCellError):
+            raise built
+        records[k] = built
+    return tuple(records[k] for k in sorted(records))
+
+
+def _stored(root: Path, record: BlockRecord, cols: int, rule: RepeatRule) -> StoredBlock:
+    beside = ("time",) * record.has_time + ("count",) * (rule == "mean")
+    return StoredBlock(root / "blocks" / record.name, record.rows, cols, record.entries, beside=beside)
+
+
+def _deal(
+    root: Path, segments: Sequence[Segment], bounds: Array, timed: bool, scratch: ScratchFolder, run_lines: int
+) -> list[tuple[Path, Array]]:
+    """Return each run's file, and where each block's records start in it."""
+    if not segments:
+        return []
+    lines = np.array([segment.lines for segment in segments])
+    cuts = even_cuts(lines, -(-int(lines.sum()) // run_lines))
+    runs = [(scratch.path / f"run-{start}", segments[start:stop]) for start, stop in itertools.pairwise(cuts)]
+    work = Blockwise([Held(run) for run in runs], costs=np.add.reduceat(lines, cuts[:-1]))
+    return list(zip((path for path, _ in runs), run_pass(_write_run, work, root, bounds, timed), strict=True))
+
+
+def _write_run(run: tuple[Path, Sequence[Segment]], root: Path, bounds: Array, timed: bool) -> Array:
+    path, segments = run
+    block_of_row = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint32), np.diff(bounds))
+    rows = [read_segment(root, segment, "row").view(np.uint32) for segment in segments]
+    counts = np.zeros(len(bounds) - 1, np.int64)
+    for row in rows:
+        count_occurrences(block_of_row.take(row), counts)
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    records, cursor = np.empty((starts[-1], 2 + timed), np.int64), starts.copy()
+    for segment, row in zip(segments, rows, strict=True):
+        col, value, time = (read_segment(root, segment, name) for name in ("col", "value", "time"))
+        deal_records(row, col.view(np.uint32), value, time, block_of_row, cursor, records)
+    write_array(path, records, compress=False, chunk_rows=max(len(records) // len(counts) // 2, 1 << 15))
+    return starts
+
+
+def _old_records(order: _Order, timed: bool) -> list[tuple[Array, Array | None]]:
+    """Return the old entries as records, with how many lines each stands for."""
+    parts = []
+    for first_row, stored in order.old:
+        block = stored.read()
+        row = block.per_entry(np.arange(first_row, first_row + block.rows))
+        records = np.empty((len(row), 2 + timed), np.int64)
+        records[:, 0] = row << 32 | block.indices
+        records.view(np.float64)[:, 1] = block.data
+        if timed:
+            records.view(np.float64)[:, 2] = block.beside.get("time", np.nan)
+        inside = slice(*np.searchsorted(row, [order.first_row, order.first_row + order.rows]))
+        parts.append((records[inside], block.beside["count"][inside] if "count" in block.beside else None))
+    return parts
+
+
+def _build(order: _Order, cols: int, rule: RepeatRule, timed: bool) -> BlockRecord | RepeatedCellError:
+    parts = _old_records(order, timed) + [(read_array(*where), None) for where in order.slices]
+    records = np.concatenate([np.empty((0, 2 + timed), np.int64), *(part for part, _ in parts)])
+    counts = np.empty(0, np.int64)
+    if rule == "mean":
+        counts = np.concatenate([counts, *(np.ones(len(part), np.int64) if n is None else n for part, n in parts)])
+    del parts
+    if len(records) and np.any((records[:, 0] & 0xFFFFFFFF) >= cols):
+        raise DamagedError(f"A segment of {order.path.parents[1]} names a column that does not exist.")
+    if np.any(records[1:, 0] < records[:-1, 0]):
+        by_cell = order_by_cell(records, order.first_row, order.rows, cols)
+        records, counts = records.take(by_cell, axis=0), counts.take(by_cell) if rule == "mean" else counts
+    indptr, indices = np.zeros(order.rows + 1, np.int64), np.empty(len(records), np.uint32)
+    data, time = np.empty(len(records)), np.empty(len(records) * timed)
+    repeat = resolve_repeats(records, counts, order.first_row, _RULES[rule], indptr, indices, data, time)
+    if rule == "error" and repeat >= 0:
+        return RepeatedCellError(*divmod(int(records[repeat, 0]), 1 << 32))
+    entries = int(indptr[-1])
+    beside = {name: array[:entries] for name, array, kept in (("time", time, timed), ("count", counts, rule == "mean")) if kept}
+    block = Block(indptr, indices[:entries], data[:entries], beside)
+    largest = float(np.abs(block.data).max(initial=0))
+    if largest < 1e30 and np.array_equal(narrow := block.data.astype(np.float32), block.data):
+        block = dataclasses.replace(block, data=narrow)
+    write_block(order.path, block, cols)
+    return BlockRecord(order.path.name, order.rows, entries, largest, timed)

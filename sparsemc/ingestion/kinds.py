@@ -1,0 +1,66 @@
+"""Whether a log holds values, counts or bare events."""
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.ingestion.batch import Batch
+from sparsemc.store.snapshots import Kind
+
+_SAMPLE = 200_000
+
+
+class KindJudge:
+    """Settles the kind on the first batch unless it is given, and holds later batches to it."""
+
+    def __init__(self, given: Kind | None) -> None:
+        self._given = given
+        self.kind = given
+        self._suspect = False
+        self._sample: list[Array] = []
+        self._rate = 1.0
+        self._random = np.random.default_rng(0)
+
+    def check(self, batch: Batch) -> None:
+        if self.kind is None:
+            self.kind, self._suspect = batch.kind or "values", batch.kind is None
+        if batch.value is None:
+            if self.kind == "values":
+                raise InputError(
+                    f"{batch.source} has no column of values, and the data are of the kind 'values'. "
+                    "Name the column with --value."
+                )
+        elif self.kind == "events" and batch.kind != "events" and not self._given:
+            raise InputError(f"{batch.source} has values, and earlier input has none. Pass --no-value to ignore them.")
+        elif self.kind == "counts" and batch.value.min() < 0:
+            raise InputError(
+                f"{batch.place(int(np.argmax(batch.value < 0)))}: a count cannot be negative. "
+                "Fix it, or pass --kind values."
+            )
+        elif self._suspect:
+            self._watch(batch.value)
+
+    def _watch(self, values: Array) -> None:
+        self._suspect = bool(values.min() >= 0 and np.all(values == np.floor(values)))
+        self._sample.append(self._thinned(values, self._rate))
+        if sum(map(len, self._sample)) > 2 * _SAMPLE:
+            self._rate /= 2
+            self._sample = [self._thinned(np.concatenate(self._sample), 0.5)]
+
+    def _thinned(self, values: Array, rate: float) -> Array:
+        if rate == 1:
+            return values
+        return values[self._random.integers(len(values), size=self._random.binomial(len(values), rate))]
+
+    def conclude(self, names: str) -> Kind:
+        if self.kind is None:
+            raise InputError(f"{names}: no entries were found.")
+        if self._suspect:
+            median, high = np.percentile(np.concatenate(self._sample), [50, 99])
+            if high > 10 * max(median, 1):
+                raise InputError(
+                    f"{names}: the values are whole numbers with a long tail (median {median:g}, 99th percentile "
+                    f"{high:g}). Pass --kind counts if they count plays, clicks or the like, and --kind values if "
+                    "they are measurements to predict."
+                )
+        return self.kind

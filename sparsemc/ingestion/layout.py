@@ -1,0 +1,186 @@
+"""Working out a text file's separator, header and width from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sparsemc.errors import InputError
+from sparsemc.ingestion.fields import SPACES, Splitter
+from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.roles import is_index_name, is_number, known_role, mostly_numbers
+from sparsemc.ingestion.times import is_date
+from sparsemc.kernels.fields import FIELDS, FILLED, LINE, MARK, PLAIN, REMARK
+
+# In order of preference.
+_SEPARATORS = ("\t", "::", ";", "|", ",", SPACES)
+_SAMPLE_LINES = 300
+_SAMPLE_COLUMNS = 1000
+_TITLE_LINES = 30
+_NO_VALUE = {"", "na", "n/a", "nan", "null", "none", "inf", "-inf", "infinity", "?", "-", "#n/a"}
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    cells: list[str]
+    fields: int
+    filled: int
+    mark: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The data start after line `data_after`. `sample` is their first cells, by column."""
+
+    separator: str
+    names: list[str] | None
+    width: int
+    data_after: int
+    sample: list[list[str]]
+
+
+def find_layout(source: str, head: bytes, whole: bool, reading: Reading) -> Layout | None:
+    """Return the layout that `head` shows, or None if it has no lines."""
+    separator = {"\\t": "\t", "tab": "\t", "space": SPACES}.get(reading.sep or "", reading.sep)
+    separator = separator or _choose_separator(head, whole)
+    lines = _sample(head, whole, separator)
+    body = [line for line in lines if line.mark != REMARK]
+    if not body:
+        return None
+    header = None if reading.header is False else _find_header(source, lines, body, reading)
+    data_after = header.number if header else _separator_hint(body)
+    body = [line for line in body if line.number > data_after]
+    names = None
+    if header:
+        names = _names(header, body)
+        width = len(names)
+    else:
+        width = max(_usual_fields(body, filled=True), min(_usual_fields(body), 3))
+    data = [line.cells + [""] * width for line in body if line.mark == PLAIN or line.fields == width]
+    return Layout(separator, names, width, data_after, [[cells[k] for cells in data] for k in range(min(width, _SAMPLE_COLUMNS))])
+
+
+def _sample(head: bytes, whole: bool, separator: str) -> list[Line]:
+    records = Splitter(separator).split(head, whole)[0].select(slice(_SAMPLE_LINES))
+    facts = records.table[:, [LINE, FIELDS, FILLED, MARK]].tolist()
+    cells = records.cells(_SAMPLE_COLUMNS)
+    return [Line(number, own, *rest) for (number, *rest), own in zip(facts, cells, strict=True)]
+
+
+def _usual_fields(lines: Sequence[Line], filled: bool = False) -> int:
+    plain = [line for line in lines if line.mark == PLAIN] or lines
+    counts = Counter(line.fields for line in plain)
+    usual = max(counts, key=lambda fields: (counts[fields], fields > 1), default=0)
+    return max((line.filled for line in plain if line.fields == usual), default=0) if filled else usual
+
+
+def _separator_hint(body: Sequence[Line]) -> int:
+    """Return the number of Excel's `sep=;` line, or 0."""
+    return body[0].number if body[0].cells[0].lower().startswith("sep=") and body[0].filled == 1 else 0
+
+
+def _choose_separator(head: bytes, whole: bool) -> str:
+    scores = {}
+    for separator in _SEPARATORS:
+        if separator != SPACES and separator.encode() not in head:
+            continue
+        lines = [line for line in _sample(head, whole, separator) if line.mark != REMARK]
+        width = _usual_fields(lines)
+        usual = [line for line in lines if line.fields == width]
+        if width < 2 or (separator == SPACES and _splits_other_fields(usual, scores)):
+            continue
+        known = max(len(_known_roles(line)) for line in lines[:_TITLE_LINES])
+        numbers = sum(mostly_numbers(column) for column in list(zip(*(line.cells for line in usual), strict=True))[:4])
+        share = len(usual) / len(lines)
+        scores[separator] = (share >= 0.5, known >= 2, numbers, round(share, 1))
+    return max(scores, key=scores.__getitem__, default=",")
+
+
+def _splits_other_fields(by_spaces: Sequence[Line], scores: dict[str, tuple[bool, bool, int, float]]) -> bool:
+    """Say whether the spaces are only those inside the fields of another separator."""
+    rivals = [separator for separator, score in scores.items() if score[0]]
+    commas_are_decimal = all(is_number(cell) for line in by_spaces for cell in line.cells if "," in cell)
+    return bool(rivals) and not (rivals == [","] and commas_are_decimal and by_spaces[0].fields > 2)
+
+
+def _bare(line: Line) -> list[str]:
+    """Return the cells without the comment mark that some programs put before a header."""
+    if line.mark == PLAIN or (line.cells[0] == "#" and line.mark != REMARK):
+        return line.cells
+    first = line.cells[0].lstrip("#% ")
+    return [first] * bool(first) + line.cells[1:]
+
+
+def _known_roles(line: Line) -> set[str]:
+    return {role for cell in _bare(line) if len(cell.split()) <= 3 and (role := known_role(cell))}
+
+
+def _find_header(source: str, lines: list[Line], body: list[Line], reading: Reading) -> Line | None:
+    width = _usual_fields(body, filled=True)
+    asked = {
+        name.casefold()
+        for name in (reading.row, reading.col, reading.value, reading.time)
+        if isinstance(name, str) and not name.isdecimal()
+    }
+    for at, line in enumerate(lines[:_TITLE_LINES]):
+        cells = _bare(line)
+        has_numbers = any(map(is_number, cells))
+        # A commented header is the last comment, and fits the data.
+        if line.mark == REMARK and (len(cells) != width or _is_header_after(lines[at + 1 :])):
+            continue
+        if asked and asked <= {cell.casefold() for cell in cells}:
+            return line
+        if len(_known_roles(line)) >= 2 and not has_numbers and line.filled >= width - 1:
+            return line
+        if line.mark == PLAIN and line.filled >= max(width, 2) and any(map(is_number, cells[:4])):
+            break
+    start = next((k for k, line in enumerate(body) if line.filled >= min(width, 2) and line.fields >= width - 1), 0)
+    while start + 1 < len(body) and body[start].mark != PLAIN and body[start].fields != width:
+        start += 1
+    first, rest = body[start], body[start + 1 :]
+    if reading.header or _differs_from_data(source, first, rest):
+        return first
+    if len(rest) > 1 and first.filled < width and _differs_from_data(source, rest[0], rest[1:]):
+        return rest[0]
+    return None
+
+
+def _is_header_after(lines: Sequence[Line]) -> bool:
+    return bool(lines) and (lines[0].mark == REMARK or len(_known_roles(lines[0])) >= 2)
+
+
+def _differs_from_data(source: str, first: Line, rest: Sequence[Line]) -> bool:
+    """Say whether a line with no known names is a header. In doubt it is data, and is checked as data."""
+    cells = _bare(first)
+    below = [[line.cells[k] for line in rest if k < len(line.cells)] for k in range(len(cells))]
+    if cells[1:] == [str(k) for k in range(len(cells) - 1)] and not cells[0]:
+        return True
+    if cells == [str(k) for k in range(len(cells))] and rest and not all(map(mostly_numbers, below[:2])):
+        raise InputError(f"{source}, line {first.number}: this may be a header or data. Pass --header or --no-header.")
+    if any(is_number(cell) or is_date(cell) for cell in cells):
+        return False
+    if any(_outline(cell) in map(_outline, column) for cell, column in zip(cells[:2], below, strict=False)):
+        return False
+    over_numbers = [
+        cell for cell, column in zip(cells, below, strict=True) if mostly_numbers(column) or any(map(is_date, column))
+    ]
+    if over_numbers:
+        return any(cell.lower() not in _NO_VALUE for cell in over_numbers)
+    digits_below = bool(rest) and all(re.search(r"\d", cell) for column in below[:2] for cell in column)
+    return digits_below and not any(re.search(r"\d", cell) for cell in cells)
+
+
+def _outline(cell: str) -> str:
+    return re.sub(r"\d+", "9", cell)
+
+
+def _names(header: Line, body: Sequence[Line]) -> list[str]:
+    names = _bare(header)
+    while len(names) > 2 and not names[-1]:
+        names = names[:-1]
+    # R leaves the column of row numbers without a name.
+    numbered = [line.cells[0] for line in body] == [str(k + 1) for k in range(len(body))]
+    if len(body) > 1 and numbered and _usual_fields(body, filled=True) == len(names) + 1 and not is_index_name(names[0]):
+        return ["", *names]
+    return names

@@ -1,0 +1,71 @@
+"""Reading what is a matrix already: SciPy's, NumPy's with NaN for blanks, and our own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.ingestion.batch import Batch, Faults
+from sparsemc.ingestion.cleaning import check_values
+from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.tables import BATCH_LINES
+from sparsemc.matrix.ids import MOST_IDS
+from sparsemc.matrix.matrix import Matrix
+
+
+def read_sparse(source: str, matrix: Any, reading: Reading) -> Iterator[Batch]:
+    """Each stored entry is an observation, a zero too. Repeats add up, as they do in SciPy."""
+    yield _declare(source, matrix)
+    rows = matrix.tocsr()
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    for start in range(0, rows.nnz, BATCH_LINES):
+        stop = min(start + BATCH_LINES, rows.nnz)
+        first, last = np.searchsorted(rows.indptr, [start, stop - 1], "right") - 1
+        counts = np.diff(np.clip(rows.indptr[first : last + 2], start, stop))
+        row = np.repeat(np.arange(first, last + 1), counts)
+        yield _cells(source, row, rows.indices[start:stop], rows.data[start:stop], reading)
+
+
+def read_dense(source: str, array: Array, reading: Reading) -> Iterator[Batch]:
+    """Each cell is an observation, unless it is NaN or masked."""
+    yield _declare(source, array)
+    step = max(BATCH_LINES // max(array.shape[1], 1), 1)
+    for start in range(0, len(array), step):
+        part = np.asarray(np.ma.filled(array[start : start + step].astype(np.float64), np.nan))
+        row, col = np.nonzero(~np.isnan(part))
+        yield _cells(source, row + start, col, part[row, col], reading)
+
+
+def read_matrix(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch]:
+    rows, cols = matrix.row_ids.to_arrow(), matrix.col_ids.to_arrow()
+    yield Batch(source, str, rows[:0], cols[:0], declared=(rows, cols))
+    for start, block in matrix.view.blocks():
+        row = rows.take(block.per_entry(np.arange(start, start + block.rows)))
+        value = None if reading.value is False else block.data.astype(np.float64)
+        kind = "events" if value is None else matrix.kind
+        yield Batch(source, lambda k: source, row, cols.take(block.indices), value, block.beside.get("time"), kind)
+
+
+def _declare(source: str, matrix: Any) -> Batch:
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise InputError(f"{source} must be 2-D and hold real numbers, not {matrix.ndim}-D {matrix.dtype}.")
+    if max(matrix.shape) > MOST_IDS:
+        raise InputError(f"{source} has over {MOST_IDS:,} rows or columns, which is the limit.")
+    rows, cols = (pa.array(np.arange(length, dtype=np.int64)) for length in matrix.shape)
+    return Batch(source, str, rows[:0], cols[:0], declared=(rows, cols))
+
+
+def _cells(source: str, row: Array, col: Array, value: Array, reading: Reading) -> Batch:
+    faults = Faults(lambda k: f"{source}, cell ({row[k]}, {col[k]})")
+    ids = pa.array(row.astype(np.int64)), pa.array(col.astype(np.int64))
+    if reading.value is False:
+        return Batch(source, faults.place, *ids, kind="events")
+    value = value.astype(np.float64)
+    check_values(value, faults, value)
+    faults.stop_at_first()
+    return Batch(source, faults.place, *ids, value, kind="values")

@@ -1,0 +1,58 @@
+"""Reading values from text, with either decimal mark."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsemc.arrays import Array
+from sparsemc.ingestion.batch import Faults, flags, shown
+
+_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_GROUPED = {".": r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$", ",": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"}
+_OTHER = {".": ",", ",": "."}
+
+
+def plain_numbers(text: pa.Array) -> Array:
+    """Return the numbers that `text` spells plainly, and NaN for all else."""
+    try:
+        numbers = text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        numbers = pc.if_else(pc.match_substring_regex(text, _PLAIN), text, None).cast(pa.float64())
+    return np.asarray(numbers.to_numpy(zero_copy_only=False))
+
+
+def _with_mark(text: pa.Array, mark: str) -> Array:
+    """Read `text` with this decimal mark. The other mark may only set off thousands."""
+    other = _OTHER[mark]
+    allowed = pc.or_(pc.invert(pc.match_substring(text, other)), pc.match_substring_regex(text, _GROUPED[mark]))
+    bare = pc.replace_substring(pc.replace_substring(text, other, ""), mark, ".")
+    return plain_numbers(pc.if_else(allowed, pc.replace_substring(bare, "−", "-"), None))
+
+
+class NumberReader:
+    """Reads one file's values. The first that can be read in only one way settles the decimal mark."""
+
+    def __init__(self, mark: str | None) -> None:
+        self._mark = mark
+
+    def read(self, text: pa.Array, faults: Faults) -> Array:
+        """Return the numbers, with NaN for text that is none."""
+        if self._mark != ",":
+            numbers = plain_numbers(text)
+            if not np.isnan(numbers).any():
+                if self._mark is None and np.any(numbers != np.floor(numbers)):
+                    self._mark = "."
+                return numbers
+        if self._mark is not None:
+            return _with_mark(text, self._mark)
+        point, comma = _with_mark(text, "."), _with_mark(text, ",")
+        telling = np.flatnonzero(np.isnan(point) != np.isnan(comma))
+        if len(telling):
+            self._mark = "," if np.isnan(point[telling[0]]) else "."
+            return comma if self._mark == "," else point
+        faults.note(
+            flags(pc.match_substring(text, ",")) & ~np.isnan(point),
+            lambda k: f"the comma in {shown(text[k])} may mark decimals or thousands. "
+            "Say which with --decimal , or --decimal .",
+        )
+        return point

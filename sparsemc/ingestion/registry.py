@@ -1,0 +1,64 @@
+"""Giving ids their positions, as a log brings them."""
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc.arrays import Array
+from sparsemc.matrix.ids import Ids, StringTable, text_buffers, widest_type
+from sparsemc.store.snapshots import IdType
+
+
+class _IntegerShortcut:
+    """Finds an integer by its eight bytes, so that each is spelled out only once."""
+
+    def __init__(self) -> None:
+        self.table = StringTable()
+        self.positions = np.empty(0, np.int32)
+
+
+class IdRegistry:
+    """One side's ids. They keep the type of the first ones for as long as all can be read as that type."""
+
+    def __init__(self, known: Ids | None) -> None:
+        self.type: IdType | None = known.type if known else None
+        self._table = StringTable()
+        self._shortcuts: dict[str, _IntegerShortcut] = {}
+        if known:
+            self._text_positions(known.text)
+        self._taken = self._table.count
+
+    def __len__(self) -> int:
+        return self._table.count
+
+    def positions(self, ids: pa.Array) -> Array:
+        if ids.type == pa.large_string():
+            self.type = self.type or "string"
+            return self._text_positions(ids)
+        self.type = self.type or ("uint64" if ids.type == pa.uint64() else "int64")
+        return self._integer_positions(ids)
+
+    def take_new(self) -> pa.Array:
+        """Return the ids added since the last call."""
+        new, self._taken = self._table.strings(self._taken), len(self)
+        if self.type:
+            self.type = widest_type(new, self.type)
+        return new
+
+    def ids(self) -> Ids:
+        return Ids(self._table.strings(), self.type or "string")
+
+    def _text_positions(self, text: pa.Array) -> Array:
+        return self._table.positions(*text_buffers(text), add=True)
+
+    def _integer_positions(self, ids: pa.Array) -> Array:
+        shortcut = self._shortcuts.setdefault(str(ids.type), _IntegerShortcut())
+        offsets, before = np.arange(0, 8 * len(ids) + 1, 8), shortcut.table.count
+        offsets.flags.writeable = False
+        found = shortcut.table.positions(offsets, ids.to_numpy().view(np.uint8), add=True)
+        if (count := shortcut.table.count) > before:
+            new_offsets, raw = text_buffers(shortcut.table.strings(before))
+            new = pa.array(raw[new_offsets[0] : new_offsets[-1]].view(str(ids.type)))
+            if count > len(shortcut.positions):
+                shortcut.positions = np.resize(shortcut.positions, 2 * count)
+            shortcut.positions[before:count] = self._text_positions(new.cast(pa.large_string()))
+        return np.asarray(shortcut.positions.take(found))

@@ -1,0 +1,153 @@
+"""Reading times, as seconds since 1970 in UTC."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsemc.arrays import Array
+from sparsemc.ingestion.batch import Faults, flags, shown
+from sparsemc.ingestion.numbers import plain_numbers
+
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{2,4}(?![\d.])|.*\b[A-Z][a-z]{2,8}\b.*\b(19|20)\d\d\b|\d\d?-[A-Z][a-z]{2}-\d\d")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6})?")
+_EPOCH = re.compile(r"\d+([.,]\d*)?|\d\.\d+[eE]\+?\d+")
+# From 1979 to 2103, in seconds, milliseconds, microseconds or nanoseconds.
+_EPOCH_RANGES = [(3e8 * unit, 4.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]
+
+_CLOCK = (
+    r"(?:(?:T|,? +|, at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])?"
+    r" ?(?:Z|UTC|GMT|(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+)
+_DAY = r"^(?:[A-Z][a-z]{2,8}day,? |(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?(?P<day>.+?)"
+# In order of preference. Neighbours in one tuple can spell the same text with different meanings.
+_DAY_FORMATS = [
+    ("%Y-%m-%d",), ("%Y/%m/%d",), ("%Y.%m.%d",), ("%Y%m%d",), ("%d.%m.%Y",), ("%d.%m.%y",),
+    ("%m/%d/%Y", "%d/%m/%Y"), ("%m/%d/%y", "%d/%m/%y"), ("%m-%d-%Y", "%d-%m-%Y"), ("%m-%d-%y", "%d-%m-%y"),
+    ("%d %b %Y",), ("%b %d, %Y",), ("%b %d %Y",), ("%d-%b-%Y",), ("%d-%b-%y",),
+]  # fmt: skip
+_YEAR_1000 = -3.06e10
+
+
+def is_date(cell: str) -> bool:
+    return bool(_DATE.match(cell))
+
+
+def looks_like_times(cells: Sequence[str]) -> bool:
+    """Say whether nearly all the cells are dates or epoch times."""
+
+    def is_time(cell: str) -> bool:
+        if is_date(cell) or _COMPACT_DATE.fullmatch(cell):
+            return True
+        number = float(cell.replace(",", ".")) if _EPOCH.fullmatch(cell) else 0
+        return any(low < number < high for low, high in _EPOCH_RANGES)
+
+    filled = [cell for cell in cells if cell]
+    return sum(map(is_time, filled)) > 0.8 * len(filled)
+
+
+def _epoch_seconds(numbers: Array) -> Array:
+    size = np.abs(numbers)
+    return np.asarray(numbers / np.select([size > 1e17, size > 1e14, size > 1e11], [1e9, 1e6, 1e3], 1))
+
+
+def _timestamp_seconds(stamps: pa.Array) -> Array:
+    ticks = stamps.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.asarray(ticks / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[stamps.type.unit])
+
+
+def _formatted(text: pa.Array, spelling: str) -> Array:
+    seconds = _timestamp_seconds(pc.strptime(text, spelling, "s", error_is_null=True))
+    # %Y takes two digits for a year of the first century.
+    return np.where(seconds > _YEAR_1000, seconds, np.nan)
+
+
+def _split_clock(text: pa.Array) -> tuple[pa.Array, Array]:
+    """Return each text's day, and its time of day in UTC."""
+    parts = pc.extract_regex(text, _DAY + _CLOCK)
+
+    def number(name: str) -> Array:
+        return np.nan_to_num(plain_numbers(pc.struct_field(parts, name)))
+
+    def equals(name: str, word: str) -> Array:
+        return flags(pc.equal(pc.utf8_lower(pc.struct_field(parts, name)), word))
+
+    morning, afternoon = equals("half", "am"), equals("half", "pm")
+    hour = np.where(morning | afternoon, number("hour") % 12 + 12 * afternoon, number("hour"))
+    zone = (3600 * number("zone_hour") + 60 * number("zone_minute")) * np.where(equals("sign", "-"), -1, 1)
+    clock = 3600 * hour + 60 * number("minute") + number("second") - zone
+    return pc.struct_field(parts, "day"), np.where((hour <= 24) & (number("minute") < 60), clock, np.nan)
+
+
+def _day_and_clock(text: pa.Array, day_format: str) -> Array:
+    if day_format == "%Y-%m-%d":
+        for zone in (None, "UTC"):
+            try:
+                return _timestamp_seconds(text.cast(pa.timestamp("us", zone)))
+            except pa.ArrowInvalid:
+                pass
+    day, clock = _split_clock(text)
+    return np.asarray(_formatted(day, day_format) + clock)
+
+
+class TimeReader:
+    """Reads one file's times, in the spelling that its first ones show. A blank time is unknown: NaN."""
+
+    def __init__(self, spelling: str | None) -> None:
+        self._parse: Callable[[pa.Array], Array] | None = None
+        if spelling:
+            self._parse = lambda text: np.fmax(_formatted(text, spelling), _day_and_clock(text, spelling))
+
+    def read(self, cells: pa.Array, faults: Faults) -> Array:
+        if pa.types.is_date(cells.type):
+            cells = cells.cast(pa.timestamp("s"))
+        if pa.types.is_timestamp(cells.type):
+            return _timestamp_seconds(cells)
+        if self._parse is None and cells.null_count < len(cells):
+            self._parse = self._choose(cells, faults)
+        if self._parse is None:
+            return np.full(len(cells), np.nan)
+        seconds = self._parse(cells if self._parse is _epoch_times else cells.cast(pa.large_string()))
+        if not np.isfinite(seconds).all():
+            faults.note(
+                ~np.isfinite(seconds) & flags(pc.not_equal(cells.cast(pa.large_string()), "")),
+                lambda k: f"cannot read the time {shown(cells[k])}. Fix it, give its --time-format, "
+                "or pass --no-time.",
+            )
+        return seconds
+
+    def _choose(self, cells: pa.Array, faults: Faults) -> Callable[[pa.Array], Array] | None:
+        text = cells.cast(pa.large_string())
+        filled = text.filter(pc.not_equal(text, ""))
+        if not len(filled):
+            return None
+        sample = filled[:200].cast(pa.large_binary()).to_pylist()
+        if all(_COMPACT_DATE.fullmatch(cell.decode(errors="replace")) for cell in sample):
+            spelling = "%Y%m%d" if len(sample[0]) == 8 else "%Y%m%d%H%M%S"
+            return lambda text: _formatted(text, spelling)
+        if np.isfinite(_epoch_times(filled[:200])).mean() >= 0.5:
+            return _epoch_times
+        first_days = _split_clock(filled[:200])[0]
+        rivals = max(_DAY_FORMATS, key=lambda group: max(np.isfinite(_formatted(first_days, f)).sum() for f in group))
+        readings = {spelling: _day_and_clock(text, spelling) for spelling in rivals}
+        best, *others = sorted(rivals, key=lambda spelling: np.isnan(readings[spelling]).sum())
+        for other in others:
+            if np.isnan(readings[other]).sum() == np.isnan(readings[best]).sum():
+                faults.note(
+                    np.abs(readings[best] - readings[other]) > 0,
+                    lambda k: f"{shown(text[k])} may have the day or the month first. Pass --time-format "
+                    + " or --time-format ".join(rivals)
+                    + ".",
+                )
+        return lambda text: _day_and_clock(text, best)
+
+
+def _epoch_times(cells: pa.Array) -> Array:
+    if cells.type != pa.large_string():
+        return _epoch_seconds(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    numbers = plain_numbers(cells)
+    if np.isnan(numbers).any():
+        numbers = plain_numbers(pc.replace_substring(cells, ",", "."))
+    return _epoch_seconds(numbers)

@@ -1,0 +1,87 @@
+"""A CSR block of rows, and how it is stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.errors import DamagedError
+from sparsemc.execution.cache import Cache
+from sparsemc.kernels.entries import count_kept
+from sparsemc.store.arrays import read_array, write_group
+from sparsemc.store.files import flush_tree
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns ascend within a row. `beside` holds further arrays with a number for each entry."""
+
+    indptr: Array
+    indices: Array
+    data: Array
+    beside: Mapping[str, Array] = field(default_factory=dict)
+
+    @property
+    def csr(self) -> tuple[Array, Array, Array]:
+        return self.indptr, self.indices, self.data
+
+    @property
+    def rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def degrees(self) -> Array:
+        return np.diff(self.indptr)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.csr, *self.beside.values()))
+
+    def per_entry(self, of_rows: Array) -> Array:
+        return np.repeat(of_rows, self.degrees, axis=0)
+
+    def with_data(self, data: Array) -> "Block":
+        return Block(self.indptr, self.indices, data, self.beside)
+
+    def where(self, keep: Array) -> "Block":
+        beside = {name: array[keep] for name, array in self.beside.items()}
+        return Block(count_kept(self.indptr, keep), self.indices[keep], self.data[keep], beside)
+
+
+def write_block(path: Path, block: Block, cols: int) -> None:
+    """Write a block as anndata writes a `csr_matrix`, and flush it."""
+    arrays = {"indptr": block.indptr, "indices": block.indices.view(np.int32), "data": block.data}
+    encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": [block.rows, cols]}
+    write_group(path, {**arrays, **block.beside}, encoding)
+    flush_tree(path)
+
+
+@dataclass(frozen=True)
+class StoredBlock:
+    path: Path
+    rows: int
+    cols: int
+    entries: int
+    family: str = ""
+    index: int = 0
+    beside: tuple[str, ...] = ()
+
+    def load(self, cache: Cache, evict: bool = True) -> Block:
+        return cache.fetch(self.family, self.index, self.read, evict=evict)
+
+    def read(self) -> Block:
+        indptr = read_array(self.path / "indptr", self.rows + 1)
+        indices, data, *others = (
+            read_array(self.path / name, self.entries) for name in ("indices", "data", *self.beside)
+        )
+        # The kernels check no bounds.
+        if not (
+            (indptr.dtype, indices.dtype) == (np.int64, np.int32)
+            and (indptr[0], indptr[-1]) == (0, self.entries)
+            and np.all(indptr[1:] >= indptr[:-1])
+            and indices.view(np.uint32).max(initial=0) < self.cols
+        ):
+            raise DamagedError(f"The block {self.path} is not a valid CSR matrix. Restore it, or build it again.")
+        return Block(indptr, indices.view(np.uint32), data, dict(zip(self.beside, others, strict=True)))

@@ -1,0 +1,167 @@
+"""The ids of rows or columns. Each is kept as text, and an integer as its decimal spelling."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.kernels.interning import hash_strings, intern, rehash
+from sparsemc.store.arrays import read_array, write_group
+from sparsemc.store.snapshots import IdType
+
+MOST_IDS = 2**31 - 1
+
+
+def text_buffers(text: pa.Array) -> tuple[Array, Array]:
+    """Return the offsets and bytes of Arrow large strings, without a copy."""
+    _, offsets, data = text.buffers()
+    views = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1], np.frombuffer(data or b"", np.uint8)
+    for view in views:
+        view.flags.writeable = False  # or Numba would compile once for each kind
+    return views
+
+
+def text_array(offsets: Array, data: Array) -> pa.Array:
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def as_id_array(ids: Any, name: str) -> pa.Array:
+    """Return any sequence of ids as Arrow large strings, int64 or uint64. Missing ids stay null."""
+    if isinstance(ids, pa.ChunkedArray):
+        ids = ids.combine_chunks()
+    if not isinstance(ids, pa.Array):
+        try:
+            ids = pa.array(ids, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # integers mixed with text, or beyond int64
+            ids = pa.array([None if one is None or one != one else str(one) for one in ids], pa.large_string())
+        return as_id_array(ids, name)
+    if pa.types.is_dictionary(ids.type):
+        ids = ids.dictionary_decode()
+    if ids.type == pa.uint64():
+        return ids
+    try:
+        # Arrow refuses a float that is not a whole number.
+        numeric = pa.types.is_integer(ids.type) or pa.types.is_floating(ids.type)
+        if pa.types.is_floating(ids.type):
+            exact_below = 2 ** (np.finfo(f"f{ids.type.byte_width}").nmant + 1)
+            if (pc.max(pc.abs(ids)).as_py() or 0) >= exact_below:
+                raise pa.ArrowInvalid("floats this large have lost digits")
+        return ids.cast(pa.int64() if numeric else pa.large_string())
+    except pa.ArrowException as error:
+        raise InputError(f"{name} must be text or whole numbers ({error}).") from None
+
+
+def widest_type(text: pa.Array, wanted: IdType) -> IdType:
+    """Return `wanted` if every id is the plain spelling of such an integer, and otherwise "string"."""
+    if wanted == "string":
+        return wanted
+    try:
+        return wanted if text.cast(wanted).cast(pa.large_string()).equals(text) else "string"
+    except pa.ArrowInvalid:
+        return "string"
+
+
+class StringTable:
+    """Gives each distinct byte string the next position."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._offsets, self._bytes = np.zeros(513, np.int64), np.zeros(4096, np.uint8)
+        self._slots = np.zeros((1024, 2), np.uint64)
+
+    def positions(self, offsets: Array, text: Array, *, add: bool) -> Array:
+        """Return each string's position. An unknown one is added, or gets −1."""
+        hashes = hash_strings(offsets, text)
+        positions, done = np.empty(len(hashes), np.int32), 0
+        while True:
+            known = (self._slots, self._offsets, self._bytes, self.count)
+            further, self.count = intern(offsets[done:], text, hashes[done:], positions[done:], *known, add)
+            done += further
+            if done == len(hashes):
+                return positions
+            self._grow()
+
+    def strings(self, start: int = 0) -> pa.Array:
+        return text_array(self._offsets[start : self.count + 1], self._bytes)
+
+    def _grow(self) -> None:
+        if self.count + 1 < len(self._offsets):
+            self._bytes = _lengthened(self._bytes, 2 * len(self._bytes))
+            return
+        if self.count >= MOST_IDS:
+            raise InputError(f"There are more than {MOST_IDS:,} ids on one side, which is the limit.")
+        self._offsets = _lengthened(self._offsets, min(2 * self.count, MOST_IDS) + 1)
+        larger = np.zeros((2 * len(self._slots), 2), np.uint64)
+        rehash(self._slots, larger)
+        self._slots = larger
+
+
+def _lengthened(array: Array, length: int) -> Array:
+    longer = np.zeros(length, array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+class Ids:
+    """The ids of one side, by position."""
+
+    def __init__(self, text: pa.Array, type: IdType) -> None:
+        self.text, self.type = text, type
+
+    @functools.cached_property
+    def keys(self) -> Array:
+        """A hash of each id, which no append or reordering changes."""
+        return hash_strings(*text_buffers(self.text))
+
+    @functools.cached_property
+    def _table(self) -> StringTable:
+        table = StringTable()
+        table.positions(*text_buffers(self.text), add=True)
+        return table
+
+    def positions(self, ids: pa.Array) -> Array:
+        """Return where each id is, or −1."""
+        return self._table.positions(*text_buffers(ids.cast(pa.large_string())), add=False)
+
+    def take(self, positions: Array) -> pa.Array:
+        return self._typed.take(positions)
+
+    def to_arrow(self) -> pa.Array:
+        return self._typed
+
+    def to_list(self) -> list[Any]:
+        return list(self.to_arrow().to_pylist())
+
+    @functools.cached_property
+    def _typed(self) -> pa.Array:
+        return self.text if self.type == "string" else self.text.cast(self.type)
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.to_arrow().to_numpy(zero_copy_only=False), dtype)
+
+    def __repr__(self) -> str:
+        return f"Ids({len(self):,} of type {self.type})"
+
+
+def write_ids(path: Path, text: pa.Array) -> None:
+    offsets, data = text_buffers(text)
+    write_group(path, {"offsets": offsets - offsets[0], "bytes": data[offsets[0] : offsets[-1]]})
+
+
+def read_ids(parts: Sequence[tuple[Path, int]], type: IdType) -> Ids:
+    """Read and join groups of ids, each given with how many it holds."""
+    texts = [pa.array([], pa.large_string())]
+    for path, count in parts:
+        if count:
+            offsets = read_array(path / "offsets", count + 1)
+            texts.append(text_array(offsets, read_array(path / "bytes", offsets[-1])))
+    return Ids(pa.concat_arrays(texts), type)

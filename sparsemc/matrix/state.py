@@ -1,0 +1,128 @@
+"""Row-side state: an array cut like the blocks, in memory when it fits and in Zarr when not."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sparsemc.arrays import Array
+from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
+from sparsemc.execution.runtime import current_runtime
+from sparsemc.kernels.panels import aligned_zeros, realigned
+from sparsemc.matrix.passes import Blockwise, Held, Output, Piece, run_pass
+from sparsemc.store.arrays import read_array, write_array
+from sparsemc.store.files import ScratchFolder
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    path: Path
+    length: int
+    family: str
+    index: int
+
+    def load(self, cache: Cache, evict: bool = True) -> Array:
+        # State is cheaper to read again than the blocks that it would evict.
+        return cache.fetch(self.family, self.index, self.read, evict=False)
+
+    def read(self) -> Array:
+        return realigned(read_array(self.path, self.length))
+
+
+class RowState(Blockwise):
+    """An array with a row for each row of the matrix. `numpy.asarray` gathers it, `blocks` streams it."""
+
+    def __init__(
+        self, pieces: Sequence[Piece], bounds: Array, row_shape: tuple[int, ...], dtype: DTypeLike, owners: object
+    ) -> None:
+        super().__init__(pieces, owners, np.diff(bounds))
+        self.bounds, self.shape, self.dtype = bounds, (int(bounds[-1]), *row_shape), np.dtype(dtype)
+
+    @staticmethod
+    def from_array(array: Array, bounds: Array) -> "RowState":
+        new = NewRowState(bounds, array.shape[1:], array.dtype)
+        parts = (array[start:stop] for start, stop in itertools.pairwise(bounds))
+        new.receive([sink.keep(part, LOCAL_CACHE) for sink, part in zip(new.sinks, parts, strict=True)])
+        return new.state
+
+    def blocks(self) -> Iterator[Array]:
+        return (piece.load(LOCAL_CACHE) for piece in self.pieces)
+
+    def times(self, matrix: Array, dtype: DTypeLike = None) -> "RowState":
+        """Return `self @ matrix`. Columns beyond the matrix's rows are padding."""
+        product = NewRowState(self.bounds, matrix.shape[1:], dtype or self.dtype)
+        run_pass(_multiply, self, matrix, product)
+        return product.state
+
+    def extended(self, bounds: Array) -> "RowState":
+        """Return this state with zeros in the further blocks of `bounds`."""
+        added = np.diff(bounds[len(self.pieces) :])
+        zeros = [_Blank((int(rows), *self.shape[1:]), self.dtype) for rows in added]
+        return RowState([*self.pieces, *zeros], bounds, self.shape[1:], self.dtype, self)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> Array:
+        gathered = np.empty(self.shape, dtype or self.dtype)
+        for start, block in zip(self.bounds, self.blocks(), strict=False):
+            gathered[start : start + len(block)] = block
+        return gathered
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self)[index]
+
+    def __repr__(self) -> str:
+        return f"RowState(shape={self.shape}, dtype={self.dtype}, blocks={len(self.pieces)})"
+
+
+def _multiply(block: Array, matrix: Array, product: Array) -> None:
+    np.matmul(block[:, : len(matrix)], matrix, out=product, casting="same_kind")
+
+
+@dataclass(frozen=True)
+class _Blank:
+    """A block of zeros. Filled in, it is kept at `home`, or else in memory."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    home: StoredArray | None = None
+
+    def blank(self) -> Array:
+        return aligned_zeros(self.shape, self.dtype)
+
+    def load(self, cache: Cache, evict: bool = True) -> Array:
+        return self.blank()
+
+    def keep(self, filled: Array, cache: Cache) -> Piece:
+        if self.home is None:
+            return Held(filled)
+        write_array(self.home.path, filled, compress=False)
+        cache.fetch(self.home.family, self.home.index, lambda: filled, evict=False)
+        return self.home
+
+
+class NewRowState(Output):
+    """A new generation of state, which a pass fills in. Afterwards it is `state`."""
+
+    state: RowState
+
+    def __init__(self, bounds: Array, row_shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self._bounds, self._row_shape, self._dtype = bounds, row_shape, np.dtype(dtype)
+        lengths = np.diff(bounds).tolist()
+        homes: Sequence[StoredArray | None] = [None] * len(lengths)
+        self._owners: object = None
+        runtime = current_runtime()
+        if bounds[-1] * np.prod(row_shape) * self._dtype.itemsize > runtime.executor.state_limit():
+            folder, lease = self._owners = ScratchFolder(runtime.scratch), Lease()
+            homes = [StoredArray(folder.path / str(k), rows, lease.family, k) for k, rows in enumerate(lengths)]
+        self.sinks = [
+            _Blank((rows, *row_shape), self._dtype, home) for rows, home in zip(lengths, homes, strict=True)
+        ]
+
+    def receive(self, pieces: Sequence[Piece]) -> None:
+        self.state = RowState(pieces, self._bounds, self._row_shape, self._dtype, self._owners)

@@ -1,0 +1,85 @@
+"""Views: stored blocks, seen through filters on their entries and maps on their values."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from sparsemc.arrays import Array
+from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
+from sparsemc.kernels.entries import rescale
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.passes import Blockwise, Piece, combined
+from sparsemc.matrix.state import RowState
+
+# A row costs a kernel about as much as this many entries.
+_ROW_COST = 4
+
+
+@dataclass(frozen=True)
+class _Derived:
+    recipe: Piece
+    family: str
+    index: int
+
+    def load(self, cache: Cache, evict: bool = True) -> Block:
+        # What it is made from is kept only in spare room.
+        block: Block = cache.fetch(self.family, self.index, lambda: self.recipe.load(cache, False), evict=evict)
+        return block
+
+
+class View(Blockwise):
+    """A sparse matrix as a pass sees it. Block k holds rows `bounds[k]` to `bounds[k + 1]`.
+
+    `stored_entries` counts each block's entries before any filter.
+    """
+
+    def __init__(
+        self, pieces: Sequence[Piece], bounds: Array, cols: int, stored_entries: Array, owners: object
+    ) -> None:
+        super().__init__(pieces, owners, stored_entries + _ROW_COST * np.diff(bounds))
+        self.bounds, self.stored_entries = bounds, stored_entries
+        self.shape = (int(bounds[-1]), cols)
+
+    def blocks(self) -> Iterator[tuple[int, Block]]:
+        """Yield each block with its first row, in this process."""
+        return ((int(start), piece.load(LOCAL_CACHE)) for start, piece in zip(self.bounds, self.pieces, strict=False))
+
+    def by_row(self, array: Array) -> RowState:
+        return RowState.from_array(array, self.bounds)
+
+    def derive(self, change: Callable[..., Block], *arguments: Any) -> "View":
+        """Return the view whose blocks are `change(block, *arguments)`, with arguments as in a pass."""
+        recipes, lease = combined(change, self, *arguments), Lease()
+        pieces = [_Derived(recipe, lease.family, k) for k, recipe in enumerate(recipes.pieces)]
+        return View(pieces, self.bounds, self.shape[1], self.stored_entries, (recipes, lease))
+
+    def pattern(self) -> "View":
+        """Return 1_Ω."""
+        return self.derive(_ones)
+
+    def rescaled(
+        self,
+        *,
+        row_shift: ArrayLike = 0.0,
+        col_shift: ArrayLike = 0.0,
+        row_scale: ArrayLike = 1.0,
+        col_scale: ArrayLike = 1.0,
+        dtype: DTypeLike = np.float32,
+    ) -> "View":
+        """Return (value − row shift − column shift) × row scale × column scale, rounded once to `dtype`."""
+        rows, cols = np.empty((self.shape[0], 2)), np.empty((self.shape[1], 2))
+        rows[:, 0], rows[:, 1], cols[:, 0], cols[:, 1] = row_shift, row_scale, col_shift, col_scale
+        return self.derive(_rescaled, self.by_row(rows), cols, dtype)
+
+
+def _ones(block: Block) -> Block:
+    return block.with_data(np.ones(len(block.indices), np.float32))
+
+
+def _rescaled(block: Block, rows: Array, cols: Array, dtype: DTypeLike) -> Block:
+    data = np.empty(len(block.data), dtype)
+    rescale(*block.csr, rows, cols, data)
+    return block.with_data(data)
