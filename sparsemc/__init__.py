@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sparsemc.execution.runtime import runtime
     from sparsemc.ingestion.ingest import ingest
     from sparsemc.jobs.complete import complete
+    from sparsemc.jobs.predict import predict
     from sparsemc.jobs.synth import synth
     from sparsemc.linalg.svd import svd
     from sparsemc.matrix.matrix import Matrix, open
@@ -34,6 +35,7 @@ __all__ = [
     "load",
     "methods",
     "open",
+    "predict",
     "runtime",
     "svd",
     "synth",
@@ -50,6 +52,7 @@ _HOMES = {
     "ingest": "ingestion.ingest",
     "load": "model.model",
     "open": "matrix.matrix",
+    "predict": "jobs.predict",
     "runtime": "execution.runtime",
     "svd": "linalg.svd",
     "synth": "jobs.synth",

@@ -65,7 +65,9 @@ class ClusterExecutor:
             stop = -(-dealt * len(tasks) // slots)
             if stop > start:
                 memory = self._memory or (worker["memory_limit"] or 0) // 2 or self._default_memory
-                futures.append(self._submit(_Assignment(self._owner, memory, tasks[start:stop], merge), address))
+                futures.append(
+                    self._submit(_Assignment(self._owner, memory, tasks[start:stop], merge), address)
+                )
             start = stop
         results = self._client.gather(futures)
         for result in results:

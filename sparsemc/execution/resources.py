@@ -27,12 +27,16 @@ def parse_size(size: int | str) -> int:
 
 
 def _cgroup_numbers(*names: str) -> list[int]:
-    words = [word for name in names if (_CGROUP / name).exists() for word in (_CGROUP / name).read_text().split()]
+    words = [
+        word for name in names if (_CGROUP / name).exists() for word in (_CGROUP / name).read_text().split()
+    ]
     return [int(word) for word in words if word.isdigit()]
 
 
 def allowed_memory() -> int:
-    return min([psutil.virtual_memory().total, *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")])
+    return min(
+        [psutil.virtual_memory().total, *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")]
+    )
 
 
 def allowed_cores() -> int:

@@ -1,6 +1,7 @@
 """The runtime in force: which executor runs passes, and with what memory and scratch space."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
@@ -85,3 +86,12 @@ def runtime(
         chosen = Runtime(executor, own_threads, budget, None if scratch is None else Path(scratch).absolute())
         stack.callback(_current.reset, _current.set(chosen))
         yield chosen
+
+
+@contextlib.contextmanager
+def using_scratch(folder: Path) -> Iterator[None]:
+    token = _current.set(dataclasses.replace(current_runtime(), scratch=folder))
+    try:
+        yield
+    finally:
+        _current.reset(token)

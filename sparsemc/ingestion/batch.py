@@ -56,5 +56,9 @@ def flags(mask: pa.Array) -> Array:
 
 def shown(cell: object) -> str:
     """Quote a user's text for a message: short, and without control characters."""
-    text = cell.as_buffer().to_pybytes().decode(errors="replace") if isinstance(cell, pa.LargeStringScalar) else str(cell)
+    text = (
+        cell.as_buffer().to_pybytes().decode(errors="replace")
+        if isinstance(cell, pa.LargeStringScalar)
+        else str(cell)
+    )
     return repr(text if len(text) <= 60 else text[:57] + "...")

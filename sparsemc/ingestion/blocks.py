@@ -59,13 +59,18 @@ def merge_blocks(
     orders: dict[int, _Order] = {}
     for k, (start, stop) in enumerate(itertools.pairwise(bounds.tolist())):
         slices = [(path, int(at[-1]), slice(at[k], at[k + 1])) for path, at in runs if at[k + 1] > at[k]]
-        overlapping = range(np.searchsorted(old_bounds, start, "right") - 1, np.searchsorted(old_bounds[:-1], stop))
+        overlapping = range(
+            np.searchsorted(old_bounds, start, "right") - 1, np.searchsorted(old_bounds[:-1], stop)
+        )
         if not slices and old_bounds[overlapping.start : overlapping.start + 2] == [start, stop]:
             records[k] = old_records[overlapping.start]
         else:
             parts = [(old_bounds[j], _stored(root, old_records[j], cols, rule)) for j in overlapping]
             orders[k] = _Order(root / "blocks" / transaction.name(k), start, stop - start, parts, slices)
-    sizes = [sum(b.entries for _, b in o.old) + sum(s.stop - s.start for *_, s in o.slices) for o in orders.values()]
+    sizes = [
+        sum(b.entries for _, b in o.old) + sum(s.stop - s.start for *_, s in o.slices)
+        for o in orders.values()
+    ]
     work = Blockwise([Held(order) for order in orders.values()], costs=np.array(sizes))
     for k, built in zip(orders, run_pass(_build, work, cols, rule, timed), strict=True):
         if isinstance(built, RepeatedCellError):
@@ -80,7 +85,12 @@ def _stored(root: Path, record: BlockRecord, cols: int, rule: RepeatRule) -> Sto
 
 
 def _deal(
-    root: Path, segments: Sequence[Segment], bounds: Array, timed: bool, scratch: ScratchFolder, run_lines: int
+    root: Path,
+    segments: Sequence[Segment],
+    bounds: Array,
+    timed: bool,
+    scratch: ScratchFolder,
+    run_lines: int,
 ) -> list[tuple[Path, Array]]:
     """Return each run's file, and where each block's records start in it."""
     if not segments:
@@ -129,7 +139,9 @@ def _build(order: _Order, cols: int, rule: RepeatRule, timed: bool) -> BlockReco
     records = np.concatenate([np.empty((0, 2 + timed), np.int64), *(part for part, _ in parts)])
     counts = np.empty(0, np.int64)
     if rule == "mean":
-        counts = np.concatenate([counts, *(np.ones(len(part), np.int64) if n is None else n for part, n in parts)])
+        counts = np.concatenate(
+            [counts, *(np.ones(len(part), np.int64) if n is None else n for part, n in parts)]
+        )
     del parts
     if len(records) and np.any((records[:, 0] & 0xFFFFFFFF) >= cols):
         raise DamagedError(f"A segment of {order.path.parents[1]} names a column that does not exist.")
@@ -142,7 +154,11 @@ def _build(order: _Order, cols: int, rule: RepeatRule, timed: bool) -> BlockReco
     if rule == "error" and repeat >= 0:
         return RepeatedCellError(*divmod(int(records[repeat, 0]), 1 << 32))
     entries = int(indptr[-1])
-    beside = {name: array[:entries] for name, array, kept in (("time", time, timed), ("count", counts, rule == "mean")) if kept}
+    beside = {
+        name: array[:entries]
+        for name, array, kept in (("time", time, timed), ("count", counts, rule == "mean"))
+        if kept
+    }
     block = Block(indptr, indices[:entries], data[:entries], beside)
     largest = float(np.abs(block.data).max(initial=0))
     if largest < 1e30 and np.array_equal(narrow := block.data.astype(np.float32), block.data):

@@ -41,7 +41,9 @@ class Cleaner:
     def __init__(self, source: str, roles: Roles, reading: Reading) -> None:
         self._source, self._missing = source, list(reading.na_values)
         self._numbers, self._times = NumberReader(reading.decimal), TimeReader(reading.time_format)
-        self._kind: Kind | None = "counts" if roles.holds_counts else None if "value" in roles.positions else "events"
+        self._kind: Kind | None = (
+            "counts" if roles.holds_counts else None if "value" in roles.positions else "events"
+        )
         self._dropped = 0
 
     def clean(self, columns: Mapping[str, pa.Array], faults: Faults) -> Batch:
@@ -60,7 +62,9 @@ class Cleaner:
 
     def finish(self) -> None:
         if self._dropped:
-            log.warning("%s: dropped %s lines whose value is one of --na-values.", self._source, f"{self._dropped:,}")
+            log.warning(
+                "%s: dropped %s lines whose value is one of --na-values.", self._source, f"{self._dropped:,}"
+            )
 
     def _plain(self, cells: pa.Array) -> pa.Array:
         """Return numbers and times as they are, and all else as large strings."""
@@ -81,7 +85,8 @@ class Cleaner:
             lengths = np.diff(text_buffers(ids)[0])
             faults.note(lengths == 0, lambda k: f"the {role} id is empty. Fix or remove it.")
             faults.note(
-                lengths > LONGEST_ID, lambda k: f"the {role} id is over {LONGEST_ID:,} bytes. Is a quote left open?"
+                lengths > LONGEST_ID,
+                lambda k: f"the {role} id is over {LONGEST_ID:,} bytes. Is a quote left open?",
             )
             faults.note(
                 _undecodable(ids),

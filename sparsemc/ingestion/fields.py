@@ -39,7 +39,9 @@ class Records:
         """Return the records as Python strings, which suits a sample only."""
         counts = np.minimum(self.table[:, FIELDS], most_columns)
         columns = [self.column(k).cast(pa.large_binary()).to_pylist() for k in range(counts.max(initial=0))]
-        return [[columns[k][at].decode(errors="replace") for k in range(count)] for at, count in enumerate(counts)]
+        return [
+            [columns[k][at].decode(errors="replace") for k in range(count)] for at, count in enumerate(counts)
+        ]
 
 
 class Splitter:

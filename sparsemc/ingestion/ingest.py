@@ -30,7 +30,15 @@ from sparsemc.matrix.matrix import Matrix, stored_view
 from sparsemc.store.arrays import read_array
 from sparsemc.store.files import ScratchFolder
 from sparsemc.store.formats import STORE
-from sparsemc.store.snapshots import BlockRecord, Kind, RepeatRule, Snapshot, Transaction, latest_snapshot, opening_store
+from sparsemc.store.snapshots import (
+    BlockRecord,
+    Kind,
+    RepeatRule,
+    Snapshot,
+    Transaction,
+    latest_snapshot,
+    opening_store,
+)
 
 _READ_AHEAD = 6
 
@@ -99,7 +107,7 @@ def ingest_inputs(
             kind, rule = old.kind, old.snapshot.repeat_rule
         if kind == "events" and not any(isinstance(source, Matrix) for source in inputs.sources):
             inputs.reading = dataclasses.replace(inputs.reading, value=False)
-        writer = SegmentWriter(transaction, old and old.row_ids, old and old.col_ids)
+        writer = SegmentWriter(transaction, *((old.row_ids, old.col_ids) if old else (None, None)))
         kind = _write_log(inputs, writer, KindJudge(kind), frame)
         if old and not writer.segments:
             return old
@@ -110,7 +118,9 @@ def ingest_inputs(
         try:
             blocks = _sort_log(transaction, old, writer, rule, frame)
         except RepeatedCellError as repeat:
-            raise _explain_repeat(inputs, row_ids.text[repeat.args[0]], col_ids.text[repeat.args[1]]) from None
+            raise _explain_repeat(
+                inputs, row_ids.text[repeat.args[0]], col_ids.text[repeat.args[1]]
+            ) from None
         segments = (*(old.snapshot.segments if old else ()), *writer.segments)
         number = old.snapshot.number + 1 if old else 1
         snapshot = Snapshot(number, kind, rule, row_ids.type, col_ids.type, segments, blocks)
@@ -119,9 +129,14 @@ def ingest_inputs(
 
 
 def _check_fixed(stored: Matrix, kind: Kind | None, rule: RepeatRule | None) -> None:
-    for name, asked, fixed in (("kind", kind, stored.kind), ("duplicates", rule, stored.snapshot.repeat_rule)):
+    for name, asked, fixed in (
+        ("kind", kind, stored.kind),
+        ("duplicates", rule, stored.snapshot.repeat_rule),
+    ):
         if asked not in (None, fixed):
-            raise InputError(f"{stored.path} was created with --{name} {fixed}. For {asked}, make a new store.")
+            raise InputError(
+                f"{stored.path} was created with --{name} {fixed}. For {asked}, make a new store."
+            )
 
 
 def _write_log(inputs: Inputs, writer: SegmentWriter, judge: KindJudge, frame: Frame | None) -> Kind:
@@ -149,14 +164,18 @@ def _sort_log(
     target = block_entries(int(row_entries.sum()), thread_memory)
     if frame:
         known = frame.bounds[-1]
-        bounds = np.concatenate([frame.bounds, known + cut_rows(row_entries[known:], target, np.zeros(1, int))[1:]])
+        bounds = np.concatenate(
+            [frame.bounds, known + cut_rows(row_entries[known:], target, np.zeros(1, int))[1:]]
+        )
     else:
         bounds = cut_rows(row_entries, target, old.view.bounds if old else np.zeros(1, int))
     with stage("Sorting into blocks"):
         scratch = ScratchFolder(runtime.scratch or transaction.root)
         try:
-            snapshot, cols = old and old.snapshot, len(writer.cols)
-            return merge_blocks(transaction, snapshot, writer.segments, bounds, cols, rule, scratch, 4 * target)
+            snapshot, cols = old.snapshot if old else None, len(writer.cols)
+            return merge_blocks(
+                transaction, snapshot, writer.segments, bounds, cols, rule, scratch, 4 * target
+            )
         finally:
             scratch.remove()
 
@@ -164,17 +183,22 @@ def _sort_log(
 def _stored_row_entries(data: Matrix) -> Array:
     """Return the rows' degrees, reading only each block's `indptr`."""
     blocks = data.snapshot.blocks
-    return np.concatenate([np.diff(read_array(data.path / "blocks" / b.name / "indptr", b.rows + 1)) for b in blocks])
+    return np.concatenate(
+        [np.diff(read_array(data.path / "blocks" / b.name / "indptr", b.rows + 1)) for b in blocks]
+    )
 
 
 def _explain_repeat(inputs: Inputs, row: pa.Scalar, col: pa.Scalar) -> InputError:
     def places() -> Iterator[str]:
         for batch in inputs.batches():
-            same = [pc.equal(ids.cast(pa.large_string()), one) for ids, one in ((batch.row, row), (batch.col, col))]
+            same = [
+                pc.equal(ids.cast(pa.large_string()), one)
+                for ids, one in ((batch.row, row), (batch.col, col))
+            ]
             yield from map(batch.place, np.flatnonzero(flags(pc.and_(*same))).tolist())
 
     *first, again = list(itertools.islice(places(), 2)) or [inputs.names]
     earlier = f"was given before, at {first[0]}" if first else "is in the store already"
     return InputError(
-        f"{again}: the cell ({shown(row)}, {shown(col)}) {earlier}. Remove one, or choose another rule for --duplicates."
+        f"{again}: the cell ({shown(row)}, {shown(col)}) {earlier}. Remove one, or change --duplicates."
     )

@@ -31,7 +31,9 @@ class KindJudge:
                     "Name the column with --value."
                 )
         elif self.kind == "events" and batch.kind != "events" and not self._given:
-            raise InputError(f"{batch.source} has values, and earlier input has none. Pass --no-value to ignore them.")
+            raise InputError(
+                f"{batch.source} has values, and earlier input has none. Pass --no-value to ignore them."
+            )
         elif self.kind == "counts" and batch.value.min() < 0:
             raise InputError(
                 f"{batch.place(int(np.argmax(batch.value < 0)))}: a count cannot be negative. "

@@ -58,7 +58,13 @@ def find_layout(source: str, head: bytes, whole: bool, reading: Reading) -> Layo
     else:
         width = max(_usual_fields(body, filled=True), min(_usual_fields(body), 3))
     data = [line.cells + [""] * width for line in body if line.mark == PLAIN or line.fields == width]
-    return Layout(separator, names, width, data_after, [[cells[k] for cells in data] for k in range(min(width, _SAMPLE_COLUMNS))])
+    return Layout(
+        separator,
+        names,
+        width,
+        data_after,
+        [[cells[k] for cells in data] for k in range(min(width, _SAMPLE_COLUMNS))],
+    )
 
 
 def _sample(head: bytes, whole: bool, separator: str) -> list[Line]:
@@ -81,7 +87,7 @@ def _separator_hint(body: Sequence[Line]) -> int:
 
 
 def _choose_separator(head: bytes, whole: bool) -> str:
-    scores = {}
+    scores: dict[str, tuple[bool, bool, int, float]] = {}
     for separator in _SEPARATORS:
         if separator != SPACES and separator.encode() not in head:
             continue
@@ -91,7 +97,9 @@ def _choose_separator(head: bytes, whole: bool) -> str:
         if width < 2 or (separator == SPACES and _splits_other_fields(usual, scores)):
             continue
         known = max(len(_known_roles(line)) for line in lines[:_TITLE_LINES])
-        numbers = sum(mostly_numbers(column) for column in list(zip(*(line.cells for line in usual), strict=True))[:4])
+        numbers = sum(
+            mostly_numbers(column) for column in list(zip(*(line.cells for line in usual), strict=True))[:4]
+        )
         share = len(usual) / len(lines)
         scores[separator] = (share >= 0.5, known >= 2, numbers, round(share, 1))
     return max(scores, key=scores.__getitem__, default=",")
@@ -135,7 +143,9 @@ def _find_header(source: str, lines: list[Line], body: list[Line], reading: Read
             return line
         if line.mark == PLAIN and line.filled >= max(width, 2) and any(map(is_number, cells[:4])):
             break
-    start = next((k for k, line in enumerate(body) if line.filled >= min(width, 2) and line.fields >= width - 1), 0)
+    start = next(
+        (k for k, line in enumerate(body) if line.filled >= min(width, 2) and line.fields >= width - 1), 0
+    )
     while start + 1 < len(body) and body[start].mark != PLAIN and body[start].fields != width:
         start += 1
     first, rest = body[start], body[start + 1 :]
@@ -157,13 +167,17 @@ def _differs_from_data(source: str, first: Line, rest: Sequence[Line]) -> bool:
     if cells[1:] == [str(k) for k in range(len(cells) - 1)] and not cells[0]:
         return True
     if cells == [str(k) for k in range(len(cells))] and rest and not all(map(mostly_numbers, below[:2])):
-        raise InputError(f"{source}, line {first.number}: this may be a header or data. Pass --header or --no-header.")
+        raise InputError(
+            f"{source}, line {first.number}: this may be a header or data. Pass --header or --no-header."
+        )
     if any(is_number(cell) or is_date(cell) for cell in cells):
         return False
     if any(_outline(cell) in map(_outline, column) for cell, column in zip(cells[:2], below, strict=False)):
         return False
     over_numbers = [
-        cell for cell, column in zip(cells, below, strict=True) if mostly_numbers(column) or any(map(is_date, column))
+        cell
+        for cell, column in zip(cells, below, strict=True)
+        if mostly_numbers(column) or any(map(is_date, column))
     ]
     if over_numbers:
         return any(cell.lower() not in _NO_VALUE for cell in over_numbers)
@@ -181,6 +195,11 @@ def _names(header: Line, body: Sequence[Line]) -> list[str]:
         names = names[:-1]
     # R leaves the column of row numbers without a name.
     numbered = [line.cells[0] for line in body] == [str(k + 1) for k in range(len(body))]
-    if len(body) > 1 and numbered and _usual_fields(body, filled=True) == len(names) + 1 and not is_index_name(names[0]):
+    if (
+        len(body) > 1
+        and numbered
+        and _usual_fields(body, filled=True) == len(names) + 1
+        and not is_index_name(names[0])
+    ):
         return ["", *names]
     return names

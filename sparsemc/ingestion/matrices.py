@@ -48,7 +48,9 @@ def read_matrix(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch
         row = rows.take(block.per_entry(np.arange(start, start + block.rows)))
         value = None if reading.value is False else block.data.astype(np.float64)
         kind = "events" if value is None else matrix.kind
-        yield Batch(source, lambda k: source, row, cols.take(block.indices), value, block.beside.get("time"), kind)
+        yield Batch(
+            source, lambda k: source, row, cols.take(block.indices), value, block.beside.get("time"), kind
+        )
 
 
 def _declare(source: str, matrix: Any) -> Batch:

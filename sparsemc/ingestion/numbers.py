@@ -24,7 +24,9 @@ def plain_numbers(text: pa.Array) -> Array:
 def _with_mark(text: pa.Array, mark: str) -> Array:
     """Read `text` with this decimal mark. The other mark may only set off thousands."""
     other = _OTHER[mark]
-    allowed = pc.or_(pc.invert(pc.match_substring(text, other)), pc.match_substring_regex(text, _GROUPED[mark]))
+    allowed = pc.or_(
+        pc.invert(pc.match_substring(text, other)), pc.match_substring_regex(text, _GROUPED[mark])
+    )
     bare = pc.replace_substring(pc.replace_substring(text, other, ""), mark, ".")
     return plain_numbers(pc.if_else(allowed, pc.replace_substring(bare, "−", "-"), None))
 
@@ -52,7 +54,9 @@ class NumberReader:
             return comma if self._mark == "," else point
         faults.note(
             flags(pc.match_substring(text, ",")) & ~np.isnan(point),
-            lambda k: f"the comma in {shown(text[k])} may mark decimals or thousands. "
-            "Say which with --decimal , or --decimal .",
+            lambda k: (
+                f"the comma in {shown(text[k])} may mark decimals or thousands. "
+                "Say which with --decimal , or --decimal ."
+            ),
         )
         return point

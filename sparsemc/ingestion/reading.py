@@ -37,10 +37,16 @@ class Reading:
             object.__setattr__(self, "na_values", (self.na_values,))
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be . or , and not {self.decimal!r}.")
-        if self.sep is not None and not (0 < len(self.sep.encode()) <= 8 and set(self.sep).isdisjoint('"\r\n')):
-            raise InputError(f"--sep {self.sep!r} cannot separate fields. Give 1 to 8 characters, such as ';'.")
+        if self.sep is not None and not (
+            0 < len(self.sep.encode()) <= 8 and set(self.sep).isdisjoint('"\r\n')
+        ):
+            raise InputError(
+                f"--sep {self.sep!r} cannot separate fields. Give 1 to 8 characters, such as ';'."
+            )
         try:
             codecs.lookup(self.encoding or "utf-8")
             b"".decode(self.encoding or "utf-8")
         except LookupError:
-            raise InputError(f"--encoding {self.encoding} is unknown. Try cp1252, latin-1 or utf-16.") from None
+            raise InputError(
+                f"--encoding {self.encoding} is unknown. Try cp1252, latin-1 or utf-16."
+            ) from None

@@ -8,7 +8,9 @@ from sparsemc.errors import InputError
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.times import looks_like_times
 
-_COUNT_WORDS = "count counts plays playcount clicks views listens purchases visits quantity qty frequency freq"
+_COUNT_WORDS = (
+    "count counts plays playcount clicks views listens purchases visits quantity qty frequency freq"
+)
 # Within a role, an earlier word is preferred.
 _WORDS = {
     role: words.split()
@@ -52,7 +54,9 @@ def _head_word(name: str) -> tuple[str, str]:
 def known_role(name: str) -> str | None:
     word, suffix = _head_word(name)
     roles = ("row", "col") if suffix else _WORDS
-    return next((role for role in roles if word in _WORDS[role] or word.removesuffix("s") in _WORDS[role]), None)
+    return next(
+        (role for role in roles if word in _WORDS[role] or word.removesuffix("s") in _WORDS[role]), None
+    )
 
 
 def is_index_name(name: str) -> bool:
@@ -70,14 +74,18 @@ class Roles:
     def holds_counts(self) -> bool:
         named = self.names is not None and "value" in self.positions
         words = re.findall("[a-z]+", self._label("value").lower()) if named else []
-        return named and not {_head_word(self._label("value"))[0], *words[-1:]}.isdisjoint(_COUNT_WORDS.split())
+        return named and not {_head_word(self._label("value"))[0], *words[-1:]}.isdisjoint(
+            _COUNT_WORDS.split()
+        )
 
     def _label(self, role: str) -> str:
         position = self.positions[role]
         return self.names[position] if self.names and self.names[position] else f"column {position + 1}"
 
     def __str__(self) -> str:
-        parts = [f"{role} = {self._label(role)}" if role in self.positions else f"no {role}" for role in _WORDS]
+        parts = [
+            f"{role} = {self._label(role)}" if role in self.positions else f"no {role}" for role in _WORDS
+        ]
         return ", ".join(parts)
 
 
@@ -110,9 +118,13 @@ def choose_roles(
 
 def _find(source: str, role: str, choice: str | int, names: Sequence[str] | None, width: int) -> int:
     for same in (str, str.casefold):
-        matches = [k for k, name in enumerate(names or ()) if isinstance(choice, str) and same(name) == same(choice)]
+        matches = [
+            k for k, name in enumerate(names or ()) if isinstance(choice, str) and same(name) == same(choice)
+        ]
         if len(matches) > 1:
-            raise InputError(f"{source} has {len(matches)} columns named {choice!r}. Give --{role} a position.")
+            raise InputError(
+                f"{source} has {len(matches)} columns named {choice!r}. Give --{role} a position."
+            )
         if matches:
             return matches[0]
     if str(choice).isdecimal() and 1 <= int(choice) <= width:

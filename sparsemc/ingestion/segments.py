@@ -33,21 +33,30 @@ class SegmentWriter:
         return self._row_lines[: len(self.rows)]
 
     def add(self, batch: Batch) -> None:
-        extras = {name: array for name, array in (("value", batch.value), ("time", batch.time)) if array is not None}
-        if self._pending and (batch.source != self._source or extras.keys() != self._pending[0].keys() - {"row", "col"}):
+        extras = {
+            name: array for name, array in (("value", batch.value), ("time", batch.time)) if array is not None
+        }
+        if self._pending and (
+            batch.source != self._source or extras.keys() != self._pending[0].keys() - {"row", "col"}
+        ):
             self.flush()
         self._source = batch.source
         if batch.declared:
             self.rows.positions(batch.declared[0])
             self.cols.positions(batch.declared[1])
         if len(batch):
-            self._pending.append({"row": self.rows.positions(batch.row), "col": self.cols.positions(batch.col), **extras})
+            self._pending.append(
+                {"row": self.rows.positions(batch.row), "col": self.cols.positions(batch.col), **extras}
+            )
             self.lines += len(batch)
         if sum(len(part["row"]) for part in self._pending) >= SEGMENT_LINES:
             self.flush()
 
     def flush(self) -> None:
-        parts, self._pending = self._pending or [{"row": np.empty(0, np.int32), "col": np.empty(0, np.int32)}], []
+        parts, self._pending = (
+            self._pending or [{"row": np.empty(0, np.int32), "col": np.empty(0, np.int32)}],
+            [],
+        )
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         new_rows, new_cols, lines = self.rows.take_new(), self.cols.take_new(), len(arrays["row"])
         if not (lines or len(new_rows) or len(new_cols)):
@@ -63,7 +72,9 @@ class SegmentWriter:
                 write_ids(path / side, new)
         flush_tree(path)
         has = ("value" in arrays, "time" in arrays)
-        self.segments.append(Segment(name, Path(self._source).name, lines, len(new_rows), len(new_cols), *has))
+        self.segments.append(
+            Segment(name, Path(self._source).name, lines, len(new_rows), len(new_cols), *has)
+        )
 
 
 def read_segment(root: Path, segment: Segment, name: str) -> Array:

@@ -23,7 +23,11 @@ from sparsemc.matrix import matrix
 from sparsemc.store.formats import STORE
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
-_REFUSED = {rb"PK\x03\x04": "a zip archive or a workbook", rb"\xfd7zXZ": "an xz archive", rb"\xd0\xcf\x11\xe0": "an old Excel workbook"}
+_REFUSED = {
+    rb"PK\x03\x04": "a zip archive or a workbook",
+    rb"\xfd7zXZ": "an xz archive",
+    rb"\xd0\xcf\x11\xe0": "an old Excel workbook",
+}
 
 
 class Inputs:
@@ -75,7 +79,9 @@ class Inputs:
                     self._bytes_read = before + (file.tell() if not file.closed and file.seekable() else 0)
                     yield batch
         except UnicodeError as error:
-            raise InputError(f"{source} is not in the encoding expected ({error}). Check --encoding.") from None
+            raise InputError(
+                f"{source} is not in the encoding expected ({error}). Check --encoding."
+            ) from None
         except (OSError, pa.ArrowException) as error:
             reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error).strip()})"
             raise InputError(f"Cannot read {source}: {reason}.") from None
@@ -88,7 +94,9 @@ def _read_stream(source: str, file: Any, reading: Reading, choices: ColumnChoice
         return read_parquet(source, file, reading, choices)
     for magic, codec in _COMPRESSIONS.items():
         if re.match(magic, start):
-            return _read_stream(source, io.BufferedReader(pa.CompressedInputStream(file, codec)), reading, choices)
+            return _read_stream(
+                source, io.BufferedReader(pa.CompressedInputStream(file, codec)), reading, choices
+            )
     for magic, what in _REFUSED.items():
         if re.match(magic, start):
             raise InputError(f"{source} is {what}. Unpack it, or save it as CSV.")

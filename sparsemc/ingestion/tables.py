@@ -59,7 +59,9 @@ def read_pandas(source: str, frame: Any, reading: Reading, choices: ColumnChoice
 
     if len(frame):
         first = cut(0, _SAMPLE_LINES, range(frame.shape[1]))
-        yield from _read_columns(source, [str(name) for name in frame.columns], first, parts, reading, choices)
+        yield from _read_columns(
+            source, [str(name) for name in frame.columns], first, parts, reading, choices
+        )
 
 
 def _from_pandas(series: Any) -> pa.Array:
@@ -84,7 +86,10 @@ def _read_columns(
     choices: ColumnChoices,
 ) -> Iterator[Batch]:
     sample = [
-        ["" if cell is None else str(int(cell) if isinstance(cell, bool) else cell) for cell in column[:_SAMPLE_LINES].to_pylist()]
+        [
+            "" if cell is None else str(int(cell) if isinstance(cell, bool) else cell)
+            for cell in column[:_SAMPLE_LINES].to_pylist()
+        ]
         for column in first
     ]
     roles = choices.choose(source, names, sample)

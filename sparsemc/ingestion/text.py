@@ -61,7 +61,9 @@ def _read_head(stream: BinaryIO) -> tuple[bytes, bool]:
     head = b""
     while more := stream.read(_HEAD_BYTES):
         head += more
-        if len(head) >= _HEAD_BYTES and (max(head.count(b"\n"), head.count(b"\r")) > 50 or len(head) > LONGEST_RECORD):
+        if len(head) >= _HEAD_BYTES and (
+            max(head.count(b"\n"), head.count(b"\r")) > 50 or len(head) > LONGEST_RECORD
+        ):
             break
     return head.removeprefix(codecs.BOM_UTF8), not more
 
@@ -71,7 +73,11 @@ def _without_comments(records: Records, width: int) -> Records:
     marks = records.table[:, MARK]
     if not marks.any():
         return records
-    misfit = (records.table[:, FIELDS] < width) | (records.table[:, FILLED] > width) | (records.table[:, FILLED] < 2)
+    misfit = (
+        (records.table[:, FIELDS] < width)
+        | (records.table[:, FILLED] > width)
+        | (records.table[:, FILLED] < 2)
+    )
     return records.select(~((marks == REMARK) | ((marks == HASH) & misfit)))
 
 
@@ -96,7 +102,9 @@ def _check_widths(source: str, records: Records, layout: Layout, needed: int) ->
     )
     faults.note(
         records.table[:, FILLED] > layout.width,
-        lambda k: f"{fields[k]} fields where {layout.width} are expected. Put quotes around any field that "
-        f"holds {layout.separator!r}, or check --sep.",
+        lambda k: (
+            f"{fields[k]} fields where {layout.width} are expected. Put quotes around any field that "
+            f"holds {layout.separator!r}, or check --sep."
+        ),
     )
     return faults

@@ -11,7 +11,9 @@ from sparsemc.arrays import Array
 from sparsemc.ingestion.batch import Faults, flags, shown
 from sparsemc.ingestion.numbers import plain_numbers
 
-_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{2,4}(?![\d.])|.*\b[A-Z][a-z]{2,8}\b.*\b(19|20)\d\d\b|\d\d?-[A-Z][a-z]{2}-\d\d")
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d\d?\1\d{2,4}(?![\d.])|.*\b[A-Z][a-z]{2,8}\b.*\b(19|20)\d\d\b|\d\d?-[A-Z][a-z]{2}-\d\d"
+)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6})?")
 _EPOCH = re.compile(r"\d+([.,]\d*)?|\d\.\d+[eE]\+?\d+")
 # From 1979 to 2103, in seconds, milliseconds, microseconds or nanoseconds.
@@ -113,8 +115,10 @@ class TimeReader:
         if not np.isfinite(seconds).all():
             faults.note(
                 ~np.isfinite(seconds) & flags(pc.not_equal(cells.cast(pa.large_string()), "")),
-                lambda k: f"cannot read the time {shown(cells[k])}. Fix it, give its --time-format, "
-                "or pass --no-time.",
+                lambda k: (
+                    f"cannot read the time {shown(cells[k])}. Fix it, give its --time-format, "
+                    "or pass --no-time."
+                ),
             )
         return seconds
 
@@ -130,16 +134,20 @@ class TimeReader:
         if np.isfinite(_epoch_times(filled[:200])).mean() >= 0.5:
             return _epoch_times
         first_days = _split_clock(filled[:200])[0]
-        rivals = max(_DAY_FORMATS, key=lambda group: max(np.isfinite(_formatted(first_days, f)).sum() for f in group))
+        rivals = max(
+            _DAY_FORMATS, key=lambda group: max(np.isfinite(_formatted(first_days, f)).sum() for f in group)
+        )
         readings = {spelling: _day_and_clock(text, spelling) for spelling in rivals}
         best, *others = sorted(rivals, key=lambda spelling: np.isnan(readings[spelling]).sum())
         for other in others:
             if np.isnan(readings[other]).sum() == np.isnan(readings[best]).sum():
                 faults.note(
                     np.abs(readings[best] - readings[other]) > 0,
-                    lambda k: f"{shown(text[k])} may have the day or the month first. Pass --time-format "
-                    + " or --time-format ".join(rivals)
-                    + ".",
+                    lambda k: (
+                        f"{shown(text[k])} may have the day or the month first. Pass --time-format "
+                        + " or --time-format ".join(rivals)
+                        + "."
+                    ),
                 )
         return lambda text: _day_and_clock(text, best)
 

@@ -68,7 +68,7 @@ def intern(
             if length > 8:
                 prefetch(known_offsets, slots[hashes[k + 2 * _LOOK_AHEAD] & mask, 1] & _POSITION)
                 soon = np.int64(slots[hashes[k + _LOOK_AHEAD] & mask, 1] & _POSITION)
-                prefetch(known_text, known_offsets[max(soon - 1, 0)])
+                prefetch(known_text, known_offsets[max(int(soon) - 1, 0)])
         slot = hashes[k] & mask
         position = -1
         while slots[slot, 1]:

@@ -44,6 +44,6 @@ def realigned(item: Item) -> Item:
     """Undo what the network or a disk did to an array: panels are aligned again, and none is read-only."""
     if not isinstance(item, np.ndarray):
         return item
-    if item.ndim == 2 and item.shape[1] % LANES == 0:
+    if item.ndim == 2 and item.shape[1] % LANES == 0 and item.dtype.kind == "f":
         return cast(Item, as_panels(item, item.dtype))
     return cast(Item, item if item.flags.writeable else item.copy())

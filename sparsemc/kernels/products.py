@@ -36,7 +36,9 @@ def _row_times(indices: Array, data: Array, start: int, stop: int, dense: Array,
 
 
 @inlined
-def _spread(indices: Array, data: Array, start: int, stop: int, row: Array, recent: Array, panel: int) -> None:
+def _spread(
+    indices: Array, data: Array, start: int, stop: int, row: Array, recent: Array, panel: int
+) -> None:
     for e in range(np.uintp(start), np.uintp(stop)):
         j = indices[e]
         store(recent, j, panel, load(recent, j, panel) + splat(data[e], recent) * row)

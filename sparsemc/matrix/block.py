@@ -78,10 +78,12 @@ class StoredBlock:
         )
         # The kernels check no bounds.
         if not (
-            (indptr.dtype, indices.dtype) == (np.int64, np.int32)
+            (indptr.dtype.name, indices.dtype.name) == ("int64", "int32")
             and (indptr[0], indptr[-1]) == (0, self.entries)
             and np.all(indptr[1:] >= indptr[:-1])
             and indices.view(np.uint32).max(initial=0) < self.cols
         ):
-            raise DamagedError(f"The block {self.path} is not a valid CSR matrix. Restore it, or build it again.")
+            raise DamagedError(
+                f"The block {self.path} is not a valid CSR matrix. Restore it, or build it again."
+            )
         return Block(indptr, indices.view(np.uint32), data, dict(zip(self.beside, others, strict=True)))

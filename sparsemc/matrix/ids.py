@@ -21,14 +21,19 @@ MOST_IDS = 2**31 - 1
 def text_buffers(text: pa.Array) -> tuple[Array, Array]:
     """Return the offsets and bytes of Arrow large strings, without a copy."""
     _, offsets, data = text.buffers()
-    views = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1], np.frombuffer(data or b"", np.uint8)
+    views = (
+        np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1],
+        np.frombuffer(data or b"", np.uint8),
+    )
     for view in views:
         view.flags.writeable = False  # or Numba would compile once for each kind
     return views
 
 
 def text_array(offsets: Array, data: Array) -> pa.Array:
-    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+    return pa.Array.from_buffers(
+        pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    )
 
 
 def as_id_array(ids: Any, name: str) -> pa.Array:
@@ -36,10 +41,14 @@ def as_id_array(ids: Any, name: str) -> pa.Array:
     if isinstance(ids, pa.ChunkedArray):
         ids = ids.combine_chunks()
     if not isinstance(ids, pa.Array):
+        if isinstance(ids, str | bytes) or not hasattr(ids, "__iter__"):
+            ids = [ids]
         try:
             ids = pa.array(ids, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # integers mixed with text, or beyond int64
-            ids = pa.array([None if one is None or one != one else str(one) for one in ids], pa.large_string())
+            ids = pa.array(
+                [None if one is None or one != one else str(one) for one in ids], pa.large_string()
+            )
         return as_id_array(ids, name)
     if pa.types.is_dictionary(ids.type):
         ids = ids.dictionary_decode()

@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import os
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from sparsemc.store.snapshots import Kind, Snapshot, latest_snapshot
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +86,22 @@ class Matrix:
         return csr_array((np.concatenate([b.data for b in blocks], dtype=float), indices, indptr), self.shape)
 
     def __repr__(self) -> str:
-        return "Matrix({rows:,} × {cols:,}, {entries:,} entries, {kind}, snapshot {snapshot})".format(**self.summary())
+        return "Matrix({rows:,} × {cols:,}, {entries:,} entries, {kind}, snapshot {snapshot})".format(
+            **self.summary()
+        )
+
+
+def per_matrix(measure: Callable[[Matrix], Found]) -> Callable[[Matrix], Found]:
+    """Remember a measurement for as long as its matrix lives. The result must not refer to the matrix."""
+    found: weakref.WeakKeyDictionary[Matrix, Found] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(measure)
+    def remembered(data: Matrix) -> Found:
+        if data not in found:
+            found[data] = measure(data)
+        return found[data]
+
+    return remembered
 
 
 def _count_entries(block: Block, cols: Array) -> Array:

@@ -145,10 +145,9 @@ def run_pass(visit: Callable[..., Any], *arguments: Any) -> list[Any]:
     `Output` for an array to fill in. Any other is sent whole. Only those two kinds may be written to,
     so a task can be run again.
     """
-    blockwise, outputs, reductions = (
-        {at: argument for at, argument in enumerate(arguments) if isinstance(argument, kind)}
-        for kind in (Blockwise, Output, Reduction)
-    )
+    blockwise = {at: a for at, a in enumerate(arguments) if isinstance(a, Blockwise)}
+    outputs = {at: a for at, a in enumerate(arguments) if isinstance(a, Output)}
+    reductions = {at: a for at, a in enumerate(arguments) if isinstance(a, Reduction)}
     whole = {at: a for at, a in enumerate(arguments) if at not in blockwise | outputs | reductions}
     executor = current_runtime().executor
     costs = 1 + np.sum([argument.costs for argument in blockwise.values()], axis=0)

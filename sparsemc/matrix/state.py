@@ -37,7 +37,12 @@ class RowState(Blockwise):
     """An array with a row for each row of the matrix. `numpy.asarray` gathers it, `blocks` streams it."""
 
     def __init__(
-        self, pieces: Sequence[Piece], bounds: Array, row_shape: tuple[int, ...], dtype: DTypeLike, owners: object
+        self,
+        pieces: Sequence[Piece],
+        bounds: Array,
+        row_shape: tuple[int, ...],
+        dtype: DTypeLike,
+        owners: object,
     ) -> None:
         super().__init__(pieces, owners, np.diff(bounds))
         self.bounds, self.shape, self.dtype = bounds, (int(bounds[-1]), *row_shape), np.dtype(dtype)
@@ -52,7 +57,7 @@ class RowState(Blockwise):
     def blocks(self) -> Iterator[Array]:
         return (piece.load(LOCAL_CACHE) for piece in self.pieces)
 
-    def times(self, matrix: Array, dtype: DTypeLike = None) -> "RowState":
+    def times(self, matrix: Array, dtype: DTypeLike | None = None) -> "RowState":
         """Return `self @ matrix`. Columns beyond the matrix's rows are padding."""
         product = NewRowState(self.bounds, matrix.shape[1:], dtype or self.dtype)
         run_pass(_multiply, self, matrix, product)
@@ -67,7 +72,7 @@ class RowState(Blockwise):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         gathered = np.empty(self.shape, dtype or self.dtype)
         for start, block in zip(self.bounds, self.blocks(), strict=False):
             gathered[start : start + len(block)] = block
@@ -119,7 +124,9 @@ class NewRowState(Output):
         runtime = current_runtime()
         if bounds[-1] * np.prod(row_shape) * self._dtype.itemsize > runtime.executor.state_limit():
             folder, lease = self._owners = ScratchFolder(runtime.scratch), Lease()
-            homes = [StoredArray(folder.path / str(k), rows, lease.family, k) for k, rows in enumerate(lengths)]
+            homes = [
+                StoredArray(folder.path / str(k), rows, lease.family, k) for k, rows in enumerate(lengths)
+            ]
         self.sinks = [
             _Blank((rows, *row_shape), self._dtype, home) for rows, home in zip(lengths, homes, strict=True)
         ]

@@ -26,7 +26,9 @@ class _Derived:
 
     def load(self, cache: Cache, evict: bool = True) -> Block:
         # What it is made from is kept only in spare room.
-        block: Block = cache.fetch(self.family, self.index, lambda: self.recipe.load(cache, False), evict=evict)
+        block: Block = cache.fetch(
+            self.family, self.index, lambda: self.recipe.load(cache, False), evict=evict
+        )
         return block
 
 
@@ -45,7 +47,10 @@ class View(Blockwise):
 
     def blocks(self) -> Iterator[tuple[int, Block]]:
         """Yield each block with its first row, in this process."""
-        return ((int(start), piece.load(LOCAL_CACHE)) for start, piece in zip(self.bounds, self.pieces, strict=False))
+        return (
+            (int(start), piece.load(LOCAL_CACHE))
+            for start, piece in zip(self.bounds, self.pieces, strict=False)
+        )
 
     def by_row(self, array: Array) -> RowState:
         return RowState.from_array(array, self.bounds)

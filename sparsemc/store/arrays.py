@@ -22,7 +22,9 @@ _CHUNK_BYTES = 32 << 20
 class _NoMissingChunks(WrapperStore[LocalStore]):
     """Zarr would read a missing chunk as zeros."""
 
-    async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer:
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer:
         found = await self._store.get(key, prototype, byte_range)
         if found is None:
             raise FileNotFoundError(f"{key} is missing")
@@ -52,7 +54,9 @@ def read_array(path: Path, length: int, part: slice = slice(None)) -> Array:
         return np.asarray(array[part])
     except (FileNotFoundError, ValueError, TypeError, KeyError, RuntimeError) as error:
         reason = "a checksum does not match" if "checksum do not match" in str(error) else error
-        raise DamagedError(f"The array {path} is damaged ({reason}). Restore it, or build it again.") from None
+        raise DamagedError(
+            f"The array {path} is damaged ({reason}). Restore it, or build it again."
+        ) from None
 
 
 def group_metadata(attributes: Mapping[str, Any]) -> bytes:
@@ -76,7 +80,9 @@ def read_attributes(path: Path) -> dict[str, Any]:
         if attributes.pop("checksum") != _checksum(attributes):
             raise ValueError("its checksum does not match")
     except (FileNotFoundError, ValueError, KeyError) as error:
-        raise DamagedError(f"{path / 'zarr.json'} is damaged ({error}). Restore it, or build it again.") from None
+        raise DamagedError(
+            f"{path / 'zarr.json'} is damaged ({error}). Restore it, or build it again."
+        ) from None
     return attributes
 
 

@@ -51,7 +51,9 @@ def check_replaceable(path: Path, noun: str, is_ours: Callable[[Path], bool], ov
     if is_vacant(path):
         return
     if not is_ours(path):
-        raise InputError(f"{path} exists and is not a sparsemc {noun}, so it is left alone. Choose another path.")
+        raise InputError(
+            f"{path} exists and is not a sparsemc {noun}, so it is left alone. Choose another path."
+        )
     if not overwrite:
         raise InputError(f"{path} already holds a {noun}. Pass --overwrite to replace it.")
 

@@ -22,7 +22,9 @@ class Format:
     def is_at(self, path: Path) -> bool:
         """Say whether `path` holds this format, even with a damaged root."""
         try:
-            return bool(json.loads((path / "zarr.json").read_bytes())["attributes"]["format"] == self.tag["format"])
+            return bool(
+                json.loads((path / "zarr.json").read_bytes())["attributes"]["format"] == self.tag["format"]
+            )
         except (OSError, ValueError, KeyError, TypeError):
             return all((path / member / "zarr.json").is_file() for member in self.members)
 
@@ -40,4 +42,4 @@ class Format:
 
 
 STORE = Format("store", 1, ("segments", "blocks", "snapshots"))
-MODEL = Format("model", 1, ("row_ids", "col_ids", "row_blocks"))
+MODEL = Format("model", 1, ("row_ids", "col_ids", "estimate"))

@@ -76,7 +76,9 @@ def opening_store(root: Path) -> Iterator[None]:
     """Make sure that `root` is a store. One made here is taken back if nothing is then written to it."""
     if not is_vacant(root):
         if not STORE.is_at(root):
-            raise InputError(f"{root} exists and is not a sparsemc store, so it is left alone. Choose another path.")
+            raise InputError(
+                f"{root} exists and is not a sparsemc store, so it is left alone. Choose another path."
+            )
         yield
         return
     with making_folder(root):
@@ -107,7 +109,10 @@ class Transaction:
 
     def commit(self, snapshot: Snapshot) -> None:
         """Publish a snapshot whose segments and blocks are flushed, unless its number is taken."""
-        staged, final = f"snapshots/{TEMPORARY_PREFIX}{self._prefix}", f"snapshots/{snapshot.number:08}/zarr.json"
+        staged, final = (
+            f"snapshots/{TEMPORARY_PREFIX}{self._prefix}",
+            f"snapshots/{snapshot.number:08}/zarr.json",
+        )
         try:
             (self.root / staged).write_bytes(group_metadata(dataclasses.asdict(snapshot)))
             for member in (staged, "segments", "blocks"):

@@ -1,0 +1,114 @@
+"""The options that several commands share."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from sparsemc.errors import InputError
+
+Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+Repeatable = Annotated[
+    list[str] | None,
+    Parameter(negative="", show_default=False, allow_leading_hyphen=True, consume_multiple=False),
+]
+
+
+def given(options: Any) -> dict[str, Any]:
+    """Return the options that the user changed."""
+    fields = dataclasses.fields(options) if options else ()
+    return {f.name: getattr(options, f.name) for f in fields if getattr(options, f.name) != f.default}
+
+
+@Parameter(name="*", group=Group("Reading input", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class PairColumns:
+    row: str | None = None
+    """The column of row ids, by name or by position from 1."""
+    col: str | None = None
+    """The column of column ids."""
+    sep: str | None = None
+    """The separator. A space means any run of spaces."""
+    header: bool | None = None
+    """Whether the first line names the columns."""
+    encoding: str | None = None
+    """The text's encoding, if it is not UTF-8 and has no byte-order mark."""
+
+    def reading(self) -> dict[str, Any]:
+        options = given(self)
+        for role in ("value", "time"):
+            if options.pop(f"no_{role}", False):
+                if role in options:
+                    raise InputError(f"Give --{role} or --no-{role}, not both.")
+                options[role] = False
+        return options
+
+
+@Parameter(name="*", group=Group("Reading input", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class EntryColumns(PairColumns):
+    value: str | None = None
+    """The column of values."""
+    time: str | None = None
+    """The column of times."""
+    no_value: Flag = False
+    """Ignore any values: each line is an event."""
+    no_time: Flag = False
+    """Ignore any times."""
+    na_values: Repeatable = None
+    """A value that means "not observed". Its lines are dropped and counted. Repeat it for several."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where a file leaves it in doubt."""
+    time_format: str | None = None
+    """How dates are spelled, such as %d/%m/%Y, where a file leaves it in doubt."""
+
+
+@Parameter(name="*", group=Group("Reading input", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class LogColumns(EntryColumns):
+    kind: Literal["values", "counts", "events"] | None = None
+    """What the entries are. By default the columns decide."""
+    duplicates: Literal["last", "sum", "mean", "error"] | None = None
+    """What a repeated cell means. By default the last for values, and else the sum."""
+
+
+@Parameter(name="*", group=Group("Fitting", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Fitting:
+    method: str = "auto"
+    """One of auto, debiased and projection."""
+    rank: int | None = None
+    """By default, chosen on held-out entries."""
+    max_iter: int | None = None
+    """Stop after this many iterations."""
+    tol: float | None = None
+    """Stop when the method's measure of change is below this."""
+    literal: Flag = False
+    """debiased: solve the paper's equation (3) exactly, with no safeguards."""
+    trim: Flag = False
+    """projection: first drop the rows and columns with over twice the mean number of entries."""
+
+
+@Parameter(name="*", group=Group("Running", sort_key=3))
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    memory: str | None = None
+    """Such as 2GB: for the whole job on threads, and for each worker on a cluster. By default half of all."""
+    threads: int | None = None
+    """By default, all the cores allowed."""
+    workers: int | None = None
+    """Run on a local Dask cluster of this many processes."""
+    scheduler: str | None = None
+    """Run on the Dask cluster at this address."""
+    scratch: Path | None = None
+    """A folder for temporary data. By default it goes beside the output."""
+    seed: int = 0
+    """Seeds every random choice."""
+    overwrite: Flag = False
+    """Replace sparsemc's own earlier output."""
+    quiet: Flag = False
+    """Print no progress or notices."""
+    json: Flag = False
+    """Print the result as one JSON object."""

@@ -1,0 +1,224 @@
+"""Truncated SVD by block Lanczos on AᵀA, with thick restarts and full reorthogonalisation."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sparsemc.arrays import Array
+from sparsemc.execution.resources import serial_blas
+from sparsemc.kernels.panels import padded
+from sparsemc.linalg.orthogonal import orthonormal_complement, tall_svd
+from sparsemc.matrix.state import RowState
+
+BLOCK = 16
+# A product's rounding error, as a share of σ₁².
+_ROUNDING = {"float32": 6e-8, "float64": 1e-14}
+_FLOAT32_TOL = 1e-5
+
+
+class Products(Protocol):
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def cancelling(self) -> float: ...
+
+    def gram(self, dense: Array, dtype: DTypeLike) -> Array: ...
+
+    def gram_and_image(self, dense: Array, dtype: DTypeLike) -> tuple[Array, RowState]: ...
+
+
+@dataclass(frozen=True)
+class SVD:
+    """A ≈ u·diag(s)·vᵀ, and how it was reached.
+
+    Attributes:
+        u: The left vectors, cut like the blocks. `numpy.asarray(u)` gathers them.
+        s: The singular values, descending.
+        v: The right vectors, as columns.
+        passes: How many times the matrix was read.
+        converged: Whether each residual met the tolerance, or was down to rounding error.
+        residuals: ‖AᵀAv − σ²v‖/σ² for each pair, from a fresh product.
+        history: The largest of those after each step, as the recurrence estimated it.
+    """
+
+    u: RowState
+    s: Array
+    v: Array
+    passes: int
+    converged: bool
+    residuals: Array
+    history: Array
+
+
+@dataclass(frozen=True)
+class LanczosState:
+    """`projected` is basisᵀ·AᵀA·basis. Only as many columns of `basis` are in use. `block` is next to join."""
+
+    basis: Array
+    projected: Array
+    block: Array
+    precision: str
+    history: Array
+    iteration: int = 0
+    passes: int = 0
+    svd: SVD | None = None
+
+    @property
+    def done(self) -> bool:
+        return self.svd is not None
+
+    @property
+    def change(self) -> float:
+        return float(self.history[-1])
+
+
+@dataclass(frozen=True)
+class Lanczos:
+    """It works in float32 while that can deliver `tol`, and checks its answer with a fresh product."""
+
+    operator: Products
+    rank: int
+    tol: float
+    seed: int = 0
+
+    def solve(self, max_iter: int = 1000, guess: Array | None = None) -> SVD:
+        with serial_blas():
+            state = self.start(guess)
+            while not state.done and state.iteration < max_iter:
+                state = self.step(state)
+            return self.finish(state)
+
+    def start(self, guess: Array | None = None) -> LanczosState:
+        nothing = np.empty((self.operator.shape[1], 0))
+        precision = "float32" if self.tol >= _FLOAT32_TOL else "float64"
+        blank = LanczosState(nothing, np.empty((0, 0)), nothing, precision, np.empty(0))
+        return (
+            self._begin(blank, BLOCK, guess)
+            if guess is None
+            else self._begin(blank, padded(guess.shape[1]), guess)
+        )
+
+    def step(self, state: LanczosState) -> LanczosState:
+        old, width = len(state.projected), state.block.shape[1]
+        size = old + width
+        state.basis[:, old:size] = state.block
+        basis = state.basis[:, :size]
+        image = self.operator.gram(state.block, state.precision)
+        overlap = basis.T @ image
+        image = image - basis @ overlap
+        projected = np.pad(state.projected, (0, width))
+        projected[:, old:], projected[old:] = overlap, overlap.T
+        block = orthonormal_complement(basis, image, self._random(state))
+        squares, vectors = _descending_eigh(projected)
+        residuals = np.linalg.norm(block.T @ image @ vectors[old:, : self.rank], axis=0)
+        wanted = squares[: self.rank]
+        history = np.append(state.history, _relative(residuals, wanted).max())
+        state = LanczosState(
+            state.basis, projected, block, state.precision, history, state.iteration + 1, state.passes + 1
+        )
+        # A margin, so that the fresh product's own rounding seldom fails the check.
+        if size >= self.rank and np.all(residuals <= self._allowed(wanted, state.precision, 0.8)):
+            return self._conclude(state, wanted, basis @ vectors[:, : self.rank], width)
+        if size + block.shape[1] > state.basis.shape[1]:
+            keep = self.rank + (size - self.rank) // 3
+            restarted = np.empty_like(state.basis)
+            np.matmul(basis, vectors[:, :keep], out=restarted[:, :keep])
+            return dataclasses.replace(state, basis=restarted, projected=np.diag(squares[:keep]))
+        return state
+
+    def finish(self, state: LanczosState) -> SVD:
+        """Return the answer, or the best so far."""
+        if state.svd:
+            return state.svd
+        vectors = (
+            state.basis[:, : len(state.projected)] @ _descending_eigh(state.projected)[1][:, : self.rank]
+        )
+        if missing := self.rank - vectors.shape[1]:
+            filler = np.zeros((len(vectors), missing))
+            filler[:, : state.block.shape[1]] = state.block[:, :missing]
+            vectors = np.hstack([vectors, orthonormal_complement(vectors, filler, self._random(state))])
+        return self._decompose(state, vectors)
+
+    def _begin(self, state: LanczosState, width: int, guess: Array | None) -> LanczosState:
+        cols, random = self.operator.shape[1], self._random(state)
+        block = random.standard_normal((cols, min(width, cols)))
+        if guess is not None:
+            block[:, : guess.shape[1]] = guess
+        basis = np.empty((cols, min(self.rank + max(self.rank, 6 * BLOCK, 3 * width), cols)), order="F")
+        block = orthonormal_complement(basis[:, :0], block, random)
+        return dataclasses.replace(state, basis=basis, projected=np.empty((0, 0)), block=block)
+
+    def _conclude(self, state: LanczosState, squares: Array, vectors: Array, width: int) -> LanczosState:
+        if (
+            width < self.rank
+            and state.block.shape[1]
+            and self._may_hide_copies(squares, width, state.precision)
+        ):
+            return self._begin(state, padded(self.rank), None)
+        if state.precision == "float64":
+            return dataclasses.replace(state, svd=self._decompose(state, vectors))
+        if self.tol * squares[-1] >= self._rounding(squares[0], "float32"):
+            svd = self._decompose(state, vectors)
+            state = dataclasses.replace(state, passes=svd.passes)
+            if svd.converged:
+                return dataclasses.replace(state, svd=svd)
+        # Values below float32's reach are noise, so their vectors would only mislead.
+        found = squares > 100 * self._rounding(squares[0], "float32")
+        state = dataclasses.replace(state, precision="float64")
+        return self._begin(state, padded(self.rank), vectors[:, found])
+
+    def _may_hide_copies(self, squares: Array, width: int, precision: str) -> bool:
+        """A block finds at most `width` copies of one value, and would put smaller values in the others' place."""
+        close = 3 * self._allowed(squares, precision)
+        first = slice(len(squares) - width + 1)
+        repeated = squares[first] - squares[width - 1 :] <= close[first]
+        return bool(np.any(repeated & (squares[first] - squares[-1] > close[first])))
+
+    def _decompose(self, state: LanczosState, v: Array) -> SVD:
+        product, image = self.operator.gram_and_image(v, state.precision)
+        squares, rotation = _descending_eigh(v.T @ product)
+        # Dividing A·v by σ gives orthonormal u only while the smallest σ² is far above rounding error.
+        if squares[-1] > {"float32": 1, "float64": 1e9}[state.precision] * self._rounding(
+            squares[0], state.precision
+        ):
+            s = np.sqrt(squares)
+            rotation = _with_fixed_signs(v, rotation)
+            u = image.times(rotation / s)
+        else:
+            u, s, rotation = tall_svd(image, self.rank)
+        v = v @ rotation
+        residuals = np.linalg.norm(product @ rotation - v * s**2, axis=0)
+        converged = bool(
+            np.all(residuals <= np.maximum(self.tol * s**2, 10 * self._rounding(s[0] ** 2, "float64")))
+        )
+        return SVD(u, s, v, state.passes + 1, converged, _relative(residuals, s**2), state.history)
+
+    def _allowed(self, squares: Array, precision: str, margin: float = 1.0) -> Array:
+        return np.maximum(margin * self.tol * squares, self._rounding(squares[0], precision))
+
+    def _rounding(self, largest_square: float, precision: str) -> float:
+        largest, cancelling, share = np.sqrt(largest_square), self.operator.cancelling, _ROUNDING[precision]
+        return float(share * (largest + cancelling) * (largest + share * cancelling))
+
+    def _random(self, state: LanczosState) -> np.random.Generator:
+        # Drawn afresh from the state, so that a resumed solve repeats the original.
+        return np.random.default_rng([self.seed, state.passes])
+
+
+def _descending_eigh(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    return np.maximum(values[::-1], 0), vectors[:, ::-1]
+
+
+def _with_fixed_signs(v: Array, rotation: Array) -> Array:
+    """Make each vector's sum of cubes positive, so that runs which agree also agree in sign."""
+    rotated = v @ rotation
+    return np.asarray(rotation * np.where(np.einsum("ij,ij,ij->j", rotated, rotated, rotated) < 0, -1, 1))
+
+
+def _relative(residuals: Array, squares: Array) -> Array:
+    return np.asarray(residuals / np.maximum(squares, max(1e-16 * squares[0], 1e-150)))

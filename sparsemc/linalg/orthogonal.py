@@ -1,0 +1,49 @@
+"""Orthonormal bases, on the column side and on the row side."""
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.matrix.passes import each, run_pass
+from sparsemc.matrix.state import NewRowState, RowState
+
+
+def orthonormal_complement(basis: Array, block: Array, random: np.random.Generator) -> Array:
+    """Return orthonormal columns that span `block`, which has had `basis` projected out of it once.
+
+    Directions that it lacks are filled in at random, until there is no more room.
+    """
+    length, room = len(basis), len(basis) - basis.shape[1]
+    if room < block.shape[1]:
+        block = random.standard_normal((length, room))
+    if not block.shape[1]:
+        return block
+    squares, directions = np.linalg.eigh(block.T @ block)
+    # The Gram matrix is quicker than Householder's QR, but loses directions below √eps of the largest.
+    well_conditioned = squares[0] > max(1e-10 * squares[-1], 1e-250)
+    block = block @ (directions / np.sqrt(squares)) if well_conditioned else np.linalg.qr(block)[0]
+    while True:
+        block -= basis @ (basis.T @ block)
+        squares, directions = np.linalg.eigh(block.T @ block)
+        lost = squares < 1e-8
+        block = block @ (directions / np.sqrt(np.where(lost, 1, squares)))
+        if squares[0] > 0.5:
+            return np.asarray(block)
+        block[:, lost] = random.standard_normal((length, lost.sum())) / np.sqrt(length)
+
+
+def tall_svd(tall: RowState, width: int) -> tuple[RowState, Array, Array]:
+    """Return U, s and V of the first columns of `tall`, by a QR of each block and then of their triangles."""
+    triangles = run_pass(_triangle, tall, width)
+    inner, s, vt = np.linalg.svd(np.concatenate(triangles), full_matrices=False)
+    parts = np.split(inner, np.cumsum([len(triangle) for triangle in triangles])[:-1])
+    u = NewRowState(tall.bounds, (width,), tall.dtype)
+    run_pass(_rotate, tall, each(parts), u)
+    return u.state, s, vt.T
+
+
+def _triangle(block: Array, width: int) -> Array:
+    return np.asarray(np.linalg.qr(block[:, :width].astype(np.float64), mode="r"))
+
+
+def _rotate(block: Array, part: Array, u: Array) -> None:
+    u[:] = np.linalg.qr(block[:, : u.shape[1]].astype(np.float64))[0] @ part

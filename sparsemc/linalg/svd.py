@@ -1,0 +1,55 @@
+"""The truncated SVD of the zero-filled matrix."""
+
+import dataclasses
+import logging
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from sparsemc.errors import InputError
+from sparsemc.ingestion.ingest import as_matrix
+from sparsemc.linalg.lanczos import SVD, Lanczos
+from sparsemc.linalg.operator import Operator
+
+log = logging.getLogger(__name__)
+
+LARGEST_RANK = 1024
+
+
+def usable_rank(rank: int, shape: tuple[int, int]) -> int:
+    """Refuse a rank that is out of range, and lower one that the shape cannot hold."""
+    most = min(shape)
+    if not isinstance(rank, numbers.Integral) or rank < 1 or min(rank, most) > LARGEST_RANK:
+        raise InputError(f"--rank must be a whole number from 1 to {min(most, LARGEST_RANK):,}, not {rank}.")
+    if rank > most:
+        log.warning(
+            "The rank is lowered from %d to %d, the most that a %d × %d matrix has.", rank, most, *shape
+        )
+    return int(min(rank, most))
+
+
+def check_stopping(max_iter: int | None, tol: float | None, seed: int) -> None:
+    if max_iter is not None and max_iter < 1:
+        raise InputError(f"--max-iter must be 1 or more, not {max_iter}.")
+    if tol is not None and not 0 <= tol < 1:
+        raise InputError(f"--tol must be at least 0 and below 1, not {tol}.")
+    if not 0 <= seed < 2**63:
+        raise InputError(f"--seed must be from 0 to 2^63 − 1, not {seed}.")
+
+
+def svd(data: Any, rank: int, *, tol: float = 1e-4, max_iter: int = 1000, seed: int = 0) -> SVD:
+    """Return the largest singular values of the matrix with zeros in its blanks, and their vectors.
+
+    It stops when ‖AᵀAv − σ²v‖ ≤ tol·σ² for each pair, or is down to rounding error in σ₁².
+    """
+    check_stopping(max_iter, tol, seed)
+    matrix = as_matrix(data)
+    rank, view, unit = usable_rank(rank, matrix.shape), matrix.view, 1.0
+    if matrix.largest and not 1e-6 < matrix.largest < 1e6:
+        # AᵀA squares the values, which could leave float32's range.
+        unit = 2.0 ** max(math.frexp(matrix.largest)[1], -1000)
+        view = view.rescaled(row_scale=1 / unit, dtype=np.float64)
+    found = Lanczos(Operator(view), rank, tol, seed).solve(max_iter)
+    return dataclasses.replace(found, s=found.s * unit)

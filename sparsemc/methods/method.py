@@ -1,0 +1,79 @@
+"""What the driver asks of a method."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from sparsemc.errors import InputError
+from sparsemc.linalg.svd import check_stopping
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.model.model import Estimate
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What all methods share. None means the method's own default."""
+
+    seed: int = 0
+    tol: float | None = None
+    max_iter: int | None = None
+
+    def __post_init__(self) -> None:
+        check_stopping(self.max_iter, self.tol, self.seed)
+
+
+class State(Protocol):
+    """All that a solver needs to go on."""
+
+    @property
+    def iteration(self) -> int: ...
+
+    @property
+    def change(self) -> float: ...
+
+    @property
+    def done(self) -> bool: ...
+
+
+class Solver(Protocol):
+    """A method, set up on one matrix. It only steps: the driver loops, stops and reports."""
+
+    max_iter: int
+
+    def start(self) -> Any: ...
+
+    def step(self, state: Any) -> State: ...
+
+    def finish(self, state: Any) -> Estimate: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    name: ClassVar[str]
+
+    rank: int | None = None
+
+    def tuned(self, data: Matrix, settings: Settings) -> "Method":
+        """Return the method with every option settled."""
+        return self
+
+    @abstractmethod
+    def solver(self, data: Matrix, settings: Settings) -> Solver:
+        """Set the tuned method up."""
+
+    def options(self) -> dict[str, Any]:
+        """Return the options that JSON can hold."""
+        named = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        plain = {name: option for name, option in named.items() if isinstance(option, int | float | str)}
+        return {name: "inf" if option == math.inf else option for name, option in plain.items()}
+
+    def _require(self, name: str, low: float, *, above: bool = False, high: float = 1e100) -> None:
+        """Refuse an option that is given and out of range."""
+        option = getattr(self, name)
+        if option is not None and not (low <= option <= high and not (above and option == low)):
+            limit = f"{'above' if above else 'at least'} {low:g}" + (
+                f" and at most {high:g}" if high < 1e100 else ""
+            )
+            raise InputError(f"--{name.replace('_', '-')} must be a number {limit}, not {option}.")

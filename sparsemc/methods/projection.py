@@ -1,0 +1,40 @@
+"""The plain low-rank projection of Keshavan, Montanari and Oh."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.methods.method import Method, Settings, Solver
+from sparsemc.methods.spectral import Projector, Shrinkage, SpectralSolver
+from sparsemc.methods.spectrum_choice import best_rank
+
+# A formula is solved tightly, because a small gap in the spectrum magnifies the residual.
+FORMULA_TOL = 1e-7
+
+
+@dataclass(frozen=True, kw_only=True)
+class Projection(Method):
+    """The best rank-r approximation of the zero-filled matrix, times rows·columns/entries.
+
+    It is biased unless the sampling is uniform.
+
+    Attributes:
+        trim: First set to zero the rows and columns with more than twice the mean number of entries.
+    """
+
+    name = "projection"
+
+    trim: bool = False
+
+    def tuned(self, data: Matrix, settings: Settings) -> Method:
+        return dataclasses.replace(self, rank=self.rank or best_rank(self._projector, data, settings.seed))
+
+    def solver(self, data: Matrix, settings: Settings) -> Solver:
+        return SpectralSolver(self._projector(data), Shrinkage(self.rank or 1), settings, FORMULA_TOL)
+
+    def _projector(self, data: Matrix) -> Projector:
+        rows, cols = (np.full(length, length / np.sqrt(data.entries)) for length in data.shape)
+        keep_rows, keep_cols = (degrees <= 2 * degrees.mean() for degrees in data.degrees)
+        return Projector.of_values(data, rows, cols, (keep_rows, keep_cols) if self.trim else None)

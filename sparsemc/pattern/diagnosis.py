@@ -1,0 +1,145 @@
+"""What the sampling pattern says about how well the matrix can be recovered."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.execution.progress import stage
+from sparsemc.figures import Figures
+from sparsemc.ingestion.ingest import as_matrix
+from sparsemc.linalg.lanczos import Lanczos
+from sparsemc.linalg.operator import Operator
+from sparsemc.linalg.svd import check_stopping, usable_rank
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.pattern.components import components
+from sparsemc.pattern.weights import Weights, distance_from, given_weights
+
+log = logging.getLogger(__name__)
+
+# A uniformly random pattern has λ′ between 1 and √2.
+_EVEN_LAMBDA = 1.6
+
+
+class Diagnosis(Figures):
+    """The figures of `diagnose`. `weights` is the W that they are for."""
+
+    weights: Weights
+
+
+def diagnose(
+    data: Any,
+    *,
+    weights: tuple[ArrayLike, ArrayLike] | None = None,
+    rank: int = 1,
+    noise: float = 0.0,
+    largest: float | None = None,
+    seed: int = 0,
+    **reading: Any,
+) -> Diagnosis:
+    """Measure the pattern: its degrees and components, ν, λ, and the error bound of Theorem 2.1.
+
+    Args:
+        data: A matrix, a store, or anything that `ingest` takes, with its options in `reading`.
+        weights: Two positive vectors whose outer product is W. By default, the best rank-1 W.
+        rank: The rank r that the bound assumes.
+        noise: The noise's standard deviation σ that it assumes.
+        largest: The largest entry γ that it assumes. By default, the largest observed.
+    """
+    check_stopping(None, None, seed)
+    if not 0 <= noise < math.inf or not (largest is None or 0 < largest < math.inf):
+        raise InputError("--noise must be 0 or more, and --largest above 0.")
+    matrix = as_matrix(data, **reading)
+    rank = usable_rank(rank, matrix.shape)
+    with stage("Measuring the pattern"):
+        found = _measure(matrix, None if weights is None else given_weights(weights, matrix), seed)
+    found.update(_bound(found, rank, noise, matrix.largest if largest is None else largest))
+    found["meaning"] = _meaning(found)
+    if not found.bound_informative:
+        log.warning("Theorem 2.1's bound says nothing about these data: judge a fit by its held-out error.")
+    return found
+
+
+def _measure(matrix: Matrix, weights: Weights | None, seed: int) -> Diagnosis:
+    (rows, cols), entries, parts = matrix.shape, matrix.entries, components(matrix)
+    top = Lanczos(Operator(matrix.view.pattern()), min(2, rows, cols), 1e-4, seed).solve()
+    # By Eckart and Young, the best rank-1 W leaves the second singular value.
+    distance = distance_from(weights, matrix, seed) if weights else float(top.s[1:].sum())
+    nu = math.sqrt(max(degrees.max() for degrees in matrix.degrees))
+    normaliser = math.sqrt(rows * cols / (entries * (rows + cols)))
+    found = Diagnosis(
+        rows=rows,
+        cols=cols,
+        entries=entries,
+        density=entries / (rows * cols),
+        row_degrees=_spread(matrix.degrees[0]),
+        col_degrees=_spread(matrix.degrees[1]),
+        components=len(parts),
+        largest_component=float(parts.entries[0] / entries),
+        nu=nu,
+        sigma1=float(top.s[0]),
+    )
+    found |= {
+        "lambda": distance,
+        "nu_normalised": normaliser * nu,
+        "lambda_normalised": normaliser * distance,
+    }
+    found.weights = weights or Weights(top.s[0] * np.abs(top.u[:, 0]), np.abs(top.v[:, 0]))
+    return found
+
+
+def _spread(degrees: Array) -> Figures:
+    return Figures(
+        min=int(degrees.min()),
+        median=float(np.median(degrees)),
+        mean=float(degrees.mean()),
+        max=int(degrees.max()),
+        empty=int(np.count_nonzero(degrees == 0)),
+    )
+
+
+def _bound(found: Diagnosis, rank: int, noise: float, largest: float) -> Figures:
+    """Bound ‖W∘(M̂ − M)‖_F. Guessing zero errs by at most γ‖W‖_F, so only a bound below that informs."""
+    from_pattern = 2 * math.sqrt(2) * rank * found["lambda"] * largest
+    bound = from_pattern + 4 * math.sqrt(2 * rank * math.log(found.rows + found.cols)) * found.nu * noise
+    trivial = largest * found.weights.norm
+    return Figures(
+        bound=bound,
+        bound_relative=bound / trivial if trivial else None,
+        bound_informative=bool(
+            bound < trivial and (found.components == 1 or found.weights.cols.min() > 1e-6)
+        ),
+        bound_assumes=Figures(rank=rank, noise=noise, largest=largest),
+    )
+
+
+def _meaning(found: Diagnosis) -> str:
+    skew = max(side.max / max(side.median, 1) for side in (found.row_degrees, found.col_degrees))
+    if found.lambda_normalised > _EVEN_LAMBDA:
+        verdict = "is far from any rank-1 pattern, so de-biasing removes only part of a projection's bias"
+    elif skew > 3:
+        verdict = "is uneven but close to rank 1, so a plain projection is biased and de-biasing mends that"
+    else:
+        verdict = "is about as even as a random one, so projection has little bias to remove"
+    sentences = [
+        f"The sampling {verdict} (λ′ = {found.lambda_normalised:.3g}, where uniform sampling gives 1 to 1.4; the "
+        f"fullest row or column has {skew:,.1f} times the median's entries)."
+    ]
+    if found.components > 1:
+        sentences.append(
+            f"It falls into {found.components:,} separate parts, the largest with {found.largest_component:.1%} of "
+            "the entries, and no method can relate one part to another."
+        )
+    rank = found.bound_assumes.rank
+    if found.bound_informative:
+        sentences.append(
+            f"At rank {rank}, Theorem 2.1 keeps the literal estimate's weighted RMS error under "
+            f"{found.bound_relative:.0%} of the largest entry."
+        )
+    else:
+        sentences.append(f"At rank {rank}, Theorem 2.1 promises nothing here.")
+    return " ".join(sentences)

@@ -1,0 +1,88 @@
+"""Writing result tables as Parquet or CSV, a part at a time."""
+
+import itertools
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from sparsemc.errors import InputError
+from sparsemc.store.files import check_replaceable, replacing
+
+log = logging.getLogger(__name__)
+
+_WRITER = {b"writer": b"sparsemc"}
+_FORMULA = r"(?s)^(=|[+\-@].*[(|!])"
+_NEEDS_QUOTES = r'[",\r\n]|^[\s#%]|\s$'
+
+
+class TableFile:
+    """Where a table will go. Making one checks the path, so that a job can refuse before it works."""
+
+    def __init__(self, path: str | os.PathLike[str], first_columns: Sequence[str], overwrite: bool) -> None:
+        self.path, self._header = Path(path), ",".join(first_columns).encode()
+        if self.path.suffix.lower() not in (".csv", ".parquet") or self.path.is_dir():
+            raise InputError(f"{path} must name a file that ends in .csv or .parquet.")
+        if not (self.path.is_file() and self.path.stat().st_size == 0):
+            check_replaceable(self.path, "table", self._is_ours, overwrite)
+
+    def write(self, tables: Iterable[pa.Table]) -> int:
+        """Write the parts, of which there must be one at least, whole or not at all. Return the lines."""
+        with replacing(self.path) as staged, staged.open("wb") as file:
+            return (write_csv if self.path.suffix.lower() == ".csv" else write_parquet)(tables, file)
+
+    def _is_ours(self, path: Path) -> bool:
+        if path.suffix.lower() == ".csv":
+            with path.open("rb") as file:
+                return file.read(len(self._header)) == self._header
+        try:
+            return bool(_WRITER.items() <= (pq.read_schema(path).metadata or {}).items())
+        except pa.ArrowException:
+            return False
+
+
+def write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> int:
+    parts, lines = iter(tables), 0
+    first = next(parts)
+    with pq.ParquetWriter(file, first.schema.with_metadata(_WRITER), write_page_checksum=True) as writer:
+        for table in itertools.chain([first], parts):
+            writer.write_table(table)
+            lines += len(table)
+    return lines
+
+
+def write_csv(tables: Iterable[pa.Table], file: BinaryIO) -> int:
+    """Write CSV in which no id is a spreadsheet formula."""
+    lines = defused = 0
+    for part, table in enumerate(tables):
+        if not part:
+            file.write(",".join(table.column_names).encode() + b"\n")
+        quoting = "none"
+        for at, column in enumerate(table.columns):
+            if column.type in (pa.string(), pa.large_string()):
+                distinct = column.unique()
+                if pc.any(pc.match_substring_regex(distinct, _NEEDS_QUOTES)).as_py():
+                    quoting = "needed"
+                if pc.any(pc.match_substring_regex(distinct, _FORMULA)).as_py():
+                    defused += pc.sum(pc.match_substring_regex(column, _FORMULA)).as_py()
+                    table = table.set_column(
+                        at, table.field(at), pc.replace_substring_regex(column, _FORMULA, r"'\1")
+                    )
+        text = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(
+            table, text, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+        )
+        file.write(text.getvalue())
+        lines += len(table)
+    if defused:
+        log.warning(
+            "%s ids that a spreadsheet would run were given a leading '. Parquet keeps them exact.",
+            f"{defused:,}",
+        )
+    return lines
