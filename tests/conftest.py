@@ -1,0 +1,81 @@
+import json
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from sparsemc.cli.main import run
+from tests.samples import SHARED
+
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Cut even a small matrix into several blocks, and its log into several segments."""
+    monkeypatch.setattr(
+        "sparsemc.ingestion.ingest.block_entries", lambda entries, memory: max(entries // 5, 4)
+    )
+    monkeypatch.setattr("sparsemc.ingestion.segments.SEGMENT_LINES", 500)
+
+
+@pytest.fixture(scope="session")
+def real_split(tmp_path_factory):
+    """Return a function that gives a public set's training and test files. Every tenth line is held out."""
+
+    def split(name):
+        path, header = {
+            "movielens": (SHARED / "ml-latest-small/ratings.csv", 1),
+            "movietweetings": (SHARED / "movietweetings-100k/ratings.dat", 0),
+        }[name]
+        if not path.exists():
+            pytest.skip(f"{path} is not here")
+        lines, folder = path.read_bytes().splitlines(keepends=True), tmp_path_factory.mktemp(name)
+        head, lines = lines[:header], lines[header:]
+        (folder / "train").write_bytes(b"".join(head + [line for k, line in enumerate(lines) if k % 10 != 9]))
+        (folder / "test").write_bytes(b"".join(head + lines[9::10]))
+        return folder / "train", folder / "test"
+
+    return split
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Ran(status, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A Dask cluster of two real worker processes."""
+    from sparsemc.execution.cluster import local_client
+
+    with local_client(workers=2, threads=1) as started:
+        yield started

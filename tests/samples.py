@@ -1,0 +1,77 @@
+"""Small problems, made densely and independently of the package."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+
+import sparsemc as smc
+
+REPOSITORY = Path(__file__).parents[1]
+SHARED = REPOSITORY.parent / "shared" / "data"
+
+
+@dataclass
+class Problem:
+    truth: np.ndarray
+    observed: np.ndarray
+
+    @property
+    def mask(self):
+        return ~np.isnan(self.observed)
+
+    @property
+    def zero_filled(self):
+        return np.nan_to_num(self.observed)
+
+    def ingest(self):
+        return smc.ingest(self.observed)
+
+    def error(self, model, where=...):
+        """Return the relative error of the model's matrix."""
+        return relative(dense(model)[where], self.truth[where])
+
+    def write_csv(self, path):
+        lines = (f"u{i},i{j},{self.observed[i, j]:.6g}\n" for i, j in np.argwhere(self.mask))
+        path.write_text("user,item,rating\n" + "".join(lines))
+        return path
+
+
+def plant(rows=120, cols=80, rank=3, density=0.4, noise=0.0, skew=0.0, seed=0):
+    random = np.random.default_rng(seed)
+    truth = random.standard_normal((rows, rank)) @ random.standard_normal((rank, cols)) / np.sqrt(rank)
+    chance = np.outer(random.lognormal(0, skew / 2, rows), random.lognormal(0, skew, cols))
+    mask = random.random((rows, cols)) < density * chance / chance.mean()
+    return Problem(truth, np.where(mask, truth + noise * random.standard_normal(truth.shape), np.nan))
+
+
+def dense(model):
+    """Return all the predictions of a model whose ids are positions."""
+    rows, cols = np.indices(model.shape)
+    return model.predict(rows.ravel(), cols.ravel()).reshape(model.shape)
+
+
+def relative(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def truncate(matrix, rank):
+    u, s, vt = np.linalg.svd(matrix, full_matrices=False)
+    return u[:, :rank] * s[:rank] @ vt[:rank]
+
+
+def cells(data):
+    """Return a matrix's entries as {(row id, column id): value}."""
+    entries, rows, cols = (
+        scipy.sparse.coo_array(data.to_scipy()),
+        data.row_ids.to_list(),
+        data.col_ids.to_list(),
+    )
+    return {
+        (rows[i], cols[j]): value for i, j, value in zip(entries.row, entries.col, entries.data, strict=True)
+    }
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
