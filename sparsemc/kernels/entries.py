@@ -72,3 +72,9 @@ def sweep_biases(
             col_sums[indices[e]] += term
             col_squares += term * term
     return row_squares, col_squares
+
+
+@compiled
+def add_squares(indices: Array, data: Array, col_squares: Array) -> None:
+    for e in range(len(indices)):
+        col_squares[indices[e]] += np.float64(data[e]) ** 2

@@ -86,6 +86,7 @@ class Lanczos:
     seed: int = 0
 
     def solve(self, max_iter: int = 1000, guess: Array | None = None) -> SVD:
+        """Solve from a random block, of which `guess` replaces the first columns."""
         with serial_blas():
             state = self.start(guess)
             while not state.done and state.iteration < max_iter:
@@ -121,7 +122,7 @@ class Lanczos:
             state.basis, projected, block, state.precision, history, state.iteration + 1, state.passes + 1
         )
         # A margin, so that the fresh product's own rounding seldom fails the check.
-        if size >= self.rank and np.all(residuals <= self._allowed(wanted, state.precision, 0.8)):
+        if size >= self.rank and np.all(residuals <= self._allowed(wanted, state.precision, 0.9)):
             return self._conclude(state, wanted, basis @ vectors[:, : self.rank], width)
         if size + block.shape[1] > state.basis.shape[1]:
             keep = self.rank + (size - self.rank) // 3
@@ -160,9 +161,9 @@ class Lanczos:
         ):
             return self._begin(state, padded(self.rank), None)
         if state.precision == "float64":
-            return dataclasses.replace(state, svd=self._decompose(state, vectors))
+            return dataclasses.replace(state, svd=self._decompose(state, vectors, squares))
         if self.tol * squares[-1] >= self._rounding(squares[0], "float32"):
-            svd = self._decompose(state, vectors)
+            svd = self._decompose(state, vectors, squares)
             state = dataclasses.replace(state, passes=svd.passes)
             if svd.converged:
                 return dataclasses.replace(state, svd=svd)
@@ -178,23 +179,23 @@ class Lanczos:
         repeated = squares[first] - squares[width - 1 :] <= close[first]
         return bool(np.any(repeated & (squares[first] - squares[-1] > close[first])))
 
-    def _decompose(self, state: LanczosState, v: Array) -> SVD:
-        product, image = self.operator.gram_and_image(v, state.precision)
-        squares, rotation = _descending_eigh(v.T @ product)
-        # Dividing A·v by σ gives orthonormal u only while the smallest σ² is far above rounding error.
-        if squares[-1] > {"float32": 1, "float64": 1e9}[state.precision] * self._rounding(
-            squares[0], state.precision
-        ):
+    def _decompose(self, state: LanczosState, v: Array, squares: Array | None = None) -> SVD:
+        """Find u, and the true residuals, from a fresh product. `squares` are v's Ritz values, if it has any."""
+        # Signs are fixed, so that runs which agree also agree in sign.
+        v = v * np.where(np.einsum("ij,ij,ij->j", v, v, v) < 0, -1, 1)
+        # A·v/σ is orthonormal only while the smallest σ² is well above rounding error.
+        margin = 1 if state.precision == "float32" else 1e7
+        if squares is not None and squares[-1] > margin * self._rounding(squares[0], state.precision):
             s = np.sqrt(squares)
-            rotation = _with_fixed_signs(v, rotation)
-            u = image.times(rotation / s)
+            product, u = self.operator.gram_and_image(v / s, state.precision)
+            product = product * s
         else:
-            u, s, rotation = tall_svd(image, self.rank)
-        v = v @ rotation
-        residuals = np.linalg.norm(product @ rotation - v * s**2, axis=0)
-        converged = bool(
-            np.all(residuals <= np.maximum(self.tol * s**2, 10 * self._rounding(s[0] ** 2, "float64")))
-        )
+            product, image = self.operator.gram_and_image(v, state.precision)
+            u, s, rotation = tall_svd(image)
+            v, product = v @ rotation, product @ rotation
+        residuals = np.linalg.norm(product - v * s**2, axis=0)
+        allowed = np.maximum(self.tol * s**2, 10 * self._rounding(s[0] ** 2, "float64"))
+        converged = bool(np.all(residuals <= allowed))
         return SVD(u, s, v, state.passes + 1, converged, _relative(residuals, s**2), state.history)
 
     def _allowed(self, squares: Array, precision: str, margin: float = 1.0) -> Array:
@@ -212,12 +213,6 @@ class Lanczos:
 def _descending_eigh(matrix: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
     return np.maximum(values[::-1], 0), vectors[:, ::-1]
-
-
-def _with_fixed_signs(v: Array, rotation: Array) -> Array:
-    """Make each vector's sum of cubes positive, so that runs which agree also agree in sign."""
-    rotated = v @ rotation
-    return np.asarray(rotation * np.where(np.einsum("ij,ij,ij->j", rotated, rotated, rotated) < 0, -1, 1))
 
 
 def _relative(residuals: Array, squares: Array) -> Array:

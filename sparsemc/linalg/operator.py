@@ -45,8 +45,8 @@ class Operator:
         return self._gram(dense, dtype, None)
 
     def gram_and_image(self, dense: Array, dtype: DTypeLike) -> tuple[Array, RowState]:
-        """Return AᵀA·dense, and A·dense padded to whole panels."""
-        image = NewRowState(self.sparse.bounds, (padded(dense.shape[1]),), dtype)
+        """Return AᵀA·dense, and A·dense."""
+        image = NewRowState(self.sparse.bounds, dense.shape[1:], dtype)
         return self._gram(dense, dtype, image), image.state
 
     def times(self, dense: Array, dtype: DTypeLike = np.float64) -> RowState:
@@ -98,13 +98,14 @@ def _gram(
     inner: Array,
     image: Array | None,
 ) -> None:
-    if image is None:
-        image = zero_panels(0 if left is None else block.rows, dense.shape[1], dense.dtype)
+    product = zero_panels(0 if left is None and image is None else block.rows, dense.shape[1], dense.dtype)
     if left is not None:
-        np.matmul(left, weights, out=image, casting="same_kind")
-    gram(*block.csr, dense, image, *sums)
+        np.matmul(left, weights, out=product, casting="same_kind")
+    gram(*block.csr, dense, product, *sums)
     if left is not None:
-        inner += left.T @ image
+        inner += left.T @ product
+    if image is not None:
+        image[:] = product[:, : image.shape[1]]
 
 
 def _times(block: Block, dense: Array, left: Array | None, weights: Array, image: Array) -> None:

@@ -31,19 +31,19 @@ def orthonormal_complement(basis: Array, block: Array, random: np.random.Generat
         block[:, lost] = random.standard_normal((length, lost.sum())) / np.sqrt(length)
 
 
-def tall_svd(tall: RowState, width: int) -> tuple[RowState, Array, Array]:
-    """Return U, s and V of the first columns of `tall`, by a QR of each block and then of their triangles."""
-    triangles = run_pass(_triangle, tall, width)
+def tall_svd(tall: RowState) -> tuple[RowState, Array, Array]:
+    """Return U, s and V, by a QR of each block and then an SVD of their triangles."""
+    triangles = run_pass(_triangle, tall)
     inner, s, vt = np.linalg.svd(np.concatenate(triangles), full_matrices=False)
     parts = np.split(inner, np.cumsum([len(triangle) for triangle in triangles])[:-1])
-    u = NewRowState(tall.bounds, (width,), tall.dtype)
+    u = NewRowState(tall.bounds, s.shape, tall.dtype)
     run_pass(_rotate, tall, each(parts), u)
     return u.state, s, vt.T
 
 
-def _triangle(block: Array, width: int) -> Array:
-    return np.asarray(np.linalg.qr(block[:, :width].astype(np.float64), mode="r"))
+def _triangle(block: Array) -> Array:
+    return np.asarray(np.linalg.qr(block.astype(np.float64), mode="r"))
 
 
 def _rotate(block: Array, part: Array, u: Array) -> None:
-    u[:] = np.linalg.qr(block[:, : u.shape[1]].astype(np.float64))[0] @ part
+    u[:] = np.linalg.qr(block.astype(np.float64))[0] @ part

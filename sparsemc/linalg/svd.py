@@ -8,10 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.ingest import as_matrix
-from sparsemc.linalg.lanczos import SVD, Lanczos
+from sparsemc.kernels.entries import add_squares
+from sparsemc.linalg.lanczos import BLOCK, SVD, Lanczos
 from sparsemc.linalg.operator import Operator
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.reductions import Total
+from sparsemc.matrix.view import View
 
 log = logging.getLogger(__name__)
 
@@ -51,5 +57,21 @@ def svd(data: Any, rank: int, *, tol: float = 1e-4, max_iter: int = 1000, seed: 
         # AᵀA squares the values, which could leave float32's range.
         unit = 2.0 ** max(math.frexp(matrix.largest)[1], -1000)
         view = view.rescaled(row_scale=1 / unit, dtype=np.float64)
-    found = Lanczos(Operator(view), rank, tol, seed).solve(max_iter)
+    found = Lanczos(Operator(view), rank, tol, seed).solve(max_iter, _heavy_start(view, seed))
     return dataclasses.replace(found, s=found.s * unit)
+
+
+def _heavy_start(view: View, seed: int) -> Array:
+    """Return a random block that leans to the heavy columns, as a skewed matrix's top vectors do.
+
+    That saves two or three passes. A twentieth of its length is spread evenly, so no direction is missed.
+    """
+    cols, squares = view.shape[1], Total(view.shape[1])
+    run_pass(_add_squares, view, squares)
+    lean = (squares.value / max(squares.value.max(), 1e-300)) ** 3
+    lean = lean / max(np.linalg.norm(lean), 1) + 0.05 / math.sqrt(cols)
+    return np.asarray(lean[:, None] * np.random.default_rng(seed).standard_normal((cols, min(BLOCK, cols))))
+
+
+def _add_squares(block: Block, squares: Array) -> None:
+    add_squares(block.indices, block.data, squares)

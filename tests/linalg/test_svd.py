@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import ortho_group
@@ -84,6 +85,10 @@ def test_degenerate_matrices(matrix):
 @pytest.mark.parametrize("unit", [1e-30, 1e30])
 def test_any_scale(unit):
     check(unit * plant().zero_filled, 5)
+
+
+def test_light_columns_that_agree_are_not_missed_beside_heavy_ones():
+    check(scipy.linalg.block_diag(np.diag(np.linspace(10, 9, 12)), np.full((4, 3000), 0.1)), 3)
 
 
 def test_a_tight_tolerance_through_restarts():
