@@ -106,7 +106,8 @@ def main():
             by_rank.append([trial(pattern, w, rank, 0, seed) for rank in RANKS])
             by_noise.append([trial(pattern, w, 3, ratio, seed)[1, 1] for ratio in NOISE_RATIOS])
         shape = "{:,} × {:,}".format(*pattern.shape)
-        title = f"{shape}, {pattern.nnz / np.prod(pattern.shape):.1%} sampled, {name}: mean ± s.d. of {options.trials} trials"
+        title = f"{shape}, {pattern.nnz / np.prod(pattern.shape):.1%} sampled, {name}"
+        title += f": mean ± s.d. of {options.trials} trials"
         draw(title, np.array(by_rank), np.array(by_noise), options.out / f"debiasing-{name}.png")
         header(f"Rank, {name}", "Vanilla", "Vanilla, weighted", "De-biased", "De-biased, weighted")
         for rank, mean, spread in zip(RANKS, np.mean(by_rank, axis=0), np.std(by_rank, axis=0), strict=True):

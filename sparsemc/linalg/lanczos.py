@@ -108,14 +108,14 @@ class Lanczos:
         size = old + width
         state.basis[:, old:size] = state.block
         basis = state.basis[:, :size]
-        image = self.operator.gram(state.block, state.precision)
+        image = self.operator.gram(state.block, state.precision).astype(state.precision, copy=False)
         overlap = basis.T @ image
-        image = image - basis @ overlap
+        image -= basis @ overlap
         projected = np.pad(state.projected, (0, width))
         projected[:, old:], projected[old:] = overlap, overlap.T
         block = orthonormal_complement(basis, image, self._random(state))
         squares, vectors = _descending_eigh(projected)
-        residuals = np.linalg.norm(block.T @ image @ vectors[old:, : self.rank], axis=0)
+        residuals = np.linalg.norm((block.T @ image) @ vectors[old:, : self.rank], axis=0)
         wanted = squares[: self.rank]
         history = np.append(state.history, _relative(residuals, wanted).max())
         state = LanczosState(
@@ -127,7 +127,7 @@ class Lanczos:
         if size + block.shape[1] > state.basis.shape[1]:
             keep = self.rank + (size - self.rank) // 3
             restarted = np.empty_like(state.basis)
-            np.matmul(basis, vectors[:, :keep], out=restarted[:, :keep])
+            np.matmul(basis, vectors[:, :keep].astype(state.precision), out=restarted[:, :keep])
             return dataclasses.replace(state, basis=restarted, projected=np.diag(squares[:keep]))
         return state
 
@@ -149,8 +149,9 @@ class Lanczos:
         block = random.standard_normal((cols, min(width, cols)))
         if guess is not None:
             block[:, : guess.shape[1]] = guess
-        basis = np.empty((cols, min(self.rank + max(self.rank, 6 * BLOCK, 3 * width), cols)), order="F")
-        block = orthonormal_complement(basis[:, :0], block, random)
+        most = min(self.rank + max(self.rank, 8 * BLOCK, 3 * width), cols)
+        basis = np.empty((cols, most), state.precision, order="F")
+        block = orthonormal_complement(np.empty((cols, 0)), block, random).astype(state.precision)
         return dataclasses.replace(state, basis=basis, projected=np.empty((0, 0)), block=block)
 
     def _conclude(self, state: LanczosState, squares: Array, vectors: Array, width: int) -> LanczosState:

@@ -12,23 +12,24 @@ def orthonormal_complement(basis: Array, block: Array, random: np.random.Generat
 
     Directions that it lacks are filled in at random, until there is no more room.
     """
-    length, room = len(basis), len(basis) - basis.shape[1]
+    length, room, precision = len(basis), len(basis) - basis.shape[1], np.finfo(basis.dtype)
     if room < block.shape[1]:
-        block = random.standard_normal((length, room))
+        block = random.standard_normal((length, room), basis.dtype)
     if not block.shape[1]:
         return block
+    block = block / max(np.abs(block).max(), precision.tiny)
     squares, directions = np.linalg.eigh(block.T @ block)
     # The Gram matrix is quicker than Householder's QR, but loses directions below √eps of the largest.
-    well_conditioned = squares[0] > max(1e-10 * squares[-1], 1e-250)
+    well_conditioned = squares[0] > 100 * precision.eps * squares[-1]
     block = block @ (directions / np.sqrt(squares)) if well_conditioned else np.linalg.qr(block)[0]
     while True:
         block -= basis @ (basis.T @ block)
         squares, directions = np.linalg.eigh(block.T @ block)
-        lost = squares < 1e-8
+        lost = squares < 1e-4
         block = block @ (directions / np.sqrt(np.where(lost, 1, squares)))
         if squares[0] > 0.5:
             return np.asarray(block)
-        block[:, lost] = random.standard_normal((length, lost.sum())) / np.sqrt(length)
+        block[:, lost] = random.standard_normal((length, lost.sum())) / np.sqrt(room)
 
 
 def tall_svd(tall: RowState) -> tuple[RowState, Array, Array]:

@@ -31,7 +31,8 @@ def test_pairs_come_back_in_order(small_blocks):
 def test_a_model_stands_alone_in_a_fresh_process(tmp_path):
     model = smc.fit(FRAME, rank=1)
     model.save(tmp_path / "model")
-    script = "import sparsemc, sys; m = sparsemc.load(sys.argv[1]); print(m.predict(20, 'b'), m.row_ids.to_list(), m.options)"
+    script = "import sparsemc, sys; m = sparsemc.load(sys.argv[1]);"
+    script += "print(m.predict(20, 'b'), m.row_ids.to_list(), m.options)"
     loaded = subprocess.run(
         [sys.executable, "-c", script, tmp_path / "model"], capture_output=True, text=True
     )
