@@ -1,12 +1,14 @@
-"""A model's errors on entries that it was not fitted on."""
+"""How a model does on entries that it was not fitted on."""
 
-import math
+import dataclasses
 import os
 from typing import Any
 
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.evaluation.errors import BAND_NAMES, degree_band, value_errors
+from sparsemc.evaluation.lists import list_gains, spread_rows
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
 from sparsemc.ingestion.ingest import Frame, ingest_inputs
@@ -16,48 +18,59 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.model.model import Model, as_model
-from sparsemc.model.predictor import Cells, Predictor
+from sparsemc.model.recommending import listers, offered_columns, popularity_listers
+
+_JUDGED_ROWS = 20_000
 
 
 def evaluate(model: Model | str | os.PathLike[str], test: Any, **reading: Any) -> Figures:
-    """Compare a model, and a baseline of biases alone, with test entries.
+    """Measure a model's values and its top-10 lists on test entries, beside biases alone and popularity.
 
     Args:
         model: A model, or where one is saved.
         test: A matrix, a store, or anything that `ingest` takes, with its options in `reading`.
     """
     model = as_model(model)
-    test = _lined_up(model, test, Reading(**reading))
-    bounds = test.view.bounds
+    test = lined_up(model, test, Reading(**reading))
+    row_degrees = np.pad(np.asarray(model.row_degrees), (0, test.shape[0] - model.shape[0]))
     with stage("Evaluating"):
-        sums = sum(
-            run_pass(_errors, test.view, model.predictors(bounds), model.predictors(bounds, model.baseline))
-        )
-    entries, unknown, squares, sizes, baseline_squares, baseline_sizes = np.asarray(sums).tolist()
-    return Figures(
-        entries=int(entries),
-        unknown=int(unknown),
-        rmse=math.sqrt(squares / entries),
-        mae=sizes / entries,
-        baseline_rmse=math.sqrt(baseline_squares / entries),
-        baseline_mae=baseline_sizes / entries,
-    )
+        if model.estimate.ranks or test.kind == "events" != model.kind:
+            known = test.view.by_row(row_degrees > 0), np.pad(model.col_degrees > 0, (0, test.shape[1] - model.shape[1]))
+            found = Figures(entries=test.entries, unknown=sum(run_pass(_count_unknown, test.view, *known)))
+        else:
+            found = value_errors(model, test)
+        _add_list_figures(found, model, test, row_degrees)
+    return Figures(sorted(found.items(), key=lambda pair: isinstance(pair[1], list)))
 
 
-def _lined_up(model: Model, test: Any, reading: Reading) -> Matrix:
-    """Return the test entries in the model's own positions and blocks, with any new ids after them."""
+def lined_up(model: Model, test: Any, reading: Reading) -> Matrix:
+    """Return entries in the model's own positions and blocks, with any new ids after them."""
     if isinstance(test, Matrix) and test.row_ids is model.row_ids and test.col_ids is model.col_ids:
         return test
-    return ingest_inputs(
-        Inputs(test, reading), None, model.kind, None, Frame(model.row_ids, model.col_ids, model.seen.bounds)
-    )
+    kind = "events" if model.estimate.ranks or reading.value is False else model.kind
+    frame = Frame(model.row_ids, model.col_ids, model.seen.bounds)
+    # Among values, times decide which repeat counts.
+    reading = dataclasses.replace(reading, time=False) if kind == "events" else reading
+    return ingest_inputs(Inputs(test, reading), None, kind, None, frame)
 
 
-def _errors(block: Block, model: Predictor, baseline: Predictor) -> Array:
-    cells = Cells(np.arange(block.rows), block.indptr, block.indices)
-    predicted = model.predict(cells)
-    sums = [len(block.data), np.count_nonzero(predicted["basis"])]
-    for value in (predicted["value"], baseline.predict(cells)["value"]):
-        errors = value - block.data
-        sums += [errors @ errors, np.abs(errors).sum()]
-    return np.array(sums, np.float64)
+def _count_unknown(block: Block, row_known: Array, col_known: Array) -> int:
+    return int(np.count_nonzero(~(block.per_entry(row_known) & col_known[block.indices])))
+
+
+def _add_list_figures(found: Figures, model: Model, test: Matrix, row_degrees: Array) -> None:
+    rows = spread_rows((row_degrees > 0) & (test.degrees[0] > 0), _JUDGED_ROWS)
+    sources = (make(model, test.view.bounds, offered_columns(model)) for make in (listers, popularity_listers))
+    gains = np.hstack([list_gains(source, test.view, rows) for source in sources])
+    judged = ~np.isnan(gains[:, 0])
+    gains, bands = gains[judged], degree_band(row_degrees[rows[judged]])
+
+    def means(of: Array) -> Figures:
+        figures = of.mean(axis=0).tolist() if len(of) else [None] * 4
+        return Figures(zip(("ndcg", "recall", "baseline_ndcg", "baseline_recall"), figures, strict=True))
+
+    found.update(means(gains), ranked_rows=len(gains))
+    groups = {group["degree"]: group for group in found.get("by_row_degree", [])}
+    for band in np.unique(bands):
+        groups.setdefault(BAND_NAMES[band], Figures(degree=BAND_NAMES[band])).update(means(gains[bands == band]))
+    found["by_row_degree"] = list(groups.values())

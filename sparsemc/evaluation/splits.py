@@ -1,13 +1,19 @@
 """Holding entries out."""
 
 import zlib
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.ingestion.ingest import as_matrix
 from sparsemc.kernels.entries import draw_cells
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.matrix import Matrix, per_matrix
+from sparsemc.matrix.passes import run_pass
+
+SplitBy: TypeAlias = Literal["random", "time"]
 
 # More than this would sharpen no figure, and would only cost training data and time.
 _MOST_HELD_OUT = 2_000_000
@@ -25,9 +31,43 @@ def random_split(data: Matrix, share: float, seed: int, purpose: str = "test") -
     """
     salt = np.uint64((seed * 0x9E3779B97F4A7C15 + zlib.crc32(purpose.encode())) % 2**64)
     keys = data.view.by_row(data.row_ids.keys), data.col_ids.keys
-    train, held = (data.through(data.view.derive(_side, *keys, salt, share, side)) for side in (False, True))
+    train, held = (data.where(_drawn, *keys, salt, share, side) for side in (False, True))
     return train, held
 
 
-def _side(block: Block, row_keys: Array, col_keys: Array, salt: np.uint64, share: float, held: bool) -> Block:
-    return block.where((draw_cells(block.indptr, block.indices, row_keys, col_keys, salt) < share) == held)
+def _drawn(block: Block, row_keys: Array, col_keys: Array, salt: np.uint64, share: float, held: bool) -> Array:
+    return np.asarray((draw_cells(block.indptr, block.indices, row_keys, col_keys, salt) < share) == held)
+
+
+def time_split(data: Matrix, share: float) -> tuple[Matrix, Matrix]:
+    """Return the earlier entries, and about the latest `share`. Entries of one moment stay together."""
+    if not len(times := sampled_times(data)):
+        raise InputError("A split by time needs times, and these data have none. Name their column with --time.")
+    cut = float(np.quantile(times, 1 - share, method="lower"))
+    train, held = (data.where(_later, cut, side, by_time=True) for side in (False, True))
+    return train, held
+
+
+def _later(block: Block, cut: float, held: bool) -> Array:
+    return np.asarray((block.times > cut) == held)
+
+
+@per_matrix
+def sampled_times(data: Matrix) -> Array:
+    """Return up to about a million of the known times, evenly drawn."""
+    return np.concatenate(run_pass(_some_times, data.timed, data.entries // 1_000_000 + 1)) if data.timed else np.empty(0)
+
+
+def _some_times(block: Block, stride: int) -> Array:
+    times = block.times[::stride]
+    return np.asarray(times[~np.isnan(times)])
+
+
+def split(
+    data: Any, share: float = 0.1, *, by: SplitBy = "random", seed: int = 0, **reading: Any
+) -> tuple[Matrix, Matrix]:
+    """Return entries to train on, and `share` of them to test on: at random, or the latest by time."""
+    if not 0 < share < 1 or by not in get_args(SplitBy):
+        raise InputError("--share must be between 0 and 1, and a split is by random or by time.")
+    matrix = as_matrix(data, **reading)
+    return time_split(matrix, share) if by == "time" else random_split(matrix, share, seed)

@@ -72,3 +72,13 @@ def read_ahead(items: Iterator[Result], depth: int) -> Generator[Result, None, N
             yield item
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_slices(work: Callable[[slice], Result], length: int, threads: int) -> list[Result]:
+    """Share dense work on the column side among this process's threads."""
+    parts = min(threads, length // 4096 + 1)
+    slices = [slice(length * k // parts, length * (k + 1) // parts) for k in range(parts)]
+    if parts == 1:
+        return [work(slices[0])]
+    with ThreadPoolExecutor(parts, "sparsemc") as pool:
+        return list(pool.map(work, slices))

@@ -26,7 +26,7 @@ from sparsemc.ingestion.segments import SegmentWriter
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix import matrix
 from sparsemc.matrix.ids import Ids
-from sparsemc.matrix.matrix import Matrix, stored_view
+from sparsemc.matrix.matrix import Matrix, stored_views
 from sparsemc.store.arrays import read_array
 from sparsemc.store.files import ScratchFolder
 from sparsemc.store.formats import STORE
@@ -82,6 +82,8 @@ def as_matrix(data: Any, **options: Any) -> Matrix:
         return ingest(data, **options)
     if options.get("value") is False and only.kind != "events":
         return ingest(only, **options)
+    if options.get("time") is False:
+        only = only.through(only.view)
     _check_fixed(only, options.pop("kind", None), options.pop("duplicates", None))
     if given := [name for name, choice in options.items() if choice not in (None, (), False)]:
         raise InputError(f"--{given[0].replace('_', '-')} is for reading files, and {only.path} is a store.")
@@ -122,10 +124,11 @@ def ingest_inputs(
                 inputs, row_ids.text[repeat.args[0]], col_ids.text[repeat.args[1]]
             ) from None
         segments = (*(old.snapshot.segments if old else ()), *writer.segments)
+        wide = old.snapshot.wide if old else inputs.are_wide
         number = old.snapshot.number + 1 if old else 1
-        snapshot = Snapshot(number, kind, rule, row_ids.type, col_ids.type, segments, blocks)
+        snapshot = Snapshot(number, kind, rule, row_ids.type, col_ids.type, segments, blocks, wide)
         transaction.commit(snapshot)
-    return Matrix(root, snapshot, row_ids, col_ids, stored_view(root, snapshot, temporary))
+    return Matrix(root, snapshot, row_ids, col_ids, *stored_views(root, snapshot, temporary))
 
 
 def _check_fixed(stored: Matrix, kind: Kind | None, rule: RepeatRule | None) -> None:

@@ -44,7 +44,8 @@ def read_dense(source: str, array: Array, reading: Reading) -> Iterator[Batch]:
 def read_matrix(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch]:
     rows, cols = matrix.row_ids.to_arrow(), matrix.col_ids.to_arrow()
     yield Batch(source, str, rows[:0], cols[:0], declared=(rows, cols))
-    for start, block in matrix.view.blocks():
+    timed = None if reading.time is False else matrix.timed
+    for start, block in (timed or matrix.view).blocks():
         row = rows.take(block.per_entry(np.arange(start, start + block.rows)))
         value = None if reading.value is False else block.data.astype(np.float64)
         kind = "events" if value is None else matrix.kind

@@ -20,10 +20,10 @@ class IdRegistry:
     """One side's ids. They keep the type of the first ones for as long as all can be read as that type."""
 
     def __init__(self, known: Ids | None) -> None:
-        self.type: IdType | None = known.type if known else None
+        self.type: IdType | None = None if known is None else known.type
         self._table = StringTable()
         self._shortcuts: dict[str, _IntegerShortcut] = {}
-        if known:
+        if known is not None:
             self._text_positions(known.text)
         self._taken = self._table.count
 

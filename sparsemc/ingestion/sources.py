@@ -46,6 +46,10 @@ class Inputs:
         return first + (f" and {len(self.sources) - 3} more" if len(self.sources) > 3 else "") or "The input"
 
     @property
+    def are_wide(self) -> bool:
+        return all(isinstance(source, np.ndarray) for source in self.sources)
+
+    @property
     def share_read(self) -> float | None:
         return min(self._bytes_read / sum(self._sizes), 1) if sum(self._sizes) else None
 

@@ -78,3 +78,27 @@ def sweep_biases(
 def add_squares(indices: Array, data: Array, col_squares: Array) -> None:
     for e in range(len(indices)):
         col_squares[indices[e]] += np.float64(data[e]) ** 2
+
+
+@compiled
+def describe_columns(indices: Array, data: Array, cols: Array, facts: Array) -> None:
+    """Update each column's facts: the sum and squares of its capped values about a centre, how many are capped,
+    how many are fractions, and its largest negated and plain value. `cols` holds (low, high, centre).
+    """
+    for e in range(len(indices)):
+        j, value = indices[e], np.float64(data[e])
+        kept = min(max(value, cols[j, 0]), cols[j, 1])
+        facts[j, 0] += kept - cols[j, 2]
+        facts[j, 1] += (kept - cols[j, 2]) ** 2
+        facts[j, 2] += kept != value
+        facts[j, 3] += value != np.floor(value)
+        if kept == value:
+            facts[j, 4], facts[j, 5] = max(facts[j, 4], -value), max(facts[j, 5], value)
+
+
+@compiled
+def standardise(indices: Array, data: Array, cols: Array, out: Array) -> None:
+    """out = (data, capped, − centre)/scale. `cols` holds (low, high, centre, scale)."""
+    for e in range(len(indices)):
+        j = indices[e]
+        out[e] = (min(max(data[e], cols[j, 0]), cols[j, 1]) - cols[j, 2]) / cols[j, 3]

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.lanes import LANES
+from sparsemc.kernels.lanes import LANES, ROW_STEP
 
 Item = TypeVar("Item")
 
 _CACHE_LINE = 64
 
 
-def padded(width: int) -> int:
-    return -(-width // LANES) * LANES
+def padded(width: int, step: int = LANES) -> int:
+    return -(-width // step) * step
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -44,6 +44,9 @@ def realigned(item: Item) -> Item:
     """Undo what the network or a disk did to an array: panels are aligned again, and none is read-only."""
     if not isinstance(item, np.ndarray):
         return item
-    if item.ndim == 2 and item.shape[1] % LANES == 0 and item.dtype.kind == "f":
-        return cast(Item, as_panels(item, item.dtype))
-    return cast(Item, item if item.flags.writeable else item.copy())
+    gathered = item.ndim == 2 and item.shape[1] % ROW_STEP == 0 and item.dtype.kind == "f"
+    if item.flags.writeable and not (gathered and item.ctypes.data % _CACHE_LINE):
+        return item
+    copy = aligned_zeros(item.shape, item.dtype)
+    copy[...] = item
+    return cast(Item, copy)

@@ -135,14 +135,18 @@ class Lanczos:
         """Return the answer, or the best so far."""
         if state.svd:
             return state.svd
-        vectors = (
-            state.basis[:, : len(state.projected)] @ _descending_eigh(state.projected)[1][:, : self.rank]
-        )
-        if missing := self.rank - vectors.shape[1]:
-            filler = np.zeros((len(vectors), missing))
-            filler[:, : state.block.shape[1]] = state.block[:, :missing]
-            vectors = np.hstack([vectors, orthonormal_complement(vectors, filler, self._random(state))])
-        return self._decompose(state, vectors)
+        squares, vectors = _descending_eigh(state.projected)
+        vectors = state.basis[:, : len(squares)] @ vectors[:, : self.rank]
+        if not (missing := self.rank - vectors.shape[1]):
+            return self._decompose(state, vectors, squares[: self.rank])
+        filler = np.zeros((len(vectors), missing))
+        filler[:, : state.block.shape[1]] = state.block[:, :missing]
+        filler = orthonormal_complement(vectors, filler, self._random(state))
+        return self._decompose(state, np.hstack([vectors, filler]))
+
+    def sketch(self, steps: int) -> SVD:
+        """Return the best that a few steps find, after those that the rank itself needs."""
+        return self.solve(-(-self.rank // BLOCK) + steps)
 
     def _begin(self, state: LanczosState, width: int, guess: Array | None) -> LanczosState:
         cols, random = self.operator.shape[1], self._random(state)

@@ -23,6 +23,15 @@ class Block:
     data: Array
     beside: Mapping[str, Array] = field(default_factory=dict)
 
+    @staticmethod
+    def empty(rows: int) -> "Block":
+        return Block(np.zeros(rows + 1, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32))
+
+    @property
+    def times(self) -> Array:
+        """Each entry's time, or NaN."""
+        return self.beside["time"] if "time" in self.beside else np.full(len(self.indices), np.nan)
+
     @property
     def csr(self) -> tuple[Array, Array, Array]:
         return self.indptr, self.indices, self.data
@@ -42,8 +51,17 @@ class Block:
     def per_entry(self, of_rows: Array) -> Array:
         return np.repeat(of_rows, self.degrees, axis=0)
 
+    def row_sums(self, of_entries: Array) -> Array:
+        return np.bincount(self.per_entry(np.arange(self.rows)), of_entries, self.rows)
+
     def with_data(self, data: Array) -> "Block":
         return Block(self.indptr, self.indices, data, self.beside)
+
+    def cell_keys(self, rows: Array) -> Array:
+        """Return k << 32 | column for each entry of each `rows[k]`, which ascend."""
+        degrees = self.indptr[rows + 1] - self.indptr[rows]
+        at = np.arange(degrees.sum()) + np.repeat(self.indptr[rows] - (np.cumsum(degrees) - degrees), degrees)
+        return np.asarray(np.repeat(np.arange(len(rows)), degrees) << 32 | self.indices[at])
 
     def where(self, keep: Array) -> "Block":
         beside = {name: array[keep] for name, array in self.beside.items()}

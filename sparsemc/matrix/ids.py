@@ -43,6 +43,10 @@ def as_id_array(ids: Any, name: str) -> pa.Array:
     if not isinstance(ids, pa.Array):
         if isinstance(ids, str | bytes) or not hasattr(ids, "__iter__"):
             ids = [ids]
+        elif isinstance(ids, Ids):
+            return ids.to_arrow()
+        elif not hasattr(ids, "__getitem__"):
+            ids = list(ids)
         try:
             ids = pa.array(ids, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # integers mixed with text, or beyond int64

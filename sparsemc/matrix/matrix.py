@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import os
 import weakref
 from collections.abc import Callable
@@ -30,13 +31,14 @@ Found = TypeVar("Found")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Matrix:
-    """One snapshot of a store, or some of its entries."""
+    """One snapshot of a store, or some of its entries. `timed` is the view with times beside, if it has any."""
 
     path: Path
     snapshot: Snapshot
     row_ids: Ids
     col_ids: Ids
     view: View
+    timed: View | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -62,7 +64,26 @@ class Matrix:
         return int(self.degrees[0].sum())
 
     def through(self, view: View) -> "Matrix":
-        return dataclasses.replace(self, view=view)
+        """Return the matrix that another view of the same rows shows. It has no times."""
+        return dataclasses.replace(self, view=view, timed=None)
+
+    def where(self, choose: Callable[..., Array], *arguments: Any, by_time: bool = False) -> "Matrix":
+        """Return the entries for which `choose(block, *arguments)` is true, with arguments as in a pass."""
+        timed = self.timed and self.timed.derive(_chosen, choose, *arguments)
+        view = timed.derive(_untimed) if timed and by_time else self.view.derive(_chosen, choose, *arguments)
+        return dataclasses.replace(self, view=view, timed=timed)
+
+    def sample(self, entries: int) -> "Matrix":
+        """Return evenly spaced blocks with about this many entries between them, or the whole if it is near that."""
+        count = len(self.view.pieces)
+        wanted = math.ceil(count * entries / self.entries)
+        if 2 * wanted > count:
+            return self
+        blocks, bounds = [(2 * k + 1) * count // (2 * wanted) for k in range(wanted)], self.view.bounds
+        rows = np.concatenate([np.arange(bounds[k], bounds[k + 1]) for k in blocks])
+        row_ids = Ids(self.row_ids.text.take(rows), self.row_ids.type)
+        timed = self.timed and self.timed.of_blocks(blocks)
+        return dataclasses.replace(self, row_ids=row_ids, view=self.view.of_blocks(blocks), timed=timed)
 
     def summary(self) -> dict[str, Any]:
         """Return the counts of the whole snapshot. `duplicates` is the lines that repeat a cell."""
@@ -104,19 +125,33 @@ def per_matrix(measure: Callable[[Matrix], Found]) -> Callable[[Matrix], Found]:
     return remembered
 
 
+def _chosen(block: Block, choose: Callable[..., Array], *arguments: Any) -> Block:
+    return block.where(choose(block, *arguments))
+
+
+def _untimed(block: Block) -> Block:
+    return Block(*block.csr)
+
+
 def _count_entries(block: Block, cols: Array) -> Array:
     count_occurrences(block.indices, cols)
     return block.degrees
 
 
-def stored_view(root: Path, snapshot: Snapshot, owner: object = None) -> View:
-    lease, cols, records = Lease(), snapshot.shape[1], snapshot.blocks
-    pieces = [
-        StoredBlock(root / "blocks" / record.name, record.rows, cols, record.entries, lease.family, k)
-        for k, record in enumerate(records)
-    ]
+def stored_views(root: Path, snapshot: Snapshot, owner: object = None) -> tuple[View, View | None]:
+    """Return a snapshot's blocks without their times, and with them if it has any."""
+    cols, records = snapshot.shape[1], snapshot.blocks
     bounds = np.cumsum([0, *(record.rows for record in records)])
-    return View(pieces, bounds, cols, np.array([record.entries for record in records]), (lease, owner))
+
+    def view(timed: bool) -> View:
+        lease = Lease()
+        pieces = [
+            StoredBlock(root / "blocks" / r.name, r.rows, cols, r.entries, lease.family, k, ("time",) * (timed and r.has_time))
+            for k, r in enumerate(records)
+        ]
+        return View(pieces, bounds, cols, np.array([record.entries for record in records]), (lease, owner))
+
+    return view(False), view(True) if any(record.has_time for record in records) else None
 
 
 def open(store: str | os.PathLike[str]) -> Matrix:
@@ -128,4 +163,4 @@ def open(store: str | os.PathLike[str]) -> Matrix:
     segments = [(root / "segments" / segment.name, segment) for segment in snapshot.segments]
     row_ids = read_ids([(path / "row_ids", s.new_rows) for path, s in segments], snapshot.row_type)
     col_ids = read_ids([(path / "col_ids", s.new_cols) for path, s in segments], snapshot.col_type)
-    return Matrix(root, snapshot, row_ids, col_ids, stored_view(root, snapshot))
+    return Matrix(root, snapshot, row_ids, col_ids, *stored_views(root, snapshot))

@@ -81,7 +81,8 @@ class Reduction(ABC):
         return opened
 
     def merge(self, first: Any, second: Any) -> Any:
-        return first + second
+        first += second
+        return first
 
 
 class Sink(Protocol):

@@ -1,10 +1,12 @@
 """The totals that a pass can build."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.panels import zero_panels
+from sparsemc.kernels.panels import aligned_zeros, zero_panels
 from sparsemc.matrix.passes import Reduction
 
 
@@ -35,3 +37,32 @@ class ColumnSums(Reduction):
         recent, settled = opened
         settled += recent
         return settled[:, : self.width]
+
+
+class HeavySums(Reduction):
+    """Column sums in float32, for kernels bound by memory traffic. Only `heavy` columns get float64 too."""
+
+    value: Array
+
+    def __init__(self, cols: int, width: int, heavy: Array) -> None:
+        self.shape, self.heavy = (cols, width), heavy
+
+    def open(self) -> "OpenSums":
+        return OpenSums(aligned_zeros(self.shape, np.float32), self.heavy, np.zeros((len(self.heavy), self.shape[1])))
+
+    def close(self, opened: "OpenSums") -> Array:
+        opened.sums[self.heavy] += opened.settled
+        return opened.sums
+
+
+@dataclass(frozen=True)
+class OpenSums:
+    """A visit adds to `sums`, and calls `settle` at its end."""
+
+    sums: Array
+    heavy: Array
+    settled: Array
+
+    def settle(self) -> None:
+        self.settled[:] += self.sums[self.heavy]
+        self.sums[self.heavy] = 0

@@ -1,7 +1,7 @@
 """Row-side state: an array cut like the blocks, in memory when it fits and in Zarr when not."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,14 +54,21 @@ class RowState(Blockwise):
         new.receive([sink.keep(part, LOCAL_CACHE) for sink, part in zip(new.sinks, parts, strict=True)])
         return new.state
 
+    @staticmethod
+    def zeros(bounds: Array, width: int) -> "RowState":
+        return RowState([], bounds[:1], (width,), np.float32, None).extended(bounds)
+
+    def mapped(self, change: Callable[..., Array], width: int, *arguments: Any) -> "RowState":
+        """Return `change(block, *arguments)` of each block, with arguments as in a pass."""
+        changed = NewRowState(self.bounds, (width,), self.dtype)
+        run_pass(_fill, changed, change, self, *arguments)
+        return changed.state
+
     def blocks(self) -> Iterator[Array]:
         return (piece.load(LOCAL_CACHE) for piece in self.pieces)
 
-    def times(self, matrix: Array, dtype: DTypeLike | None = None) -> "RowState":
-        """Return `self @ matrix`. Columns beyond the matrix's rows are padding."""
-        product = NewRowState(self.bounds, matrix.shape[1:], dtype or self.dtype)
-        run_pass(_multiply, self, matrix, product)
-        return product.state
+    def times(self, matrix: Array) -> "RowState":
+        return self.mapped(np.matmul, matrix.shape[1], matrix.astype(self.dtype))
 
     def extended(self, bounds: Array) -> "RowState":
         """Return this state with zeros in the further blocks of `bounds`."""
@@ -85,8 +92,8 @@ class RowState(Blockwise):
         return f"RowState(shape={self.shape}, dtype={self.dtype}, blocks={len(self.pieces)})"
 
 
-def _multiply(block: Array, matrix: Array, product: Array) -> None:
-    np.matmul(block[:, : len(matrix)], matrix, out=product, casting="same_kind")
+def _fill(out: Array, change: Callable[..., Array], *arguments: Any) -> None:
+    out[:] = change(*arguments)
 
 
 @dataclass(frozen=True)

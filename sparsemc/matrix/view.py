@@ -11,7 +11,7 @@ from sparsemc.arrays import Array
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
 from sparsemc.kernels.entries import rescale
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.passes import Blockwise, Piece, combined
+from sparsemc.matrix.passes import Blockwise, Held, Piece, combined
 from sparsemc.matrix.state import RowState
 
 # A row costs a kernel about as much as this many entries.
@@ -51,6 +51,16 @@ class View(Blockwise):
             (int(start), piece.load(LOCAL_CACHE))
             for start, piece in zip(self.bounds, self.pieces, strict=False)
         )
+
+    def of_blocks(self, blocks: list[int]) -> "View":
+        """Return the matrix of these blocks' rows alone."""
+        bounds = np.cumsum([0, *np.diff(self.bounds)[blocks]])
+        return View(self.only(blocks).pieces, bounds, self.shape[1], self.stored_entries[blocks], self)
+
+    def extended(self, bounds: Array) -> "View":
+        """Return this view with empty rows in the further blocks of `bounds`."""
+        empty = [Held(Block.empty(rows)) for rows in np.diff(bounds[len(self.pieces) :])]
+        return View([*self.pieces, *empty], bounds, self.shape[1], np.pad(self.stored_entries, (0, len(empty))), self)
 
     def by_row(self, array: Array) -> RowState:
         return RowState.from_array(array, self.bounds)

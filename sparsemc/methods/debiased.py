@@ -8,15 +8,17 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.methods.biases import biases
+from sparsemc.methods.conditioning import conditioned
 from sparsemc.methods.method import Method, Settings, Solver
 from sparsemc.methods.projection import FORMULA_TOL
 from sparsemc.methods.spectral import Projector, Shrinkage, SpectralSolver, reciprocal
-from sparsemc.methods.spectrum_choice import CHANCE, Spectrum, best_rank, best_shrinkage, tuning_split
-from sparsemc.pattern.weights import Weights, best_weights, given_weights, smoothed_weights
+from sparsemc.methods.spectrum_choice import Spectrum, best_rank, best_shrinkage
+from sparsemc.methods.tuning import CHANCE, tuning_split
+from sparsemc.pattern.weights import Weights, best_weights, given_weights
 
 # The first is safest: the others divide by smaller weights, so they must win clearly.
 _SMOOTHINGS = (1.0, 0.1, 0.01)
@@ -63,7 +65,7 @@ class Debiased(Method):
         smoothings = (
             _SMOOTHINGS if self.smoothing is None and self.weights is None else (self.smoothing or 0.0,)
         )
-        if split := tuning_split(data, settings.seed):
+        if split := tuning_split(conditioned(data).data, settings.seed):
             smoothing, best = self._search(data, *split, smoothings, settings.seed)
         else:
             # With nothing to judge by: the paper's estimate if a rank is given, and else the biases alone.
@@ -80,7 +82,7 @@ class Debiased(Method):
         if self.literal:
             return SpectralSolver(self._literal(data, data), Shrinkage(self.rank or 1), settings, FORMULA_TOL)
         shrinkage = Shrinkage(self.rank or 0, self.threshold == "soft", self.gain or 0.0)
-        return SpectralSolver(self._centred(data, data, self.smoothing or 0.0), shrinkage, settings, 1e-4)
+        return SpectralSolver(self._centred(conditioned(data).data, data, self.smoothing or 0.0), shrinkage, settings, 1e-4)
 
     def _search(
         self, data: Matrix, train: Matrix, held: Matrix, smoothings: tuple[float, ...], seed: int
@@ -106,18 +108,19 @@ class Debiased(Method):
         # Holding entries out could cut the pattern in two, so W is the whole pattern's, thinned.
         weights = best_weights(whole) if self.weights is None else given_weights(self.weights, whole)
         share = train.entries / whole.entries
-        return Projector.of_values(train, reciprocal(share * weights.rows), reciprocal(weights.cols))
+        gains = reciprocal(share * weights.rows), reciprocal(weights.cols)
+        return Projector.of_values(train, *gains, _mass(weights, whole), 0.0)
 
     def _centred(self, train: Matrix, whole: Matrix, smoothing: float) -> Projector:
+        """`train` is some of the entries of `whole`, conditioned."""
+        prepared = dataclasses.replace(conditioned(whole), data=train)
         if self.weights is None:
-            return centred_projector(train, smoothed_weights(train, smoothing))
+            return Projector.smoothed(prepared, smoothing)
         given = given_weights(self.weights, whole)
-        return centred_projector(train, Weights(given.rows * train.entries / whole.entries, given.cols))
+        thinned = Weights(given.rows * train.entries / whole.entries, given.cols)
+        return Projector.debiasing(prepared, thinned, _mass(given, whole), 0.0)
 
 
-def centred_projector(data: Matrix, weights: Weights) -> Projector:
-    base, rows, cols = biases(data), reciprocal(np.sqrt(weights.rows)), reciprocal(np.sqrt(weights.cols))
-    view = data.view.rescaled(
-        row_shift=base.mean + base.rows, col_shift=base.cols, row_scale=rows / base.spread, col_scale=cols
-    )
-    return Projector(data, view, rows, cols, base.spread, centred=True)
+def _mass(weights: Weights, data: Matrix) -> Array:
+    """Return what each column adds to a new row's weight. For the best W, this gives old rows their own."""
+    return np.asarray(weights.cols * weights.rows.sum() / (weights.cols @ data.degrees[1]))

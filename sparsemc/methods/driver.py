@@ -4,17 +4,18 @@ import dataclasses
 import logging
 from typing import Any
 
-import numpy as np
-
-from sparsemc.errors import InputError, SparsemcError
+from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.execution.resources import serial_blas
 from sparsemc.ingestion.ingest import as_matrix
 from sparsemc.linalg.svd import usable_rank
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods import METHODS
-from sparsemc.methods.biases import biases
-from sparsemc.methods.method import Method, Settings
+from sparsemc.methods.biases import baseline
+from sparsemc.methods.conditioning import conditioned
+from sparsemc.methods.loop import converge
+from sparsemc.methods.method import Method, Settings, State
+from sparsemc.model.estimate import Estimate
 from sparsemc.model.model import Model
 
 log = logging.getLogger(__name__)
@@ -61,35 +62,30 @@ def _option_names(kind: type[Method]) -> set[str]:
 def run(method: Method, data: Matrix, settings: Settings, purpose: str = "") -> Model:
     if method.rank is not None:
         method = dataclasses.replace(method, rank=usable_rank(method.rank, data.shape))
+    metrics: dict[str, Any] = {}
+    if reason := method.reason(data):
+        log.info("%s", reason)
+        metrics["reason"] = reason
     with serial_blas():
-        method = method.tuned(data, settings)
-        with stage(f"Fitting {method.name} {purpose}".strip()) as update:
-            solver = method.solver(data, settings)
-            state = solver.start()
-            while not state.done and state.iteration < (settings.max_iter or solver.max_iter):
-                state = solver.step(state)
-                if np.isnan(state.change):
-                    raise SparsemcError(
-                        f"The fit of {method.name} broke down at iteration {state.iteration}."
-                    )
-                update(None, f"iteration {state.iteration}, change {state.change:.1e}")
-            estimate = solver.finish(state)
-        baseline = biases(data).estimate(data)
+        tuned, state, estimate = _solve(method, data, settings, purpose)
+        options, ranking = tuned.options() | {"seed": settings.seed}, None
+        if companion := method.companion(data):
+            companion, _, ranking = _solve(companion, data, Settings(settings.seed), purpose)
+            options[companion.name] = companion.options()
+        usual = baseline(data)
     if not state.done:
-        log.warning(
-            "The fit stopped after %d iterations, before it converged. Raise --max-iter.", state.iteration
-        )
-    row_degrees, col_degrees = data.degrees
-    return Model(
-        data.row_ids,
-        data.col_ids,
-        data.kind,
-        data.view,
-        data.view.by_row(row_degrees),
-        col_degrees,
-        baseline,
-        estimate,
-        method.name,
-        method.options() | {"seed": settings.seed},
-        {"iterations": state.iteration, "converged": bool(state.done), "resumed_from": None},
-    )
+        log.warning("The fit stopped after %d iterations, before it converged. Raise --max-iter.", state.iteration)
+    metrics |= {"iterations": state.iteration, "converged": bool(state.done), "resumed_from": None}
+    if capped := conditioned(data).capped * (estimate.folding.scaling is conditioned(data).scaling):
+        log.warning("%s extreme values were capped for fitting. Check the input for errors.", f"{capped:,}")
+        metrics["capped"] = capped
+    degrees = data.view.by_row(data.degrees[0]), data.degrees[1]
+    return Model(data.row_ids, data.col_ids, data.kind, data.view, *degrees, usual, estimate, tuned.name, options, metrics, ranking)
+
+
+def _solve(method: Method, data: Matrix, settings: Settings, purpose: str) -> tuple[Method, State, Estimate]:
+    method = method.tuned(data, settings)
+    with stage(f"Fitting {method.name} {purpose}".strip()) as update:
+        solver = method.solver(data, settings)
+        state = converge(solver, settings.max_iter, update)
+        return method, state, solver.finish(state)

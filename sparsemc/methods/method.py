@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol
 from sparsemc.errors import InputError
 from sparsemc.linalg.svd import check_stopping
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.model.model import Estimate
+from sparsemc.model.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,14 @@ class Method(ABC):
     def tuned(self, data: Matrix, settings: Settings) -> "Method":
         """Return the method with every option settled."""
         return self
+
+    def reason(self, data: Matrix) -> str | None:
+        """Say why `tuned` gives the method that it does, if it chooses one."""
+        return None
+
+    def companion(self, data: Matrix) -> "Method | None":
+        """Return a method that ranks, to be fitted beside this one for `recommend`."""
+        return None
 
     @abstractmethod
     def solver(self, data: Matrix, settings: Settings) -> Solver:

@@ -37,4 +37,5 @@ class Projection(Method):
     def _projector(self, data: Matrix) -> Projector:
         rows, cols = (np.full(length, length / np.sqrt(data.entries)) for length in data.shape)
         keep_rows, keep_cols = (degrees <= 2 * degrees.mean() for degrees in data.degrees)
-        return Projector.of_values(data, rows, cols, (keep_rows, keep_cols) if self.trim else None)
+        keep = (keep_rows, keep_cols) if self.trim else None
+        return Projector.of_values(data, rows, cols, np.zeros(data.shape[1]), float(1 / rows[0]), keep)

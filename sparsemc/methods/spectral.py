@@ -1,5 +1,6 @@
 """What the projection methods share: one truncated SVD, rescaled by row and by column."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,14 @@ from sparsemc.arrays import Array
 from sparsemc.linalg.lanczos import SVD, Lanczos, LanczosState
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.state import NewRowState
 from sparsemc.matrix.view import View
 from sparsemc.methods.biases import biases
+from sparsemc.methods.conditioning import Conditioned, in_units
 from sparsemc.methods.method import Settings
-from sparsemc.methods.values import value_summary
+from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
-from sparsemc.model.model import Estimate
+from sparsemc.model.rules import LinearRule
+from sparsemc.pattern.weights import Weights, smoothed_weights
 
 
 @dataclass(frozen=True)
@@ -32,50 +33,74 @@ class Shrinkage:
 
 @dataclass(frozen=True)
 class Projector:
-    """The estimate is unit · diag(row_gain) · (the shrunken SVD of `view`) · diag(col_gain).
+    """The estimate is diag(row_gain) · (the shrunken SVD of `view`) · diag(col_gain), in `prepared`'s units.
 
-    If `centred`, the view has had the biases removed, and the estimate has them added.
+    If `centred`, the view has had the biases removed, and the estimate has them added. `col_scale` is
+    what the view multiplies columns by. Its row scale times `row_gain` is 1/(base + Σ mass over the row).
     """
 
-    data: Matrix
+    prepared: Conditioned
     view: View
     row_gain: Array
     col_gain: Array
-    unit: float
+    col_scale: Array
+    mass: Array
+    base: float
     centred: bool
 
     @staticmethod
     def of_values(
-        data: Matrix, row_gain: Array, col_gain: Array, keep: tuple[Array, Array] | None = None
+        data: Matrix, row_gain: Array, col_gain: Array, mass: Array, base: float, keep: tuple[Array, Array] | None = None
     ) -> "Projector":
         """Project the values as they are, or with zeros outside the rows and columns to `keep`."""
-        unit = max(data.largest, 1e-300)
-        rows, cols = keep or (np.ones(1), np.ones(1))
-        view = data.view.rescaled(row_scale=rows / unit, col_scale=cols, dtype=np.float64)
-        return Projector(data, view, row_gain, col_gain, unit, centred=False)
+        prepared = in_units(data)
+        rows, cols = keep or (np.ones(1), np.ones(data.shape[1]))
+        view = data.view.rescaled(row_scale=rows / prepared.unit, col_scale=cols, dtype=np.float64)
+        return Projector(prepared, view, row_gain, col_gain, cols, mass, base, centred=False)
+
+    @staticmethod
+    def debiasing(prepared: Conditioned, weights: Weights, mass: Array, base: float, centred: bool = True) -> "Projector":
+        """Project W^(−½)∘Y, and multiply by W^(−½)."""
+        rows, cols = reciprocal(np.sqrt(weights.rows)), reciprocal(np.sqrt(weights.cols))
+        row_shift, col_shift = _shifts(prepared.data, centred)
+        view = prepared.data.view.rescaled(row_shift=row_shift, col_shift=col_shift, row_scale=rows, col_scale=cols)
+        return Projector(prepared, view, rows, cols, cols, mass, base, centred)
+
+    @staticmethod
+    def smoothed(prepared: Conditioned, smoothing: float, centred: bool = True) -> "Projector":
+        data, root = prepared.data, np.sqrt(prepared.data.entries)
+        rule = np.full(data.shape[1], 1 / root), float(smoothing * data.degrees[0].mean() / root)
+        return Projector.debiasing(prepared, smoothed_weights(data, smoothing), *rule, centred)
+
+    def target(self, held: Matrix) -> View:
+        """Return what the low-rank part should give on entries that are in `prepared`'s units."""
+        row_shift, col_shift = _shifts(self.prepared.data, self.centred)
+        return held.view.rescaled(row_shift=row_shift, col_shift=col_shift)
 
     def lanczos(self, rank: int, tol: float, seed: int) -> Lanczos:
         return Lanczos(Operator(self.view), min(rank, *self.view.shape), tol, seed)
 
     def estimate(self, svd: SVD, shrinkage: Shrinkage) -> Estimate:
-        base, rank, (_, cols) = biases(self.data), shrinkage.rank, self.data.shape
-        root = np.sqrt(shrinkage.apply(svd.s))
-        # The left side is free of the values' unit, which float32 might not hold.
-        left = NewRowState(self.view.bounds, (rank + 1,), svd.u.dtype)
-        per_row = self.view.by_row(np.column_stack([self.row_gain, base.rows / self.unit]))
-        run_pass(_left_factors, svd.u, per_row, root, left)
-        right = np.zeros((cols + 1, rank + 1))
-        right[:cols, :rank] = self.unit * self.col_gain[:, None] * svd.v[:, :rank] * root
-        right[0 if self.centred else cols :, rank] = self.unit
-        rowless = base.mean + np.append(base.cols, 0)
-        offset = rowless if self.centred else np.append(np.zeros(cols), base.mean)
-        limits = value_summary(self.data).limits(cols) if self.centred else None
-        return Estimate(rank, Factored(left.state, right, offset, rowless), limits)
+        """Return the estimate in `prepared`'s units."""
+        rank, root = shrinkage.rank, np.sqrt(shrinkage.apply(svd.s))
+        base = biases(self.prepared.data) if self.centred else None
+        per_row = self.view.by_row(np.column_stack([self.row_gain, *([base.rows] if base else [])]))
+        left = svd.u.mapped(_left_factors, rank + self.centred, per_row, root)
+        values = Factored.product(left, self.col_gain[:, None] * svd.v[:, :rank] * root)
+        vectors = self.col_scale[:, None] * svd.v[:, :rank] * (root * reciprocal(svd.s[:rank] * (svd.s[:rank] > 1e-9 * svd.s[0])))
+        rule = LinearRule(vectors, self.mass, self.base)
+        if base:
+            values = Factored(left, np.pad(values.right, ((0, 0), (0, 1)), constant_values=1), base.offset, base.offset)
+            rule = dataclasses.replace(rule, shift=base.offset, shrinkage=base.row_shrinkage)
+        return Estimate(rank, values, Folding(linear=rule))
 
 
-def _left_factors(u: Array, per_row: Array, root: Array, left: Array) -> None:
-    left[:, :-1] = u[:, : len(root)] * root * per_row[:, :1]
-    left[:, -1] = per_row[:, 1]
+def _shifts(data: Matrix, centred: bool) -> tuple[Array | float, Array | float]:
+    return (biases(data).mean + biases(data).rows, biases(data).cols) if centred else (0.0, 0.0)
+
+
+def _left_factors(u: Array, per_row: Array, root: Array) -> Array:
+    return np.hstack([u[:, : len(root)] * root * per_row[:, :1], per_row[:, 1:]])
 
 
 class SpectralSolver:
@@ -97,7 +122,7 @@ class SpectralSolver:
         return self._lanczos.step(state)
 
     def finish(self, state: LanczosState) -> Estimate:
-        return self._projector.estimate(self._lanczos.finish(state), self._shrinkage)
+        return self._projector.prepared.restore(self._projector.estimate(self._lanczos.finish(state), self._shrinkage))
 
 
 def reciprocal(weights: Array) -> Array:

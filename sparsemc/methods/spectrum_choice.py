@@ -10,41 +10,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.evaluation.splits import held_out_share, random_split
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
-from sparsemc.methods.biases import biases
 from sparsemc.methods.spectral import Projector, Shrinkage
+from sparsemc.methods.tuning import CHANCE, tuning_split
 
-# A difference of this many held-out entries' errors could be chance.
-CHANCE = 6
-_FEWEST_HELD_OUT = 20
 _SEARCHED_RANKS = (32, 64, 128)
 _SEARCH_TOL = 1e-2
 _CELLS_AT_ONCE = 1 << 14
 
 
-def tuning_split(data: Matrix, seed: int) -> tuple[Matrix, Matrix] | None:
-    """Return entries to train on and to judge by, unless there are too few to judge by."""
-    train, held = random_split(data, held_out_share(data), seed, "tuning")
-    return (train, held) if held.entries >= _FEWEST_HELD_OUT and train.entries else None
-
-
 @dataclass(frozen=True)
 class Spectrum:
-    """`gram` is of the components and, last, the target, over the held-out cells. It is in `unit`²."""
+    """`gram` is of the components and, last, the target, over the held-out cells."""
 
     s: Array
     gram: Array
-    unit: float
 
     def error(self, shrinkage: Shrinkage) -> float:
         """Return the sum of squared errors."""
         weights = np.zeros(len(self.gram))
         weights[: shrinkage.rank], weights[-1] = shrinkage.apply(self.s), -1
-        return max(float(weights @ self.gram @ weights), 0) * self.unit**2
+        return max(float(weights @ self.gram @ weights), 0)
 
     def best_gain(self, rank: int, soft: bool) -> float:
         weights = Shrinkage(rank, soft).apply(self.s)
@@ -82,20 +71,15 @@ def best_rank(project: Callable[[Matrix], Projector], data: Matrix, seed: int) -
     if (split := tuning_split(data, seed)) is None:
         return 1
     with stage("Choosing the rank"):
-        return best_shrinkage(project(split[0]), split[1], seed, None, lambda _, rank: [Shrinkage(rank)])[
-            1
-        ].rank
+        projector = project(split[0])
+        held = split[1].through(split[1].view.rescaled(row_scale=1 / projector.prepared.unit))
+        return best_shrinkage(projector, held, seed, None, lambda _, rank: [Shrinkage(rank)])[1].rank
 
 
 def _spectrum(projector: Projector, held: Matrix, rank: int, seed: int) -> Spectrum:
     svd = projector.lanczos(rank, _SEARCH_TOL, seed).solve()
-    base = biases(projector.data)
-    shifts = (base.mean + base.rows, base.cols) if projector.centred else (0.0, 0.0)
-    target = held.view.rescaled(row_shift=shifts[0], col_shift=shifts[1], row_scale=1 / projector.unit)
     row_gain, right = held.view.by_row(projector.row_gain), svd.v * projector.col_gain[:, None]
-    return Spectrum(
-        svd.s, np.sum(run_pass(_component_gram, target, svd.u, row_gain, right), axis=0), projector.unit
-    )
+    return Spectrum(svd.s, np.sum(run_pass(_component_gram, projector.target(held), svd.u, row_gain, right), axis=0))
 
 
 def _component_gram(target: Block, u: Array, row_gain: Array, right: Array) -> Array:

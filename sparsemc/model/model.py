@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,37 +11,27 @@ import numpy as np
 import pyarrow as pa
 
 from sparsemc.arrays import Array
-from sparsemc.errors import InputError
 from sparsemc.figures import Figures
-from sparsemc.matrix.ids import Ids, as_id_array
-from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
+from sparsemc.ingestion.reading import Reading
+from sparsemc.matrix.ids import Ids
+from sparsemc.matrix.passes import Blockwise
 from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
-from sparsemc.model.factored import Factored
+from sparsemc.model import folding, predicting, recommending
+from sparsemc.model.estimate import Estimate
 from sparsemc.model.parts import read_parts, write_parts
-from sparsemc.model.predictor import BASES, Cells, Predictor
+from sparsemc.model.predictor import Predictor, column_slots
 from sparsemc.store.files import check_replaceable, replacing
 from sparsemc.store.formats import MODEL
 from sparsemc.store.snapshots import Kind
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """What a method finds.
-
-    Attributes:
-        values: The first `rank` columns of its factors are the low-rank part. The next is the row bias.
-        limits: The lowest and highest value of each column slot, where values are clipped.
-    """
-
-    rank: int
-    values: Factored
-    limits: Array | None = None
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """It stands alone: it needs neither the data nor the method that it came from."""
+    """It stands alone: it needs neither the data nor the method that it came from.
+
+    `ranking` is a second estimate, of the pattern, which `recommend` uses beside the values.
+    """
 
     row_ids: Ids
     col_ids: Ids
@@ -53,6 +44,7 @@ class Model:
     method: str
     options: dict[str, Any]
     metrics: dict[str, Any]
+    ranking: Estimate | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -76,14 +68,46 @@ class Model:
 
     def predict(self, rows: Any, cols: Any) -> Array:
         """Return the value at each pair of ids. One id on either side is paired with all of the other's."""
-        return self._predict(*self._pairs(rows, cols))["value"]
+        return predicting.predict_pairs(self, *predicting.paired_ids(rows, cols))["value"]
 
     def predict_table(self, rows: Any, cols: Any) -> pa.Table:
-        """Return `row`, `col`, `value` and `basis`, which names the fallback used for an unknown id."""
-        row, col = self._pairs(rows, cols)
-        found = self._predict(row, col)
-        found["basis"] = pa.array(BASES).take(found["basis"])
-        return pa.table({"row": row, "col": col, **found})
+        """Return `row`, `col`, `value`, `basis`, and a 90% interval `low` to `high` where the method has one."""
+        row, col = predicting.paired_ids(rows, cols)
+        return predicting.as_table(row, col, predicting.predict_pairs(self, row, col))
+
+    def predict_missing(self) -> Iterator[pa.Table]:
+        """Yield `predict_table` of every unobserved cell, a part at a time."""
+        return predicting.missing_cells(self)
+
+    def recommend(
+        self,
+        rows: Any = None,
+        top: int = 10,
+        *,
+        by: recommending.Order | None = None,
+        include_seen: bool = False,
+        allow: Any = None,
+        deny: Any = None,
+    ) -> pa.Table:
+        """Return each row's best unseen columns: `row`, `rank`, `col`, `score` and `basis`.
+
+        Args:
+            rows: Row ids. By default, all. An unknown one gets the popular columns, with that `basis`.
+            by: "value" orders by predicted value, where the model would go by "rank".
+            allow, deny: Column ids. Only those allowed and not denied are offered.
+        """
+        return pa.concat_tables(recommending.recommendations(self, rows, top, by, include_seen, allow, deny))
+
+    def similar(self, to: Any, top: int = 10, *, allow: Any = None, deny: Any = None) -> pa.Table:
+        """Return the columns most like each of `to`, by the cosine of their factors: `to`, `rank`, `col`, `score`."""
+        return recommending.similar_columns(self, to, top, allow, deny)
+
+    def fold_in(self, history: Any, **reading: Any) -> "Model":
+        """Return a model of the rows in `history` alone, whose factors follow from their entries there.
+
+        `history` is anything that `ingest` takes, with its options in `reading`. The columns stay as they are.
+        """
+        return folding.fold_in(self, history, Reading(**reading))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as a Zarr folder, whole or not at all."""
@@ -91,57 +115,26 @@ class Model:
         with replacing(Path(path)) as staged:
             write_parts(staged, self, MODEL.tag)
 
-    def predictors(self, bounds: Array, estimate: Estimate | None = None) -> Blockwise:
+    @property
+    def bounds_with_unknown(self) -> Array:
+        """The blocks' bounds, with one more block for the row that stands for any unknown id."""
+        return np.append(self.seen.bounds, self.shape[0] + 1)
+
+    def row_positions(self, ids: pa.Array) -> Array:
+        return self.row_ids.positions(ids).astype(np.int64) % (self.shape[0] + 1)
+
+    def predictors(self, bounds: Array, *, of_baseline: bool = False) -> Blockwise:
         """Return a `Predictor` for each block, in rows that may run past the model's own."""
-        estimate = estimate or self.estimate
-        degrees = self.row_degrees.extended(bounds)
-        return combined(
-            Predictor, estimate.values.by_block(bounds), degrees, self._col_slots, estimate.limits
-        )
+        shared = bounds, self.row_degrees.extended(bounds), self._col_slots
+        baseline = Predictor.of(self.baseline, *shared, None)
+        return baseline if of_baseline else Predictor.of(self.estimate, *shared, baseline)
 
     @functools.cached_property
     def _col_slots(self) -> Array:
-        cols = self.shape[1]
-        return np.append(np.where(self.col_degrees > 0, np.arange(cols), cols), cols).astype(np.uint32)
-
-    def _pairs(self, rows: Any, cols: Any) -> tuple[pa.Array, pa.Array]:
-        row, col = (as_id_array(ids, name) for ids, name in ((rows, "Row ids"), (cols, "Column ids")))
-        if row.null_count or col.null_count:
-            raise InputError("An id to predict for is missing (None or NaN).")
-        if len(row) != len(col) and 1 not in (len(row), len(col)):
-            raise InputError(
-                f"There are {len(row):,} row ids but {len(col):,} column ids. They must pair up."
-            )
-        length = len(col) if len(row) == 1 else len(row)
-        row, col = (ids if len(ids) == length else pa.repeat(ids[0], length) for ids in (row, col))
-        return row, col
-
-    def _predict(self, row_ids: pa.Array, col_ids: pa.Array) -> dict[str, Array]:
-        # An unknown id goes to one more row or column, without entries.
-        rows = self.row_ids.positions(row_ids).astype(np.int64) % (self.shape[0] + 1)
-        cols = self.col_ids.positions(col_ids).astype(np.int64) % (self.shape[1] + 1)
-        bounds = np.append(self.seen.bounds, self.shape[0] + 1)
-        order = np.argsort(rows, kind="stable")
-        rows, cols = rows[order], cols[order]
-        cuts = np.searchsorted(rows, bounds)
-        blocks = np.flatnonzero(np.diff(cuts)).tolist() or [0]
-        queries = [
-            _cells(rows[cuts[k] : cuts[k + 1]] - bounds[k], cols[cuts[k] : cuts[k + 1]]) for k in blocks
-        ]
-        answers = run_pass(Predictor.predict, self.predictors(bounds).only(blocks), each(queries))
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order))
-        return {name: np.concatenate([answer[name] for answer in answers])[place] for name in answers[0]}
+        return column_slots(self.col_degrees)
 
     def __repr__(self) -> str:
-        return "Model({method}, rank {rank}, {rows:,} × {cols:,}, fitted on {entries:,} entries)".format(
-            **self.summary()
-        )
-
-
-def _cells(sorted_rows: Array, cols: Array) -> Cells:
-    starts = np.flatnonzero(np.diff(sorted_rows, prepend=-1))
-    return Cells(sorted_rows[starts], np.append(starts, len(cols)), cols)
+        return "Model({method}, rank {rank}, {rows:,} × {cols:,}, fitted on {entries:,} entries)".format(**self.summary())
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -5,38 +5,75 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.model.factored import FactoredBlock
+from sparsemc.matrix.passes import Blockwise, combined
+from sparsemc.model.estimate import Estimate
+from sparsemc.model.factored import Cells, FactoredBlock
 
 # What a prediction rests on: 2 × (its row is unknown) + (its column is unknown).
 BASES = ("model", "row", "col", "global")
+# The half-width of a normal distribution's central 90%, in standard deviations.
+NINETY_PERCENT = 1.6448536269514722
 
 
-@dataclass(frozen=True)
-class Cells:
-    """Cells of one block: columns `cols[indptr[k]:indptr[k + 1]]` of its row `rows[k]`."""
-
-    rows: Array
-    indptr: Array
-    cols: Array
-
-    def per_cell(self, of_block_rows: Array) -> Array:
-        return np.repeat(of_block_rows[self.rows], np.diff(self.indptr))
+def column_slots(degrees: Array) -> Array:
+    """Return each column's slot in the factors, and then the slot of any unknown column."""
+    return np.append(np.where(degrees > 0, np.arange(len(degrees)), len(degrees)), len(degrees)).astype(np.uint32)
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """`col_slots` gives each column's slot in the factors, and ends with the slot of any unknown column."""
-
-    values: FactoredBlock
     row_degrees: Array
     col_slots: Array
+    values: FactoredBlock
+    variance: FactoredBlock | None
     limits: Array | None
+    closeness: FactoredBlock | None
+    least_closeness: float
+    baseline: "Predictor | None"
+    own_fallback: bool
+
+    @staticmethod
+    def of(estimate: Estimate, bounds: Array, row_degrees: Blockwise, col_slots: Array, baseline: Blockwise | None) -> Blockwise:
+        reach = estimate.reach
+        return combined(
+            Predictor,
+            row_degrees,
+            col_slots,
+            estimate.values.by_block(bounds),
+            estimate.variance and estimate.variance.by_block(bounds),
+            estimate.limits,
+            reach and reach.closeness.by_block(bounds),
+            reach.least if reach else 0.0,
+            baseline,
+            estimate.own_fallback,
+        )
 
     def predict(self, cells: Cells) -> dict[str, Array]:
-        slots = self.col_slots.take(cells.cols, mode="clip")
-        row_known = cells.per_cell(self.row_degrees) > 0
-        value = self.values.at(cells.rows, cells.indptr, slots, row_known)
+        """Return `value` and `basis`, and `low` and `high` where there is a variance."""
+        value, basis, deviation = self.unclipped(cells)
+        found = {"value": value, "basis": basis}
+        if deviation is not None:
+            found |= {"low": value - NINETY_PERCENT * deviation, "high": value + NINETY_PERCENT * deviation}
         if self.limits is not None:
-            value = np.clip(value, self.limits[slots, 0], self.limits[slots, 1])
-        basis = (2 * ~row_known + (slots == len(self.col_slots) - 1)).astype(np.int8)
-        return {"value": value, "basis": basis}
+            low, high = self.limits[self.col_slots.take(cells.cols, mode="clip")].T
+            found |= {name: np.clip(found[name], low, high) for name in found if name != "basis"}
+        return found
+
+    def unclipped(self, cells: Cells) -> tuple[Array, Array, Array | None]:
+        """Return the values, their bases, and the standard deviations of new observations."""
+        slots = Cells(cells.rows, cells.indptr, self.col_slots.take(cells.cols, mode="clip"))
+        row_known = cells.per_cell(self.row_degrees) > 0
+        value = self.values.at(slots, row_known)
+        basis = (2 * ~row_known + (slots.cols == len(self.col_slots) - 1)).astype(np.int8)
+        falls_back = np.zeros(len(basis), bool) if self.own_fallback else basis > 0
+        closeness = np.where(basis == 0, self.closeness.at(slots, row_known), 1) if self.closeness else np.ones(1)
+        if (beyond := closeness < self.least_closeness).any():
+            basis[beyond], falls_back[beyond], row_known[beyond] = BASES.index("col"), True, False
+        deviation = np.sqrt(self.variance.at(slots, row_known)) if self.variance else None
+        if self.baseline and (falls_back.any() or self.closeness):
+            value = np.where(falls_back, self.baseline.predict(cells)["value"], value)
+            if deviation is not None and (wide := self.baseline.unclipped(cells)[2]) is not None:
+                # Factors drift along a thin pattern, so doubt grows with the distance between row and column.
+                drifted = np.hypot(deviation, wide * np.sqrt(np.clip(2 * (1 - closeness**2), 0, 1)))
+                deviation = np.where(falls_back, np.maximum(wide, deviation), drifted)
+        return value, basis, deviation

@@ -54,6 +54,7 @@ class Snapshot:
     col_type: IdType
     segments: tuple[Segment, ...]
     blocks: tuple[BlockRecord, ...]
+    wide: bool  # it came as a table with blanks, not as a log
 
     @property
     def shape(self) -> tuple[int, int]:

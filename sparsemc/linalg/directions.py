@@ -1,0 +1,24 @@
+"""Products of one block with dense vectors, and their directions."""
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.kernels.panels import as_panels, zero_panels
+from sparsemc.kernels.products import multiply
+from sparsemc.matrix.block import Block
+
+
+def block_times(block: Block, dense: Array, data: Array | None = None) -> Array:
+    """Return the block, or its pattern holding `data`, times `dense`."""
+    product = zero_panels(block.rows, dense.shape[1], dense.dtype)
+    multiply(block.indptr, block.indices, block.data if data is None else data, as_panels(dense, dense.dtype), product)
+    return product[:, : dense.shape[1]]
+
+
+def unit_rows(dense: Array) -> Array:
+    return np.asarray(dense / np.maximum(np.linalg.norm(dense, axis=1, keepdims=True), 1e-30))
+
+
+def mean_direction(block: Block, col_vectors: Array) -> Array:
+    """Return the direction of the sum of each row's columns' vectors."""
+    return unit_rows(block_times(block, col_vectors, np.ones(len(block.indices), np.float32)))

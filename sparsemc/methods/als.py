@@ -1,0 +1,142 @@
+"""Alternating least squares."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.execution.progress import stage
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.methods.alternating import FactorState, Lanes, column_grams, grams, projected_start, sweep_columns, sweep_rows
+from sparsemc.methods.biases import biases
+from sparsemc.methods.conditioning import Conditioned, conditioned, in_units
+from sparsemc.methods.loop import converge
+from sparsemc.methods.method import Method, Settings, Solver
+from sparsemc.methods.tuning import CHANCE, axis, descend, misses, ranks_within, tuning_sample, tuning_split
+from sparsemc.model.estimate import Estimate, Folding
+from sparsemc.model.factored import Factored
+from sparsemc.model.rules import RidgeRule, Weighing, value_lanes
+
+_RANKS = (1, 2, 4, 8, 16, 32, 64)
+# As shares of the largest singular value of unit noise on the pattern, which removes all of it.
+_PENALTIES = (1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5)
+_TRIAL_SWEEPS = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class ALS(Method):
+    """Minimise ½‖Y − L·Rᵀ‖² on Ω + (penalty/2)(‖L‖² + ‖R‖²).
+
+    Attributes:
+        per_entry: Multiply each row's and column's penalty by its number of entries, as Spark does.
+        centred: Fit a mean and biases too. By default it does unless both rank and penalty are given.
+    """
+
+    name = "als"
+
+    penalty: float | None = None
+    per_entry: bool = False
+    centred: bool | None = None
+
+    def __post_init__(self) -> None:
+        self._require("penalty", 0)
+
+    def tuned(self, data: Matrix, settings: Settings) -> Method:
+        if self.rank is not None and self.penalty is not None:
+            return dataclasses.replace(self, centred=bool(self.centred))
+        method = dataclasses.replace(self, centred=self.centred is not False)
+        prepared = method._prepared(data)
+        whole = prepared.unit * self._noise_norm(data)
+        given = None if self.penalty is None else self.penalty / whole
+        axes = {"share": axis(given, _PENALTIES), "rank": axis(self.rank, ranks_within(_RANKS, data))}
+        best = {"share": 0.35 if given is None else given, "rank": self.rank or min(8, *data.shape)}
+        if split := tuning_split(tuning_sample(prepared.data), settings.seed):
+            train, held = dataclasses.replace(prepared, data=split[0]), split[1]
+
+            def loss(share: float, rank: int) -> float:
+                trial = dataclasses.replace(method, rank=rank, penalty=share * train.unit * self._noise_norm(train.data))
+                solver = ALSSolver(train, trial, Settings(settings.seed, 1e-3))
+                error = misses(solver.estimate(converge(solver, _TRIAL_SWEEPS)), train.data, held).mean_square
+                # A higher rank must pay its way.
+                return (error + 1e-11) * (1 + max(0.001, CHANCE / held.entries)) ** float(np.log2(2 * rank + 1))
+
+            with stage("Tuning als") as update:
+                best, least = descend(loss, axes, best, update)
+                if method.centred and self.rank is None and loss(1.0, 0) <= least:
+                    best["rank"] = 0
+        penalty = best["share"] * whole if self.penalty is None else self.penalty
+        return dataclasses.replace(method, rank=best["rank"], penalty=penalty)
+
+    def solver(self, data: Matrix, settings: Settings) -> Solver:
+        return ALSSolver(self._prepared(data), self, settings)
+
+    def _prepared(self, data: Matrix) -> Conditioned:
+        return conditioned(data) if self.centred else in_units(data)
+
+    def _noise_norm(self, data: Matrix) -> float:
+        rows, cols = (data.entries / np.count_nonzero(degrees) for degrees in data.degrees)
+        return float((np.sqrt(rows) + np.sqrt(cols)) / (np.sqrt(rows * cols) if self.per_entry else 1))
+
+
+class ALSSolver:
+    max_iter = 200
+
+    def __init__(self, prepared: Conditioned, method: ALS, settings: Settings) -> None:
+        self._prepared, self._seed, self._per_entry = prepared, settings.seed, method.per_entry
+        self._summarise = functools.partial(grams, per_entry=method.per_entry)
+        self._lanes = lanes = Lanes(method.rank or 0, bool(method.centred))
+        self._tol = 2e-5 if settings.tol is None else settings.tol
+        factor_ridge = np.where(np.arange(lanes.width) < lanes.rank, (method.penalty or 0) / prepared.unit, 0)
+        self._terms = []
+        for side in (0, 1):
+            bias_ridge = np.zeros(lanes.width)
+            if lanes.biased:
+                base = biases(prepared.data)
+                bias_ridge[lanes.rank + side] = (base.row_shrinkage, base.col_shrinkage)[side]
+            ridges = (bias_ridge, factor_ridge) if method.per_entry else (bias_ridge + factor_ridge, 0.0)
+            self._terms.append(lanes.terms(side, *ridges))
+
+    def start(self) -> FactorState:
+        left, columns = projected_start(self._prepared, self._lanes, self._seed)
+        return FactorState(left, columns, column_grams(self._prepared.data, columns, self._per_entry))
+
+    def step(self, state: FactorState) -> FactorState:
+        data, rule = self._prepared.data, self._rule(state)
+        rows = sweep_rows(data, rule, state.left, self._summarise, turn=state.turn)
+        penalty = np.einsum("skd,skdd", np.array(self._terms)[:, 1:], np.array([rows.summary, state.col_grams]))
+        columns, _ = sweep_columns(data, rule, rows, self._terms[1])
+        col_grams = column_grams(data, columns, self._per_entry)
+        turns = _balancing(rows.summary[1], col_grams[1], self._lanes.rank)
+        return state.followed_by(rows.left, columns, col_grams, turns, rows.error + float(penalty), self._tol)
+
+    def finish(self, state: FactorState) -> Estimate:
+        return self._prepared.restore(self.estimate(state))
+
+    def estimate(self, state: FactorState) -> Estimate:
+        rule, (rank, biased) = self._rule(state), dataclasses.astuple(self._lanes)
+        left = sweep_rows(self._prepared.data, rule, state.left, self._summarise, turn=state.turn, steps=8).left
+        columns = np.pad(state.columns.astype(np.float64), ((0, 1), (0, 0)))
+        offset = columns[:, rank + 1] if biased else np.zeros(len(columns))
+        values = Factored(left.mapped(value_lanes, rank + biased, rank + biased), columns[:, : rank + biased], offset, offset)
+        return Estimate(rank, values, Folding(ridge=rule))
+
+    def _rule(self, state: FactorState) -> RidgeRule:
+        return RidgeRule(self._lanes.rank, self._lanes.biased, state.columns, self._terms[0], Weighing())
+
+
+def _balancing(row_gram: Array, col_gram: Array, rank: int) -> tuple[Array, Array]:
+    """Return the turns of the two sides that keep their product, and make their penalty least.
+
+    Alternating alone takes many sweeps to find them. They also make the preconditioner nearly exact.
+    """
+    roots = []
+    for gram in (row_gram, col_gram):
+        squares, directions = np.linalg.eigh(gram[:rank, :rank])
+        roots.append(directions * np.sqrt(np.maximum(squares, 0)))
+    u, s, vt = np.linalg.svd(roots[0].T @ roots[1])
+    scale = np.where(s > 1e-12, 1 / np.sqrt(np.maximum(s, 1e-12)), 0)
+    row_turn, col_turn = np.eye(len(row_gram)), np.eye(len(row_gram))
+    row_turn[:rank, :rank], col_turn[:rank, :rank] = roots[1] @ vt.T * scale, roots[0] @ u * scale
+    return row_turn, col_turn

@@ -1,0 +1,155 @@
+"""Mean-field variational Bayes for y = mean + aᵢ + bⱼ + uᵢ·vⱼ + noise, with priors and noise learned."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.execution.runtime import current_runtime
+from sparsemc.execution.threads import in_slices
+from sparsemc.kernels.panels import aligned_zeros, as_panels
+from sparsemc.kernels.products import masked_product
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.reductions import Total
+from sparsemc.matrix.state import RowState
+from sparsemc.methods.alternating import Lanes, projected_start, sweep_columns, sweep_rows
+from sparsemc.methods.biases import biases
+from sparsemc.methods.conditioning import Conditioned
+from sparsemc.methods.method import Settings
+from sparsemc.methods.priors import features, learn_prior, moments
+from sparsemc.model.estimate import Estimate, Folding, Reach
+from sparsemc.model.factored import Factored
+from sparsemc.model.rules import RidgeRule, Weighing, value_lanes, variance_lanes
+from sparsemc.pattern.places import CLOSE, places
+
+_FEWEST_SWEEPS = 15
+_TOL = 0.02
+_LEAST_NOISE = 1e-12
+# A column's own noise is pulled to the usual by this many entries.
+_NOISE_PRIOR = 10
+
+
+@dataclass(frozen=True)
+class BayesState:
+    """`left` is each row's means and then variances. `change` is the share by which the noise fell."""
+
+    left: RowState
+    columns: Array
+    doubt: Array
+    row_coefficients: Array
+    row_variance: Array
+    col_coefficients: Array
+    col_variance: Array
+    noise: float
+    col_weights: Array | None = None
+    iteration: int = 0
+    change: float = np.inf
+    done: bool = False
+
+
+class BayesSolver:
+    max_iter = 300
+
+    def __init__(self, prepared: Conditioned, rank: int, widen: float, settings: Settings) -> None:
+        self._prepared, self._data, self._widen, self._settings = prepared, prepared.data, widen, settings
+        self._lanes, self._features = Lanes(rank, biased=True), features(prepared.data)
+
+    def start(self) -> BayesState:
+        left, columns = projected_start(self._prepared, self._lanes, self._settings.seed)
+        row_variance = np.maximum(sum(run_pass(_squares, left)) / len(left), 1e-6)
+        col_variance = np.maximum(_squares(columns) / len(columns), 1e-6)
+        flat = np.zeros((self._features.cols.shape[1], self._lanes.width), np.float32)
+        noise = max(biases(self._data).noise, 1e-6)
+        return BayesState(left, columns, np.zeros_like(columns), flat, row_variance, flat, col_variance, noise)
+
+    def step(self, state: BayesState) -> BayesState:
+        data, known, rule = self._data, self._features, self._rule(state)
+        rows = sweep_rows(data, rule, state.left, _row_moments, features=known.rows)
+        row_prior, noise = learn_prior(rows.summary, known.grams[0]), max(rows.error / data.entries, _LEAST_NOISE)
+        terms, threads = self._lanes.terms(1, noise / state.col_variance), current_runtime().threads
+        prior, doubt = (aligned_zeros(state.columns.shape, np.float32) for _ in range(2))
+        in_slices(lambda part: np.matmul(known.cols[part], state.col_coefficients, out=prior[part]), len(prior), threads)
+        columns, diagonals = sweep_columns(data, rule, rows, terms, prior=prior)
+
+        def summarise(part: slice) -> Array:
+            np.divide(np.float32(noise) * terms[0], diagonals[part], out=doubt[part])
+            return moments(columns[part], doubt[part], data.degrees[1][part], known.cols[part])
+
+        col_prior = learn_prior(np.sum(in_slices(summarise, len(columns), threads), axis=0, dtype=np.float64), known.grams[1])
+        new = BayesState(rows.left, columns, doubt, *row_prior, *col_prior, noise)
+        if self._prepared.by_column:
+            new = self._with_column_noise(new)
+        change, iteration, tol = 1 - new.noise / state.noise, state.iteration + 1, self._settings.tol
+        done = abs(change) < tol if tol is not None else change < _TOL and iteration >= _FEWEST_SWEEPS
+        return dataclasses.replace(new, iteration=iteration, change=change, done=done)
+
+    def finish(self, state: BayesState) -> Estimate:
+        return self._prepared.restore(self.estimate(state))
+
+    def estimate(self, state: BayesState) -> Estimate:
+        """Return the estimate in conditioned units."""
+        known, rule, rank = self._features, self._rule(state), self._lanes.rank
+        # The rows last saw the columns as they were before the sweep.
+        left = sweep_rows(self._data, rule, state.left, _row_moments, features=known.rows, steps=8).left
+        row_free, col_free = (self._lanes.terms(side, 0)[0] for side in (0, 1))
+        new_row, new_col = known.new_row @ state.row_coefficients, known.new_col @ state.col_coefficients
+        new_row[rank + 1] = new_col[rank] = 1
+        z = np.vstack([state.columns, new_col]).astype(np.float64)
+        z_doubt = np.vstack([state.doubt, state.col_variance * col_free]).astype(np.float64)
+        noise = state.noise / (1 if state.col_weights is None else np.append(state.col_weights, 1))
+        values = Factored(left.mapped(value_lanes, rank + 1, rank + 1), z[:, : rank + 1], z[:, rank + 1], z @ new_row)
+        variance = Factored(
+            left.mapped(variance_lanes, 2 * rank + 1, rank),
+            np.hstack([(z**2 + z_doubt)[:, : rank + 1], z_doubt[:, :rank]]),
+            noise + z_doubt[:, rank + 1],
+            noise + (z**2 + z_doubt) @ (state.row_variance * row_free) + z_doubt @ new_row**2,
+        )
+        tied = places(self._data)
+        reach = tied and Reach(Factored.product(tied.rows, tied.cols), CLOSE)
+        widened = dataclasses.replace(variance, right=variance.right * self._widen**2, offset=variance.offset * self._widen**2)
+        return Estimate(rank, values, Folding(ridge=rule), own_fallback=True, variance=widened, reach=reach)
+
+    def spare_dimensions(self, state: BayesState) -> int:
+        """Count the dimensions that explain next to nothing."""
+        explained = (_squares(state.columns) / len(state.columns) * state.row_variance)[: self._lanes.rank]
+        return int(np.count_nonzero(explained < 1e-3 * state.noise))
+
+    def _rule(self, state: BayesState) -> RidgeRule:
+        return RidgeRule(
+            self._lanes.rank,
+            biased=True,
+            columns=state.columns,
+            terms=self._lanes.terms(0, state.noise / state.row_variance),
+            weighing=Weighing(state.col_weights),
+            doubt=state.doubt,
+            noise=state.noise,
+            prior=dataclasses.replace(self._features.row_rule, coefficients=state.row_coefficients),
+        )
+
+    def _with_column_noise(self, state: BayesState) -> BayesState:
+        """Columns in different units need not be equally noisy."""
+        errors, z, degrees = Total(len(state.columns)), state.columns, self._data.degrees[1]
+        doubts = as_panels(np.hstack([state.doubt, z**2 + state.doubt]), np.float32)
+        run_pass(_add_errors, self._data.view, state.left, as_panels(z, np.float32), doubts, errors)
+        usual = max(errors.value.sum() / self._data.entries, _LEAST_NOISE)
+        own = np.maximum((errors.value + _NOISE_PRIOR * usual) / (degrees + _NOISE_PRIOR), 1e-2 * usual)
+        return dataclasses.replace(state, noise=usual, col_weights=(usual / own).astype(np.float32))
+
+
+def _squares(lanes: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->j", lanes, lanes, dtype=np.float64))
+
+
+def _row_moments(left: Array, degrees: Array, own_features: Array) -> Array:
+    means, variances = np.hsplit(left, 2)
+    return moments(means, variances, degrees, own_features)
+
+
+def _add_errors(block: Block, left: Array, columns: Array, doubts: Array, errors: Array) -> None:
+    means, variances = np.hsplit(left, 2)
+    fitted, doubt = np.empty((2, len(block.data)))
+    masked_product(block.indptr, block.indices, as_panels(means, np.float32), columns, fitted)
+    masked_product(block.indptr, block.indices, as_panels(np.hstack([means**2, variances]), np.float32), doubts, doubt)
+    errors += np.bincount(block.indices, (block.data - fitted) ** 2 + doubt, len(errors))

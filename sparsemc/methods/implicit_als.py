@@ -1,0 +1,133 @@
+"""Confidence-weighted ALS for implicit feedback, of Hu, Koren and Volinsky (2008)."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.execution.progress import stage
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.state import RowState
+from sparsemc.methods.alternating import FactorState, Lanes, column_grams, grams, sweep_columns, sweep_rows
+from sparsemc.methods.list_judge import ListJudge, clearly_beats, popularity
+from sparsemc.methods.loop import converge
+from sparsemc.methods.method import Method, Settings, Solver
+from sparsemc.methods.tuning import axis, descend, ranks_within, tuning_sample, tuning_split, within
+from sparsemc.model.estimate import Estimate, Folding
+from sparsemc.model.factored import Factored
+from sparsemc.model.rules import RidgeRule, Weighing, strengths, value_lanes
+
+_RANKS = (4, 8, 16, 32, 64, 128)
+_ALPHAS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+# Times 1 + alpha: the best penalty grows with the confidence.
+_PENALTIES = (1e-4, 1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 6.0, 12.0, 25.0, 50.0, 100.0, 300.0)
+_TRIAL_SWEEPS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImplicitALS(Method):
+    """Minimise ½ Σ c·(p − lᵢ·rⱼ)² over all cells + (penalty/2)(‖L‖² + ‖R‖²).
+
+    A cell with count y has p = 1 if y > 0, and confidence c = 1 + alpha·y.
+
+    Attributes:
+        per_entry: Multiply each row's and column's penalty by its number of entries, as Spark does.
+    """
+
+    name = "implicit-als"
+
+    penalty: float | None = None
+    alpha: float | None = None
+    per_entry: bool = False
+
+    def __post_init__(self) -> None:
+        self._require("penalty", 0)
+        self._require("alpha", 0, high=1e6)
+
+    def tuned(self, data: Matrix, settings: Settings) -> Method:
+        if min(run_pass(_least, data.view)) < 0:
+            raise InputError("implicit-als takes values as counts, and some are negative. Pass --no-value.")
+        if None not in (self.rank, self.penalty, self.alpha):
+            return self
+        ranks = axis(self.rank, ranks_within(_RANKS, data))
+        axes = {"penalty": axis(self.penalty, _PENALTIES), "alpha": axis(self.alpha, _ALPHAS), "rank": ranks}
+        best = {"penalty": 0.1 if self.per_entry else 6.0, "alpha": 3.0, "rank": 32}
+
+        def settled(penalty: float, alpha: float, rank: Any) -> ImplicitALS:
+            penalty *= 1 + alpha if self.penalty is None else 1
+            return dataclasses.replace(self, penalty=penalty, alpha=alpha, rank=rank)
+
+        if (split := tuning_split(tuning_sample(data), settings.seed)) is None:
+            return settled(**within(axes, best))
+        train, judge = split[0], ListJudge(*split)
+
+        def scores(**options: float) -> Factored:
+            solver = ImplicitSolver(train, settled(**options), Settings(settings.seed))
+            return solver.finish(converge(solver, _TRIAL_SWEEPS)).values
+
+        with stage("Tuning implicit-als") as update:
+            best, _ = descend(lambda **options: judge.loss(scores(**options)), axes, best, update)
+            if self.rank is None and not clearly_beats(judge.gains(scores(**best)), judge.gains(popularity(train))):
+                best["rank"] = 0
+        return settled(**best)
+
+    def solver(self, data: Matrix, settings: Settings) -> Solver:
+        return ImplicitSolver(data, self, settings)
+
+
+def _least(block: Block) -> float:
+    return float(block.data.min(initial=0))
+
+
+class ImplicitSolver:
+    """The zeros' share of a regression is the other side's Gram matrix. Rotating the columns makes theirs diagonal."""
+
+    max_iter = 100
+
+    def __init__(self, data: Matrix, method: ImplicitALS, settings: Settings) -> None:
+        self._data, self._seed = data.through(data.view.derive(strengths, "count")), settings.seed
+        self._lanes, self._weighing = Lanes(method.rank or 0, biased=False), Weighing(confidence=method.alpha or 0.0)
+        self._ridges = (0.0, method.penalty or 0.0) if method.per_entry else (method.penalty or 0.0, 0.0)
+        self._per_entry = method.per_entry
+        self._summarise = functools.partial(grams, per_entry=method.per_entry)
+        self._tol = 3e-4 if settings.tol is None else settings.tol
+        self._of_zero = sum(run_pass(_confidence, self._data.view, method.alpha or 0.0))
+
+    def start(self) -> FactorState:
+        factors = 0.1 * np.random.default_rng(self._seed).standard_normal((self._data.shape[1], self._lanes.rank))
+        factors *= (self._data.degrees[1] > 0)[:, None]
+        columns = self._lanes.filled(1, factors @ np.linalg.eigh(factors.T @ factors)[1])
+        left = RowState.zeros(self._data.view.bounds, self._lanes.width)
+        return FactorState(left, columns, column_grams(self._data, columns, self._per_entry))
+
+    def step(self, state: FactorState) -> FactorState:
+        data, rule, rank = self._data, self._rule(state), self._lanes.rank
+        rows = sweep_rows(data, rule, state.left, self._summarise, turn=state.turn)
+        penalty = float(np.einsum("k,kdd", self._ridges, rows.summary + state.col_grams))
+        objective = self._of_zero - rows.explained + float(np.sum(rows.summary[0] * state.col_grams[0])) + penalty
+        terms = self._lanes.terms(1, *self._ridges)
+        columns, _ = sweep_columns(data, rule, rows, terms, everywhere=rows.summary[0].astype(np.float32))
+        col_grams, turn = column_grams(data, columns, self._per_entry), np.eye(self._lanes.width)
+        turn[:rank, :rank] = np.linalg.eigh(col_grams[0, :rank, :rank])[1][:, ::-1]
+        return state.followed_by(rows.left, columns, col_grams, (turn, turn), objective, self._tol)
+
+    def finish(self, state: FactorState) -> Estimate:
+        rule, rank, shares = self._rule(state), self._lanes.rank, popularity(self._data).offset
+        left = sweep_rows(self._data, rule, state.left, self._summarise, turn=state.turn, steps=8).left
+        right = np.pad(state.columns[:, : max(rank, 1)], ((0, 1), (0, 0)))
+        scores = Factored(left.mapped(value_lanes, max(rank, 1), max(rank, 1)), right, shares * (not rank), shares)
+        return Estimate(rank, scores, Folding(transform="count", ridge=rule), ranks=True, own_fallback=True)
+
+    def _rule(self, state: FactorState) -> RidgeRule:
+        terms = self._lanes.terms(0, self._ridges[0] + np.diag(state.col_grams[0]).clip(0), self._ridges[1])
+        return RidgeRule(self._lanes.rank, False, state.columns, terms, self._weighing)
+
+
+def _confidence(block: Block, alpha: float) -> float:
+    return float(np.count_nonzero(block.data) + alpha * block.data.sum(dtype=np.float64))

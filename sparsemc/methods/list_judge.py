@@ -1,0 +1,42 @@
+"""Judging candidates that rank, by nDCG on held-out entries."""
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.evaluation.lists import list_gains, spread_rows
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.passes import combined
+from sparsemc.model.catalogue import Catalogue, Lister
+from sparsemc.model.factored import Factored
+
+_JUDGED_ROWS = 5000
+
+
+class ListJudge:
+    """With `new_rows`, rows that only have held-out entries are judged too, on the popular columns."""
+
+    def __init__(self, train: Matrix, held: Matrix, *, new_rows: bool = False) -> None:
+        self._train, self._held = train, held
+        self._rows = spread_rows((held.degrees[0] > 0) & (new_rows | (train.degrees[0] > 0)), _JUDGED_ROWS)
+        self._degrees, self._offered = train.view.by_row(train.degrees[0]), np.flatnonzero(train.degrees[1])
+
+    def gains(self, scores: Factored) -> Array:
+        """Return each judged row's nDCG. `scores.right` may use only the first columns of `scores.left`."""
+        catalogue = Catalogue.of(scores.right, scores.offset, self._offered)
+        popular = Catalogue.of(scores.right[:, :0], scores.rowless, self._offered)
+        listers = combined(Lister, self._degrees, self._train.view, scores.left, catalogue, popular)
+        return list_gains(listers, self._held.view, self._rows)[:, 0]
+
+    def loss(self, scores: Factored) -> float:
+        return -float(self.gains(scores).sum())
+
+
+def clearly_beats(gains: Array, other: Array) -> bool:
+    """Say whether the mean gain is higher by more than its standard error."""
+    difference = gains - other
+    return len(difference) > 1 and bool(difference.mean() > difference.std(ddof=1) / np.sqrt(len(difference)))
+
+
+def popularity(data: Matrix) -> Factored:
+    """Return the scores of the baseline: the share of rows that have each column."""
+    return Factored.by_column(data.view.bounds, np.append(data.degrees[1], 0) / data.shape[0])

@@ -1,0 +1,20 @@
+"""The one loop that steps every solver, in a fit and in tuning."""
+
+import math
+from typing import Any
+
+from sparsemc.errors import SparsemcError
+from sparsemc.execution.progress import Update
+from sparsemc.methods.method import Solver
+
+
+def converge(solver: Solver, max_iter: int | None = None, update: Update | None = None) -> Any:
+    """Return the solver's last state."""
+    state = solver.start()
+    while not state.done and state.iteration < (max_iter or solver.max_iter):
+        state = solver.step(state)
+        if math.isnan(state.change):
+            raise SparsemcError(f"The fit broke down at iteration {state.iteration}, so no model was made.")
+        if update:
+            update(None, f"iteration {state.iteration}, change {state.change:.1e}")
+    return state

@@ -1,0 +1,75 @@
+"""Learned priors: a factor's mean is a regression on the sampling pattern, and what is left is its variance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.linalg.directions import unit_rows
+from sparsemc.linalg.lanczos import Lanczos
+from sparsemc.linalg.operator import Operator
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.matrix import Matrix, per_matrix
+from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.state import NewRowState, RowState
+from sparsemc.model.rules import Prior, pattern_features
+
+_DIRECTIONS = 30
+_STEPS = 8
+_SMOOTHING = 5.0
+# Rows and columns with fewer entries than this say little about the prior.
+_TELLING_DEGREE = 10
+SMALLEST_VARIANCE = 1e-12
+
+
+@dataclass(frozen=True)
+class Features:
+    """Of each row, each column, and a row and a column without entries. `grams` are the sides' weighted Grams."""
+
+    rows: RowState
+    cols: Array
+    new_row: Array
+    new_col: Array
+    row_rule: Prior
+    grams: tuple[Array, Array]
+
+
+def _weighted(features: Array, degrees: Array) -> Array:
+    return np.asarray(features * (degrees / (degrees + _TELLING_DEGREE)).astype(np.float32)[:, None])
+
+
+@per_matrix
+def features(data: Matrix) -> Features:
+    row_scale, col_scale = (1 / np.sqrt(degrees + _SMOOTHING) for degrees in data.degrees)
+    pattern = Operator(data.view.pattern().rescaled(row_scale=row_scale, col_scale=col_scale))
+    svd = Lanczos(pattern, min(_DIRECTIONS, *data.shape), 1e-2).sketch(_STEPS)
+    kept = svd.s > 1e-3 * svd.s[0]
+    usual = [float(np.log1p(degrees).mean()) for degrees in data.degrees]
+    rule = Prior((col_scale[:, None] * svd.v[:, kept] / svd.s[kept]).astype(np.float32), usual[0], np.empty((0, 0)))
+    rows = NewRowState(data.view.bounds, (kept.sum() + 2,), np.float32)
+    row_gram = np.sum(run_pass(_describe_rows, data.view, rule, rows), axis=0, dtype=np.float64)
+    cols = pattern_features(unit_rows(svd.v[:, kept]) * (data.degrees[1] > 0)[:, None], data.degrees[1], usual[1])
+    new_row, new_col = (pattern_features(np.zeros((1, kept.sum())), np.zeros(1), level)[0] for level in usual)
+    col_gram = (_weighted(cols, data.degrees[1]).T @ cols).astype(np.float64)
+    return Features(rows.state, cols, new_row, new_col, rule, (row_gram, col_gram))
+
+
+def _describe_rows(block: Block, rule: Prior, out: Array) -> Array:
+    out[:] = rule.features(block)
+    return np.asarray(_weighted(out, block.degrees).T @ out)
+
+
+def moments(means: Array, variances: Array, degrees: Array, own_features: Array) -> Array:
+    """Return the weighted products of the features with the means, and last the weighted second moments."""
+    weighted = _weighted(own_features, degrees)
+    return np.vstack([weighted.T @ means, weighted[:, -1] @ (means * means + variances)])
+
+
+def learn_prior(found: Array, gram: Array) -> tuple[Array, Array]:
+    """Return the regression's coefficients, and each lane's variance about it."""
+    cross, squares = found[:-1], found[-1]
+    coefficients = np.linalg.solve(gram + np.eye(len(gram)), cross)
+    left_over = squares - np.sum(coefficients * (2 * cross - gram @ coefficients), axis=0)
+    # The difference is of float32 sums.
+    variance = np.maximum(np.maximum(left_over, 1e-6 * squares) / gram[-1, -1], SMALLEST_VARIANCE)
+    return np.where(np.abs(coefficients) > 1e-15, coefficients, 0).astype(np.float32), variance

@@ -1,0 +1,171 @@
+"""The default for logs without values: a de-biased projection of the pattern itself."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.evaluation.splits import time_split
+from sparsemc.execution.progress import Update, stage
+from sparsemc.linalg.lanczos import SVD, Lanczos, LanczosState
+from sparsemc.linalg.operator import Operator
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.state import RowState
+from sparsemc.methods.list_judge import ListJudge, clearly_beats, popularity
+from sparsemc.methods.method import Method, Settings, Solver
+from sparsemc.methods.trend import half_lives, trend
+from sparsemc.methods.tuning import axis, descend, ranks_within, tuning_sample, tuning_split
+from sparsemc.model.estimate import Estimate, Folding
+from sparsemc.model.factored import Factored
+from sparsemc.model.rules import LinearRule, strengths
+
+_RANKS = (2, 4, 8, 16, 24, 32, 48, 64, 96, 128)
+_POWERS = (0.25, 0.5)
+_DAMPINGS = (0.0, 0.1, 0.3, 1.0, 3.0)
+_POPULARITIES = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)
+_UNTUNED = {"rank": 32, "power": 0.5, "damping": 0.3, "popularity": 0.03, "transform": "binary", "half_life": math.inf}
+_TOL = 1e-2
+_LATEST_SHARE, _FEWEST_LATEST = 0.03, 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking(Method):
+    """Project the pattern with its rows and columns reweighted, damp its spectrum, and undo the weights.
+
+    Attributes:
+        power: A column's weight is (its degree + the mean degree) to this power. A row's power is ½.
+        damping: A singular value s is kept by s²/(s² + damping·s₁²).
+        popularity: How much of a column's share of the rows is added to its scores.
+        transform: "binary" takes all entries alike, and "log" takes log₂(1 + count).
+        half_life: In seconds. Columns score by the share of their entries that is this recent. May be inf.
+    """
+
+    name = "ranking"
+
+    power: float | None = None
+    damping: float | None = None
+    popularity: float | None = None
+    transform: Literal["binary", "log"] | None = None
+    half_life: float | None = None
+
+    def __post_init__(self) -> None:
+        self._require("power", 0, high=1)
+        self._require("damping", 0)
+        self._require("popularity", 0)
+        self._require("half_life", 0, above=True, high=math.inf)
+        if self.transform not in (None, "binary", "log"):
+            raise InputError(f"--transform must be binary or log, not {self.transform!r}.")
+
+    def tuned(self, data: Matrix, settings: Settings) -> Method:
+        given = {name: option for name in _UNTUNED if (option := getattr(self, name)) is not None}
+        if len(given) == len(_UNTUNED):
+            return self
+        if self.half_life not in (None, math.inf) and not data.timed:
+            raise InputError("--half-life needs times, and these data have none. Name their column with --time.")
+        method = Ranking(**_UNTUNED | {"rank": min(32, *data.shape)} | given)  # type: ignore[arg-type]
+        sample = tuning_sample(data)
+        with stage("Tuning ranking") as update:
+            if split := tuning_split(sample, settings.seed):
+                method = self._search(method, *split, settings.seed, update)
+            if self.half_life is None and half_lives(sample):
+                update(None, "half-life")
+                method = dataclasses.replace(method, half_life=_best_half_life(method, sample, settings.seed))
+        return method
+
+    def solver(self, data: Matrix, settings: Settings) -> Solver:
+        return RankingSolver(data, self, self.rank or 0, settings)
+
+    def _search(self, untuned: "Ranking", train: Matrix, held: Matrix, seed: int, update: Update) -> "Ranking":
+        judge, ranks = ListJudge(train, held), axis(self.rank, ranks_within(_RANKS, train))
+        axes = {
+            "rank": ranks,
+            "damping": axis(self.damping, _DAMPINGS),
+            "popularity": axis(self.popularity, _POPULARITIES),
+        }
+
+        def best_filter(method: Ranking) -> tuple[Array, Ranking]:
+            scores = functools.partial(RankingSolver(train, method, max(ranks), Settings(seed)).candidates(), method)
+            found, _ = descend(lambda **options: judge.loss(scores(**options)), axes, dataclasses.asdict(method), update)
+            return judge.gains(scores(**found)), dataclasses.replace(method, **found)
+
+        trials = (best_filter(dataclasses.replace(untuned, power=power)) for power in axis(self.power, _POWERS))
+        gains, best = max(trials, key=lambda trial: trial[0].sum())
+        if self.transform is None and train.kind != "values" and train.largest > 1:
+            counted, other = best_filter(dataclasses.replace(best, transform="log"))
+            if clearly_beats(counted, gains):
+                gains, best = counted, other
+        if self.rank is None and not clearly_beats(gains, judge.gains(popularity(train))):
+            return dataclasses.replace(best, rank=0, popularity=1.0)
+        return best
+
+
+def _best_half_life(method: Ranking, data: Matrix, seed: int) -> float:
+    """Fit on the past, and see which decay best predicts the latest entries."""
+    past, latest = time_split(data, _LATEST_SHARE)
+    if latest.entries < _FEWEST_LATEST or not past.entries:
+        return math.inf
+    judge = ListJudge(past, latest, new_rows=True)
+    timeless = RankingSolver(past, method, method.rank or 0, Settings(seed)).candidates()(method)
+    gains = {half_life: judge.gains(timeless.mapped(trend(past, half_life))) for half_life in half_lives(past)}
+    best = max(gains, key=lambda half_life: gains[half_life].sum(), default=math.inf)
+    return best if gains and clearly_beats(gains[best], judge.gains(timeless)) else math.inf
+
+
+class RankingSolver:
+    """An iteration is a step of Lanczos."""
+
+    max_iter = 300
+
+    def __init__(self, data: Matrix, method: Ranking, rank: int, settings: Settings) -> None:
+        self._data, self._method = data, method
+        self._strengths = data.view.derive(strengths, method.transform)
+        rows, cols = (degrees + degrees.mean() for degrees in data.degrees)
+        self._col_weights = cols ** (method.power or 0)
+        weighted = Operator(self._strengths.rescaled(row_scale=rows**-0.5, col_scale=1 / self._col_weights))
+        tol = _TOL if settings.tol is None else settings.tol
+        self._lanczos = Lanczos(weighted, min(max(rank, 1), *data.shape), tol, settings.seed)
+
+    def start(self) -> LanczosState:
+        return self._lanczos.start()
+
+    def step(self, state: LanczosState) -> LanczosState:
+        return self._lanczos.step(state)
+
+    def finish(self, state: LanczosState) -> Estimate:
+        method, svd, cols = self._method, self._lanczos.finish(state), self._data.shape[1]
+        rank = method.rank or 0
+        # The filter is shared between the sides, so that similar columns have similar factors.
+        root = np.sqrt(_filter(svd, method))
+        vectors = (svd.v[:, :rank] * root / self._col_weights[:, None]).astype(np.float32)
+        left = Operator(self._strengths).times(vectors if rank else np.zeros((cols, 1)), np.float32)
+        scores = self._scores(left, svd.v[:, :rank] * root if rank else np.zeros((cols, 1)), method)
+        rule = LinearRule(vectors if rank else np.zeros((cols, 1)), np.zeros(cols), 1.0)
+        scores = scores.mapped(trend(self._data, method.half_life or math.inf))
+        return Estimate(rank, scores, Folding(transform=method.transform, linear=rule), ranks=True, own_fallback=True)
+
+    def candidates(self) -> Callable[..., Factored]:
+        """Solve once, and return the function from a method, and changes to it, to its scores without trend."""
+        svd = self._lanczos.solve(self.max_iter)
+        left = Operator(self._strengths).times(svd.v / self._col_weights[:, None], np.float32)
+
+        def scores(method: Ranking, **changes: Any) -> Factored:
+            method = dataclasses.replace(method, **changes)
+            return self._scores(left, svd.v[:, : method.rank] * _filter(svd, method), method)
+
+        return scores
+
+    def _scores(self, left: RowState, filtered: Array, method: Ranking) -> Factored:
+        shares = popularity(self._data).offset
+        right = np.pad(filtered * self._col_weights[:, None], ((0, 1), (0, 0)))
+        return Factored(left, right, (method.popularity or 0) * shares, shares)
+
+
+def _filter(svd: SVD, method: Ranking) -> Array:
+    squares = svd.s[: method.rank] ** 2
+    return np.asarray(squares / np.maximum(squares + (method.damping or 0) * svd.s[0] ** 2, 1e-12 * svd.s[0] ** 2 + 1e-300))

@@ -1,0 +1,47 @@
+"""What a method finds."""
+
+from dataclasses import dataclass
+
+from sparsemc.arrays import Array
+from sparsemc.model.factored import Factored
+from sparsemc.model.rules import LinearRule, RidgeRule
+from sparsemc.model.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Folding:
+    """A new row's values go through `scaling`, or are counts under `transform`, and then through one rule."""
+
+    scaling: Scaling | None = None
+    transform: str | None = None
+    linear: LinearRule | None = None
+    ridge: RidgeRule | None = None
+
+
+@dataclass(frozen=True)
+class Reach:
+    """A cell is beyond what the pattern determines if its `closeness` is under `least`."""
+
+    closeness: Factored
+    least: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The first `rank` columns of the factors are the low-rank part. Any other is the row's bias.
+
+    Attributes:
+        ranks: Its values only order a row's columns.
+        own_fallback: It has its own values for unknown rows and columns. Otherwise the baseline's are used.
+        limits: The lowest and highest value of each column slot, where values are clipped.
+        variance: Of a new observation.
+    """
+
+    rank: int
+    values: Factored
+    folding: Folding
+    ranks: bool = False
+    own_fallback: bool = False
+    limits: Array | None = None
+    variance: Factored | None = None
+    reach: Reach | None = None

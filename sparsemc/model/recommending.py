@@ -1,0 +1,132 @@
+"""Top-k lists from a model: columns for rows, and columns like a column."""
+
+import logging
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.kernels.selection import NO_COLUMN
+from sparsemc.linalg.directions import unit_rows
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.ids import as_id_array
+from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
+from sparsemc.model.catalogue import Catalogue, Lister
+from sparsemc.model.waves import by_block, in_waves
+
+if TYPE_CHECKING:
+    from sparsemc.model.model import Model
+
+log = logging.getLogger(__name__)
+
+Order: TypeAlias = Literal["rank", "value"]
+# Φ(z) is within 0.01 of the logistic function of this times z.
+_PROBIT = 1.702
+
+
+def offered_columns(model: "Model", allow: Any = None, deny: Any = None) -> Array:
+    """Return the positions of the columns that have entries, and are allowed and not denied."""
+    offered = model.col_degrees > 0
+    for name, ids in (("allow", allow), ("deny", deny)):
+        if ids is not None:
+            positions = model.col_ids.positions(as_id_array(ids, f"The ids to {name}"))
+            listed = np.zeros(len(offered), bool)
+            listed[positions[positions >= 0]] = True
+            offered &= listed if name == "allow" else ~listed
+            if unknown := np.count_nonzero(positions < 0):
+                log.warning("%s of the %s ids to %s are not columns of the model.", f"{unknown:,}", f"{len(positions):,}", name)
+    return np.flatnonzero(offered)
+
+
+def listers(model: "Model", bounds: Array, offered: Array, by: Order | None = None, include_seen: bool = False) -> Blockwise:
+    """Return a `Lister` for each block, in rows that may run past the model's own."""
+    if by not in (None, "rank", "value") or (by and (by == "rank") != model.estimate.ranks and not model.ranking):
+        raise InputError(f"This {model.method} model cannot order columns --by {by}.")
+    ranking = model.ranking or model.estimate
+    scores = (model.estimate if by == "value" else ranking).values
+    popularity = ranking.values.rowless if ranking.ranks else model.col_degrees / model.shape[0]
+    logits: tuple[Any, ...] = ()
+    if model.ranking and by != "value":
+        logits = model.estimate.values.left.extended(bounds), _logits_of_liking(model)
+    return combined(
+        Lister,
+        model.row_degrees.extended(bounds),
+        None if include_seen else model.seen.extended(bounds),
+        scores.left.extended(bounds),
+        Catalogue.of(scores.right, scores.offset, offered, keep_zero=bool(logits)),
+        Catalogue.of(np.zeros((len(popularity), 0)), popularity, offered),
+        *logits,
+    )
+
+
+def popularity_listers(model: "Model", bounds: Array, offered: Array) -> Blockwise:
+    """Return `Lister`s that offer each row its unseen columns with the most entries."""
+    popular = Catalogue.of(np.zeros((model.shape[1], 0)), model.col_degrees, offered)
+    sides = model.row_degrees, model.seen, model.baseline.values.left
+    return combined(Lister, *(side.extended(bounds) for side in sides), popular, popular)
+
+
+def _logits_of_liking(model: "Model") -> Array:
+    """Return the factors of the logit that a new value would be above the mean of all."""
+    values, usual = model.estimate.values, model.baseline
+    spread = np.sqrt(usual.variance.rowless[-1]) if usual.variance else 1.0
+    above = np.column_stack([values.right, values.offset - usual.values.rowless[-1]])
+    return np.asarray(_PROBIT * above / max(spread, 1e-150)).clip(-1e6, 1e6).astype(np.float32)
+
+
+def recommendations(
+    model: "Model", rows: Any, top: int, by: Order | None, include_seen: bool, allow: Any, deny: Any
+) -> Iterator[pa.Table]:
+    offered = offered_columns(model, allow, deny)
+    top, bounds = _usable_top(top, offered), model.bounds_with_unknown
+    source = listers(model, bounds, offered, by, include_seen)
+    ids = model.row_ids.to_arrow() if rows is None else as_id_array(rows, "Row ids")
+    if ids.null_count:
+        raise InputError("An id to recommend for is missing (None or NaN).")
+    by_value, limits = by == "value" or not (model.ranking or model.estimate.ranks), model.estimate.limits
+    for part in in_waves(len(ids), top):
+        positions = np.arange(part.start, part.stop) if rows is None else model.row_positions(ids[part])
+        blocks, local_rows, _, place = by_block(positions, bounds, spread=True)
+        answers = run_pass(_lists, source.only(blocks), each(local_rows), top)
+        scores, cols, known = (np.concatenate(parts)[place] for parts in zip(*answers, strict=True))
+        # Clipping each column to its own range could put a list out of order.
+        if by_value and limits is not None and np.all(limits == limits[0]):
+            scores[known] = np.clip(scores[known], *limits[0])
+        owner, table = _listed(model, "row", ids[part], scores, cols)
+        yield table.append_column("basis", pa.array(["popularity", "model"]).take(known[owner].astype(np.int8)))
+
+
+def _lists(lister: Lister, rows: Array, top: int) -> tuple[Array, Array, Array]:
+    return *lister.lists(rows, top), lister.row_degrees[rows] > 0
+
+
+def similar_columns(model: "Model", to: Any, top: int, allow: Any, deny: Any) -> pa.Table:
+    ids, estimate = as_id_array(to, "Column ids"), model.ranking or model.estimate
+    positions = model.col_ids.positions(ids)
+    if len(unknown := np.flatnonzero((positions < 0) | (model.col_degrees[positions] == 0))):
+        raise InputError(f"The model has no entries in the column {ids[unknown[0]].as_py()!r}.")
+    if not estimate.rank:
+        raise InputError("The model has rank 0: its data showed no structure, so no column is like another.")
+    factors = estimate.values.right[:, : estimate.rank]
+    directions, offered = unit_rows(factors / (np.abs(factors).max() or 1)), offered_columns(model, allow, deny)
+    itself = Block(np.arange(len(ids) + 1), positions.view(np.uint32), positions)
+    catalogue = Catalogue.of(directions, np.zeros(len(directions)), offered)
+    scores, cols = catalogue.best(directions[positions], itself, np.arange(len(ids)), _usable_top(top, offered))
+    return _listed(model, "to", ids, scores.clip(-1, 1), cols)[1]
+
+
+def _usable_top(top: int, offered: Array) -> int:
+    if top < 1:
+        raise InputError(f"--top must be 1 or more, not {top}.")
+    return max(min(top, len(offered)), 1)
+
+
+def _listed(model: "Model", name: str, owners: pa.Array, scores: Array, cols: Array) -> tuple[Array, pa.Table]:
+    """Return the lists as a table, with the number of each line's list."""
+    filled = cols != NO_COLUMN
+    owner, place = np.nonzero(filled)
+    ranks = (place + 1).astype(np.int32)
+    return owner, pa.table({name: owners.take(owner), "rank": ranks, "col": model.col_ids.take(cols[filled]), "score": scores[filled]})

@@ -1,0 +1,33 @@
+"""Cutting requests for rows into passes, and each pass into blocks."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.execution.runtime import current_runtime
+
+_LINES_AT_ONCE = 1 << 20
+
+
+def in_waves(rows: int, lines_each: int) -> Iterator[slice]:
+    """Yield runs of rows whose results are small enough to hold. There is always one."""
+    step = max(_LINES_AT_ONCE // lines_each, 1)
+    return (slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))
+
+
+def by_block(rows: Array, bounds: Array, *, spread: bool = False) -> tuple[list[int], list[Array], list[Array], Array]:
+    """Sort requests by row, and cut them into parts. With `spread`, every thread gets an equal share.
+
+    Return each part's block, its rows within that, and its requests' numbers; and where each request went.
+    """
+    order = np.argsort(rows, kind="stable")
+    rows, shares = rows[order], 4 * current_runtime().executor.slots() if spread else 1
+    cuts = np.union1d(np.searchsorted(rows, bounds), len(rows) * np.arange(shares) // shares)
+    parts = list(itertools.pairwise(cuts.tolist())) or [(0, 0)]
+    blocks = [int(np.searchsorted(bounds, rows[start], "right")) - 1 if stop else 0 for start, stop in parts]
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    local_rows = [rows[start:stop] - bounds[block] for (start, stop), block in zip(parts, blocks, strict=True)]
+    return blocks, local_rows, [order[start:stop] for start, stop in parts], place
