@@ -9,7 +9,7 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.methods.alternating import FactorState, Lanes, column_grams, grams, projected_start, sweep_columns, sweep_rows
+from sparsemc.methods.alternating import FactorState, Lanes, balancing, column_grams, grams, projected_start, sweep_columns, sweep_rows
 from sparsemc.methods.biases import biases
 from sparsemc.methods.conditioning import Conditioned, conditioned, in_units
 from sparsemc.methods.loop import converge
@@ -108,7 +108,7 @@ class ALSSolver:
         penalty = np.einsum("skd,skdd", np.array(self._terms)[:, 1:], np.array([rows.summary, state.col_grams]))
         columns, _ = sweep_columns(data, rule, rows, self._terms[1])
         col_grams = column_grams(data, columns, self._per_entry)
-        turns = _balancing(rows.summary[1], col_grams[1], self._lanes.rank)
+        turns = balancing(rows.summary[1], col_grams[1], self._lanes.rank)
         return state.followed_by(rows.left, columns, col_grams, turns, rows.error + float(penalty), self._tol)
 
     def finish(self, state: FactorState) -> Estimate:
@@ -124,19 +124,3 @@ class ALSSolver:
 
     def _rule(self, state: FactorState) -> RidgeRule:
         return RidgeRule(self._lanes.rank, self._lanes.biased, state.columns, self._terms[0], Weighing())
-
-
-def _balancing(row_gram: Array, col_gram: Array, rank: int) -> tuple[Array, Array]:
-    """Return the turns of the two sides that keep their product, and make their penalty least.
-
-    Alternating alone takes many sweeps to find them. They also make the preconditioner nearly exact.
-    """
-    roots = []
-    for gram in (row_gram, col_gram):
-        squares, directions = np.linalg.eigh(gram[:rank, :rank])
-        roots.append(directions * np.sqrt(np.maximum(squares, 0)))
-    u, s, vt = np.linalg.svd(roots[0].T @ roots[1])
-    scale = np.where(s > 1e-12, 1 / np.sqrt(np.maximum(s, 1e-12)), 0)
-    row_turn, col_turn = np.eye(len(row_gram)), np.eye(len(row_gram))
-    row_turn[:rank, :rank], col_turn[:rank, :rank] = roots[1] @ vt.T * scale, roots[0] @ u * scale
-    return row_turn, col_turn

@@ -191,3 +191,19 @@ def column_grams(data: Matrix, columns: Array, per_entry: bool) -> Array:
         return grams(columns[part], data.degrees[1][part], per_entry=per_entry)
 
     return np.asarray(np.sum(in_slices(of, len(columns), current_runtime().threads), axis=0, dtype=np.float64))
+
+
+def balancing(row_gram: Array, col_gram: Array, rank: int) -> tuple[Array, Array]:
+    """Return the turns of the two sides that keep their product, and make their penalty least.
+
+    Alternating alone takes many sweeps to find them. They also make the preconditioner nearly exact.
+    """
+    roots = []
+    for gram in (row_gram, col_gram):
+        squares, directions = np.linalg.eigh(gram[:rank, :rank])
+        roots.append(directions * np.sqrt(np.maximum(squares, 0)))
+    u, s, vt = np.linalg.svd(roots[0].T @ roots[1])
+    scale = np.where(s > 1e-12, 1 / np.sqrt(np.maximum(s, 1e-12)), 0)
+    row_turn, col_turn = np.eye(len(row_gram)), np.eye(len(row_gram))
+    row_turn[:rank, :rank], col_turn[:rank, :rank] = roots[1] @ vt.T * scale, roots[0] @ u * scale
+    return row_turn, col_turn

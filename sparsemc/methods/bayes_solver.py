@@ -14,17 +14,21 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.state import RowState
-from sparsemc.methods.alternating import Lanes, projected_start, sweep_columns, sweep_rows
+from sparsemc.methods.alternating import Lanes, balancing, projected_start, sweep_columns, sweep_rows
 from sparsemc.methods.biases import biases
 from sparsemc.methods.conditioning import Conditioned
 from sparsemc.methods.method import Settings
-from sparsemc.methods.priors import features, learn_prior, moments
+from sparsemc.methods.priors import SMALLEST_VARIANCE, features, learn_prior, moments
 from sparsemc.model.estimate import Estimate, Folding, Reach
 from sparsemc.model.factored import Factored
 from sparsemc.model.rules import RidgeRule, Weighing, value_lanes, variance_lanes
 from sparsemc.pattern.places import CLOSE, places
 
 _FEWEST_SWEEPS = 15
+_SWEEPS_AFTER_SPIKES = 5
+# A spike rests on fewer rows, or columns, than this.
+_SPIKE_WIDTH = 10
+_SPIKE_SIZE = 100
 _TOL = 0.02
 _LEAST_NOISE = 1e-12
 # A column's own noise is pulled to the usual by this many entries.
@@ -46,6 +50,7 @@ class BayesState:
     col_weights: Array | None = None
     iteration: int = 0
     change: float = np.inf
+    earliest_stop: int = _FEWEST_SWEEPS
     done: bool = False
 
 
@@ -62,7 +67,8 @@ class BayesSolver:
         col_variance = np.maximum(_squares(columns) / len(columns), 1e-6)
         flat = np.zeros((self._features.cols.shape[1], self._lanes.width), np.float32)
         noise = max(biases(self._data).noise, 1e-6)
-        return BayesState(left, columns, np.zeros_like(columns), flat, row_variance, flat, col_variance, noise)
+        state = BayesState(left, columns, np.zeros_like(columns), flat, row_variance, flat, col_variance, noise)
+        return state if self._settings.tol is None else dataclasses.replace(state, earliest_stop=2)
 
     def step(self, state: BayesState) -> BayesState:
         data, known, rule = self._data, self._features, self._rule(state)
@@ -82,8 +88,9 @@ class BayesSolver:
         if self._prepared.by_column:
             new = self._with_column_noise(new)
         change, iteration, tol = 1 - new.noise / state.noise, state.iteration + 1, self._settings.tol
-        done = abs(change) < tol if tol is not None else change < _TOL and iteration >= _FEWEST_SWEEPS
-        return dataclasses.replace(new, iteration=iteration, change=change, done=done)
+        done = change < (_TOL if tol is None else tol) and iteration >= state.earliest_stop and tol != 0
+        new = dataclasses.replace(new, iteration=iteration, change=change, earliest_stop=state.earliest_stop)
+        return (self._without_spikes(new) or dataclasses.replace(new, done=True)) if done else new
 
     def finish(self, state: BayesState) -> Estimate:
         return self._prepared.restore(self.estimate(state))
@@ -128,6 +135,44 @@ class BayesSolver:
             prior=dataclasses.replace(self._features.row_rule, coefficients=state.row_coefficients),
         )
 
+    def _without_spikes(self, state: BayesState) -> BayesState | None:
+        """Drop the dimensions that belong to a few rows or columns, if there are any.
+
+        Early on the prior holds back a row of unusually large values, and a spare dimension takes up its
+        entries. That fits them, but predicts nothing else in the row. Without it, the row uses the true ones.
+        """
+        rank, width = self._lanes.rank, self._lanes.width
+        row_gram = np.sum(run_pass(_gram, state.left, width), axis=0)
+        turns = balancing(row_gram, _gram(state.columns, width), rank)
+        sizes = np.diag(turns[0].T @ row_gram @ turns[0])[:rank]
+        fourths = sum(run_pass(_fourth_powers, state.left, turns[0])), _fourth_powers(state.columns, turns[1])
+        spiky = np.zeros(rank, bool)
+        for length, fourth in zip(self._data.shape, fourths, strict=True):
+            spiky |= sizes**2 < min(_SPIKE_WIDTH, length / 30) * fourth[:rank]
+        # Only one that stands out of the noise can mislead.
+        spiky &= sizes**2 > _SPIKE_SIZE * state.noise * max(self._data.shape)
+        if not spiky.any():
+            return None
+        for turn in turns:
+            turn[:, :rank] *= ~spiky
+        row_turn, col_turn = (turn.astype(np.float32) for turn in turns)
+        row_variance, col_variance = state.row_variance.copy(), state.col_variance.copy()
+        for variance, length in zip((row_variance, col_variance), self._data.shape, strict=True):
+            variance[:rank] = np.maximum(sizes * ~spiky / length, SMALLEST_VARIANCE)
+        doubt = state.doubt.copy()
+        doubt[:, :rank] = 0
+        return dataclasses.replace(
+            state,
+            left=state.left.mapped(_turned, width, row_turn),
+            columns=state.columns @ col_turn,
+            doubt=doubt,
+            row_coefficients=state.row_coefficients @ row_turn,
+            row_variance=row_variance,
+            col_coefficients=state.col_coefficients @ col_turn,
+            col_variance=col_variance,
+            earliest_stop=state.iteration + _SWEEPS_AFTER_SPIKES,
+        )
+
     def _with_column_noise(self, state: BayesState) -> BayesState:
         """Columns in different units need not be equally noisy."""
         errors, z, degrees = Total(len(state.columns)), state.columns, self._data.degrees[1]
@@ -140,6 +185,19 @@ class BayesSolver:
 
 def _squares(lanes: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->j", lanes, lanes, dtype=np.float64))
+
+
+def _gram(lanes: Array, width: int) -> Array:
+    means = lanes[:, :width].astype(np.float64)
+    return np.asarray(means.T @ means)
+
+
+def _turned(lanes: Array, turn: Array) -> Array:
+    return np.asarray(lanes[:, : len(turn)] @ turn)
+
+
+def _fourth_powers(lanes: Array, turn: Array) -> Array:
+    return _squares(_turned(lanes, turn) ** 2)
 
 
 def _row_moments(left: Array, degrees: Array, own_features: Array) -> Array:
