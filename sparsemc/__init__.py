@@ -9,10 +9,13 @@ from sparsemc.errors import DamagedError, InputError, SparsemcError
 if TYPE_CHECKING:
     from sparsemc import methods
     from sparsemc.evaluation.evaluate import evaluate
+    from sparsemc.evaluation.splits import split
     from sparsemc.execution.runtime import runtime
     from sparsemc.ingestion.ingest import ingest
     from sparsemc.jobs.complete import complete
+    from sparsemc.jobs.export import export
     from sparsemc.jobs.predict import predict
+    from sparsemc.jobs.recommend import recommend, similar
     from sparsemc.jobs.synth import synth
     from sparsemc.linalg.svd import svd
     from sparsemc.matrix.matrix import Matrix, open
@@ -30,13 +33,17 @@ __all__ = [
     "complete",
     "diagnose",
     "evaluate",
+    "export",
     "fit",
     "ingest",
     "load",
     "methods",
     "open",
     "predict",
+    "recommend",
     "runtime",
+    "similar",
+    "split",
     "svd",
     "synth",
 ]
@@ -53,6 +60,10 @@ _HOMES = {
     "load": "model.model",
     "open": "matrix.matrix",
     "predict": "jobs.predict",
+    "recommend": "jobs.recommend",
+    "similar": "jobs.recommend",
+    "split": "evaluation.splits",
+    "export": "jobs.export",
     "runtime": "execution.runtime",
     "svd": "linalg.svd",
     "synth": "jobs.synth",

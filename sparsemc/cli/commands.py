@@ -2,13 +2,13 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
 import sparsemc as smc
-from sparsemc.cli.options import EntryColumns, Fitting, LogColumns, PairColumns, Running, given
-from sparsemc.cli.results import show
+from sparsemc.cli.options import EntryColumns, Fitting, Flag, LogColumns, Repeatable, Running, given
+from sparsemc.cli.results import brief, show
 from sparsemc.cli.session import running, table_command
 
 app = App(
@@ -22,7 +22,7 @@ app = App(
 
 Paths = Annotated[list[Path], Parameter(negative="")]
 _LOG, _FITTING, _RUNNING = LogColumns(), Fitting(), Running()
-_ENTRIES, _PAIRS = EntryColumns(), PairColumns()
+_ENTRIES = EntryColumns()
 
 
 @app.command(sort_key=0)
@@ -31,6 +31,8 @@ def complete(
     /,
     *,
     out: Path,
+    top: int = 10,
+    split: Literal["random", "time"] | None = None,
     fitting: Fitting = _FITTING,
     log: LogColumns = _LOG,
     run: Running = _RUNNING,
@@ -40,14 +42,15 @@ def complete(
     Args:
         inputs: Files, folders of them, or a store.
         out: The folder for the results.
+        top: The length of each row's list in top.parquet.
+        split: How to hold entries out to validate. By default by time for timed events, and else at random.
     """
+    options = given(fitting) | log.reading()
     with running(run):
         summary = smc.complete(
-            inputs, out, seed=run.seed, overwrite=run.overwrite, **given(fitting), **log.reading()
+            inputs, out, top=top, split=split, seed=run.seed, overwrite=run.overwrite, **options
         )
-    brief = {name: summary[name] for name in ("rows", "cols", "entries", "duplicates", "method", "rank")}
-    brief |= {"sampling": summary.diagnosis.meaning, "held_out": summary.validation, "results": str(out)}
-    show(summary if run.json else brief, run.json)
+    show(summary if run.json else brief(summary) | {"results": str(out)}, run.json)
 
 
 @app.command(sort_key=1)
@@ -115,11 +118,13 @@ def fit(
 @app.command(sort_key=4)
 def predict(
     model: Path,
-    pairs: Paths,
+    pairs: Paths | None = None,
     /,
     *,
     out: Path | None = None,
-    columns: PairColumns = _PAIRS,
+    missing: Flag = False,
+    history: Path | None = None,
+    columns: EntryColumns = _ENTRIES,
     run: Running = _RUNNING,
 ) -> None:
     """Predict the value of each pair of ids.
@@ -128,15 +133,85 @@ def predict(
         model: A model, or a folder that `complete` wrote.
         pairs: Files of row and column ids.
         out: A .csv or .parquet file. By default, CSV on stdout.
+        missing: In place of PAIRS, predict every unobserved cell.
+        history: A file of entries. Its rows are folded in from them, without a refit.
     """
-    table_command(functools.partial(smc.predict, model, pairs, **columns.reading()), out, run)
+    job = functools.partial(smc.predict, model, pairs, missing=missing, history=history, **columns.reading())
+    table_command(job, out, run)
+
+
+@app.command(sort_key=5)
+def recommend(
+    model: Path,
+    /,
+    *,
+    top: int = 10,
+    rows: Annotated[Repeatable, Parameter(name="--for")] = None,
+    out: Path | None = None,
+    by: Literal["rank", "value"] | None = None,
+    include_seen: Flag = False,
+    allow: Path | None = None,
+    deny: Path | None = None,
+    history: Path | None = None,
+    columns: EntryColumns = _ENTRIES,
+    run: Running = _RUNNING,
+) -> None:
+    """List each row's best unseen columns.
+
+    Args:
+        model: A model, or a folder that `complete` wrote.
+        top: The length of each list.
+        rows: A row id. Repeat it for several. By default all rows, or with --history all of its rows.
+        out: A .csv or .parquet file. By default, CSV on stdout.
+        by: Order by predicted value, where the model would go by rank.
+        include_seen: Offer a row the columns that it has too.
+        allow: A file of column ids, one a line. Only these are offered.
+        deny: A file of column ids that are never offered.
+        history: A file of entries. Its rows are folded in from them, without a refit.
+    """
+    choices: dict[str, Any] = {
+        "top": top,
+        "rows": rows,
+        "by": by,
+        "include_seen": include_seen,
+        "allow": allow,
+        "deny": deny,
+    }
+    table_command(
+        functools.partial(smc.recommend, model, history=history, **choices, **columns.reading()), out, run
+    )
+
+
+@app.command(sort_key=6)
+def similar(
+    model: Path,
+    /,
+    *,
+    to: Repeatable,
+    top: int = 10,
+    out: Path | None = None,
+    allow: Path | None = None,
+    deny: Path | None = None,
+    run: Running = _RUNNING,
+) -> None:
+    """List the columns most like a column.
+
+    Args:
+        model: A model, or a folder that `complete` wrote.
+        to: A column id. Repeat it for several.
+        top: The length of each list.
+        out: A .csv or .parquet file. By default, CSV on stdout.
+        allow: A file of column ids, one a line. Only these are offered.
+        deny: A file of column ids that are never offered.
+    """
+    table_command(functools.partial(smc.similar, model, to, top=top, allow=allow, deny=deny), out, run)
 
 
 @app.command(sort_key=7)
 def evaluate(
     model: Path, test: Paths, /, *, columns: EntryColumns = _ENTRIES, run: Running = _RUNNING
 ) -> None:
-    """Measure a model's errors on test entries, beside a baseline's.
+    """Measure a model on test entries, beside baselines.
 
     Args:
         model: A model, or a folder that `complete` wrote.
@@ -145,6 +220,50 @@ def evaluate(
     with running(run):
         found = smc.evaluate(model, test, **columns.reading())
     show(found, run.json)
+
+
+@app.command(sort_key=8)
+def split(
+    data: Paths,
+    /,
+    *,
+    train: Path,
+    test: Path,
+    share: float = 0.1,
+    by: Literal["random", "time"] = "random",
+    log: LogColumns = _LOG,
+    run: Running = _RUNNING,
+) -> None:
+    """Split entries into a file to train on and one to test on.
+
+    Args:
+        data: A store, or input files.
+        train: A .csv or .parquet file.
+        test: Another.
+        share: The share to test on.
+        by: Draw those at random, or take the latest.
+    """
+    from sparsemc.jobs.export import write_split
+
+    with running(run):
+        written = write_split(
+            data, train, test, run.overwrite, share=share, by=by, seed=run.seed, **log.reading()
+        )
+    show(written, run.json)
+
+
+@app.command(sort_key=9)
+def export(model: Path, /, *, out: Path, ranking: Flag = False, run: Running = _RUNNING) -> None:
+    """Write a model's factors with their ids, as rows.parquet and cols.parquet.
+
+    Args:
+        model: A model, or a folder that `complete` wrote.
+        out: The folder for the two files.
+        ranking: Write the factors that `recommend` ranks by, where the model has those beside its values.
+    """
+    with running(run):
+        written = smc.export(model, out, ranking=ranking, overwrite=run.overwrite)
+    show(written, run.json)
 
 
 @app.command(sort_key=20)

@@ -12,11 +12,13 @@ from sparsemc.execution.progress import Update, displaying
 _SECONDS_BETWEEN_LINES = 10
 
 
+def printable(text: str) -> str:
+    """Escape control characters, so that no user's text can drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
 def say(message: str) -> None:
-    """Print a line, in which no user's text can drive the terminal."""
-    print(
-        re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message), file=sys.stderr
-    )
+    print(printable(message), file=sys.stderr)
 
 
 class _Notices(logging.Handler):

@@ -1,11 +1,13 @@
 """The options that several commands share."""
 
 import dataclasses
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, Token
 
 from sparsemc.errors import InputError
 
@@ -16,6 +18,19 @@ Repeatable = Annotated[
 ]
 
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31557600}
+
+
+def _seconds(_: type, tokens: Sequence[Token]) -> float:
+    text = tokens[0].value.strip().lower()
+    if not (match := re.fullmatch(r"(inf|\d+\.?\d*) ?([smhdwy]?)", text)):
+        raise ValueError("Write a length of time like 90m, 12h, 7d, 2w or 1y.")
+    return float(match[1]) * _SECONDS.get(match[2], 1)
+
+
+Duration = Annotated[float | None, Parameter(converter=_seconds)]
+
+
 def given(options: Any) -> dict[str, Any]:
     """Return the options that the user changed."""
     fields = dataclasses.fields(options) if options else ()
@@ -24,7 +39,7 @@ def given(options: Any) -> dict[str, Any]:
 
 @Parameter(name="*", group=Group("Reading input", sort_key=2))
 @dataclass(frozen=True, kw_only=True)
-class PairColumns:
+class EntryColumns:
     row: str | None = None
     """The column of row ids, by name or by position from 1."""
     col: str | None = None
@@ -35,20 +50,6 @@ class PairColumns:
     """Whether the first line names the columns."""
     encoding: str | None = None
     """The text's encoding, if it is not UTF-8 and has no byte-order mark."""
-
-    def reading(self) -> dict[str, Any]:
-        options = given(self)
-        for role in ("value", "time"):
-            if options.pop(f"no_{role}", False):
-                if role in options:
-                    raise InputError(f"Give --{role} or --no-{role}, not both.")
-                options[role] = False
-        return options
-
-
-@Parameter(name="*", group=Group("Reading input", sort_key=2))
-@dataclass(frozen=True, kw_only=True)
-class EntryColumns(PairColumns):
     value: str | None = None
     """The column of values."""
     time: str | None = None
@@ -64,6 +65,15 @@ class EntryColumns(PairColumns):
     time_format: str | None = None
     """How dates are spelled, such as %d/%m/%Y, where a file leaves it in doubt."""
 
+    def reading(self) -> dict[str, Any]:
+        options = given(self)
+        for role in ("value", "time"):
+            if options.pop(f"no_{role}", False):
+                if role in options:
+                    raise InputError(f"Give --{role} or --no-{role}, not both.")
+                options[role] = False
+        return options
+
 
 @Parameter(name="*", group=Group("Reading input", sort_key=2))
 @dataclass(frozen=True, kw_only=True)
@@ -78,13 +88,23 @@ class LogColumns(EntryColumns):
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
     method: str = "auto"
-    """One of auto, debiased and projection."""
+    """One of auto, bayes, ranking, debiased, projection, als and implicit-als."""
     rank: int | None = None
     """By default, chosen on held-out entries."""
     max_iter: int | None = None
     """Stop after this many iterations."""
     tol: float | None = None
     """Stop when the method's measure of change is below this."""
+    penalty: float | None = None
+    """als, implicit-als: the ridge penalty λ."""
+    per_entry: Flag = False
+    """als, implicit-als: multiply a row's or column's penalty by its number of entries, as Spark does."""
+    centred: bool | None = None
+    """als: fit a mean and biases too. By default it does, unless both rank and penalty are given."""
+    alpha: float | None = None
+    """implicit-als: a count y has confidence 1 + alpha·y."""
+    half_life: Duration = None
+    """ranking: how soon an entry counts half, such as 7d or 12h, or inf."""
     literal: Flag = False
     """debiased: solve the paper's equation (3) exactly, with no safeguards."""
     trim: Flag = False

@@ -31,11 +31,15 @@ def value_errors(model: Model, test: Matrix) -> Figures:
     has_intervals = model.estimate.variance is not None
     found = _figures(by_band.value.sum(axis=0), has_intervals)
     errors, baseline_errors, size = np.sqrt(weighted.value).tolist()
-    found["weighted_error"], found["baseline_weighted_error"] = (e / size if size else None for e in (errors, baseline_errors))
+    found["weighted_error"], found["baseline_weighted_error"] = (
+        e / size if size else None for e in (errors, baseline_errors)
+    )
     col_bands = np.eye(len(BAND_NAMES))[degree_band(col_degrees)].T @ by_col.value
     for name, groups in (("by_row_degree", by_band.value), ("by_col_degree", col_bands)):
         bands = zip(BAND_NAMES, groups, strict=True)
-        found[name] = [Figures(degree=band, **_figures(sums, has_intervals)) for band, sums in bands if sums[0]]
+        found[name] = [
+            Figures(degree=band, **_figures(sums, has_intervals)) for band, sums in bands if sums[0]
+        ]
     scaling = model.baseline.folding.scaling
     if scaling and np.ptp(scaling.scale):
         # A pooled error would hide the columns with small units, so the worst come first.
@@ -55,16 +59,29 @@ def _figures(sums: Array, has_intervals: bool) -> Figures:
 
 
 def _add_errors(
-    block: Block, model: Predictor, baseline: Predictor, col_degrees: Array, by_band: Array, by_col: Array, weighted: Array
+    block: Block,
+    model: Predictor,
+    baseline: Predictor,
+    col_degrees: Array,
+    by_band: Array,
+    by_col: Array,
+    weighted: Array,
 ) -> None:
     cells, truth = Cells.of(block), block.data.astype(np.float64)
-    row_degrees, predictions = block.per_entry(model.row_degrees), [model.predict(cells), baseline.predict(cells)]
+    row_degrees, predictions = (
+        block.per_entry(model.row_degrees),
+        [model.predict(cells), baseline.predict(cells)],
+    )
     terms = [np.ones(len(truth)), (row_degrees == 0) | (col_degrees[block.indices] == 0)]
     # W is the product of the degrees, up to a factor that cancels.
     weights = row_degrees * (col_degrees[block.indices] / col_degrees.sum())
     for at, found in enumerate(predictions):
         errors = found["value"] - truth
-        terms += [errors**2, np.abs(errors), (found.get("low", np.inf) <= truth) & (truth <= found.get("high", 0))]
+        terms += [
+            errors**2,
+            np.abs(errors),
+            (found.get("low", np.inf) <= truth) & (truth <= found.get("high", 0)),
+        ]
         weighted[at] += np.sum((weights * errors) ** 2)
     weighted[2] += np.sum((weights * truth) ** 2)
     for groups, sums in ((degree_band(row_degrees), by_band), (block.indices, by_col)):

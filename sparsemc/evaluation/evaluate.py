@@ -35,7 +35,10 @@ def evaluate(model: Model | str | os.PathLike[str], test: Any, **reading: Any) -
     row_degrees = np.pad(np.asarray(model.row_degrees), (0, test.shape[0] - model.shape[0]))
     with stage("Evaluating"):
         if model.estimate.ranks or test.kind == "events" != model.kind:
-            known = test.view.by_row(row_degrees > 0), np.pad(model.col_degrees > 0, (0, test.shape[1] - model.shape[1]))
+            known = (
+                test.view.by_row(row_degrees > 0),
+                np.pad(model.col_degrees > 0, (0, test.shape[1] - model.shape[1])),
+            )
             found = Figures(entries=test.entries, unknown=sum(run_pass(_count_unknown, test.view, *known)))
         else:
             found = value_errors(model, test)
@@ -60,7 +63,9 @@ def _count_unknown(block: Block, row_known: Array, col_known: Array) -> int:
 
 def _add_list_figures(found: Figures, model: Model, test: Matrix, row_degrees: Array) -> None:
     rows = spread_rows((row_degrees > 0) & (test.degrees[0] > 0), _JUDGED_ROWS)
-    sources = (make(model, test.view.bounds, offered_columns(model)) for make in (listers, popularity_listers))
+    sources = (
+        make(model, test.view.bounds, offered_columns(model)) for make in (listers, popularity_listers)
+    )
     gains = np.hstack([list_gains(source, test.view, rows) for source in sources])
     judged = ~np.isnan(gains[:, 0])
     gains, bands = gains[judged], degree_band(row_degrees[rows[judged]])
@@ -72,5 +77,7 @@ def _add_list_figures(found: Figures, model: Model, test: Matrix, row_degrees: A
     found.update(means(gains), ranked_rows=len(gains))
     groups = {group["degree"]: group for group in found.get("by_row_degree", [])}
     for band in np.unique(bands):
-        groups.setdefault(BAND_NAMES[band], Figures(degree=BAND_NAMES[band])).update(means(gains[bands == band]))
+        groups.setdefault(BAND_NAMES[band], Figures(degree=BAND_NAMES[band])).update(
+            means(gains[bands == band])
+        )
     found["by_row_degree"] = list(groups.values())

@@ -35,14 +35,18 @@ def random_split(data: Matrix, share: float, seed: int, purpose: str = "test") -
     return train, held
 
 
-def _drawn(block: Block, row_keys: Array, col_keys: Array, salt: np.uint64, share: float, held: bool) -> Array:
+def _drawn(
+    block: Block, row_keys: Array, col_keys: Array, salt: np.uint64, share: float, held: bool
+) -> Array:
     return np.asarray((draw_cells(block.indptr, block.indices, row_keys, col_keys, salt) < share) == held)
 
 
 def time_split(data: Matrix, share: float) -> tuple[Matrix, Matrix]:
     """Return the earlier entries, and about the latest `share`. Entries of one moment stay together."""
     if not len(times := sampled_times(data)):
-        raise InputError("A split by time needs times, and these data have none. Name their column with --time.")
+        raise InputError(
+            "A split by time needs times, and these data have none. Name their column with --time."
+        )
     cut = float(np.quantile(times, 1 - share, method="lower"))
     train, held = (data.where(_later, cut, side, by_time=True) for side in (False, True))
     return train, held
@@ -55,7 +59,11 @@ def _later(block: Block, cut: float, held: bool) -> Array:
 @per_matrix
 def sampled_times(data: Matrix) -> Array:
     """Return up to about a million of the known times, evenly drawn."""
-    return np.concatenate(run_pass(_some_times, data.timed, data.entries // 1_000_000 + 1)) if data.timed else np.empty(0)
+    return (
+        np.concatenate(run_pass(_some_times, data.timed, data.entries // 1_000_000 + 1))
+        if data.timed
+        else np.empty(0)
+    )
 
 
 def _some_times(block: Block, stride: int) -> Array:

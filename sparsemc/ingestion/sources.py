@@ -1,7 +1,6 @@
 """The one reader that all commands share: any input, to batches."""
 
 import glob
-import io
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse
 
 from sparsemc.errors import InputError
@@ -17,17 +15,11 @@ from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.columns import ColumnChoices
 from sparsemc.ingestion.matrices import read_dense, read_matrix, read_sparse
 from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.streams import opened
 from sparsemc.ingestion.tables import read_arrow, read_pandas, read_parquet
-from sparsemc.ingestion.text import marked_encoding, read_text
+from sparsemc.ingestion.text import read_text
 from sparsemc.matrix import matrix
 from sparsemc.store.formats import STORE
-
-_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
-_REFUSED = {
-    rb"PK\x03\x04": "a zip archive or a workbook",
-    rb"\xfd7zXZ": "an xz archive",
-    rb"\xd0\xcf\x11\xe0": "an old Excel workbook",
-}
 
 
 class Inputs:
@@ -76,38 +68,13 @@ class Inputs:
                 )
 
     def _read_file(self, path: Path, choices: ColumnChoices) -> Iterator[Batch]:
-        source, before = str(path), self._bytes_read
-        try:
-            with path.open("rb") as file:
-                for batch in _read_stream(source, file, self.reading, choices):
-                    self._bytes_read = before + (file.tell() if not file.closed and file.seekable() else 0)
-                    yield batch
-        except UnicodeError as error:
-            raise InputError(
-                f"{source} is not in the encoding expected ({error}). Check --encoding."
-            ) from None
-        except (OSError, pa.ArrowException) as error:
-            reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error).strip()})"
-            raise InputError(f"Cannot read {source}: {reason}.") from None
+        before = self._bytes_read
+        with opened(path, self.reading.encoding) as stream:
+            read = read_parquet if stream.is_parquet else read_text
+            for batch in read(str(path), stream.content, self.reading, choices):
+                self._bytes_read = before + stream.position()
+                yield batch
         self._bytes_read = before + path.stat().st_size
-
-
-def _read_stream(source: str, file: Any, reading: Reading, choices: ColumnChoices) -> Iterator[Batch]:
-    start = file.peek(8)
-    if start.startswith(b"PAR1"):
-        return read_parquet(source, file, reading, choices)
-    for magic, codec in _COMPRESSIONS.items():
-        if re.match(magic, start):
-            return _read_stream(
-                source, io.BufferedReader(pa.CompressedInputStream(file, codec)), reading, choices
-            )
-    for magic, what in _REFUSED.items():
-        if re.match(magic, start):
-            raise InputError(f"{source} is {what}. Unpack it, or save it as CSV.")
-    encoding = marked_encoding(start) or reading.encoding
-    if encoding:
-        file = pa.transcoding_input_stream(pa.PythonFile(file, "r"), encoding, "utf-8")
-    return read_text(source, file, reading, choices)
 
 
 def _name(source: Any) -> str:

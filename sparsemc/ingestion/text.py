@@ -21,16 +21,11 @@ from sparsemc.kernels.fields import FIELDS, FILLED, HASH, LINE, MARK, REMARK
 log = logging.getLogger(__name__)
 
 _HEAD_BYTES = 256 << 10
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-
-
-def marked_encoding(start: bytes) -> str | None:
-    return next((encoding for mark, encoding in _MARKS.items() if start.startswith(mark)), None)
 
 
 def read_text(source: str, stream: BinaryIO, reading: Reading, choices: ColumnChoices) -> Iterator[Batch]:
     """Read a stream of UTF-8."""
-    head, whole = _read_head(stream)
+    head, whole = read_head(stream)
     layout = find_layout(source, head, whole, reading)
     if layout is None:
         if next(split_stream(source, head, stream, ","), None) is not None and not whole:
@@ -56,7 +51,7 @@ def read_text(source: str, stream: BinaryIO, reading: Reading, choices: ColumnCh
         log.info("%s: skipped %s comment lines.", source, f"{comments:,}")
 
 
-def _read_head(stream: BinaryIO) -> tuple[bytes, bool]:
+def read_head(stream: BinaryIO) -> tuple[bytes, bool]:
     """Return enough text to see the layout in, and whether that is all of it."""
     head = b""
     while more := stream.read(_HEAD_BYTES):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,9 +23,11 @@ log = logging.getLogger(__name__)
 
 def predict(
     model: Model | str | os.PathLike[str],
-    pairs: Any,
+    pairs: Any = None,
     out: Destination = None,
     *,
+    missing: bool = False,
+    history: Any = None,
     overwrite: bool = False,
     **reading: Any,
 ) -> "pa.Table | Figures":
@@ -34,16 +37,36 @@ def predict(
         model: A model, or where one is saved.
         pairs: Anything that `ingest` takes, with its options in `reading`. Values and times are ignored.
         out: A .csv or .parquet file, or a binary stream for CSV.
+        missing: In place of `pairs`, predict every unobserved cell. With `history`, of its rows only.
+        history: Entries of rows to fold in, read like `pairs`.
     """
-    inputs = Inputs(pairs, dataclasses.replace(Reading(**reading), value=False, time=False))
-    return deliver(_predictions(as_model(model), inputs), out, ["row", "col", "value", "basis"], overwrite)
+    if missing == (pairs is not None):
+        raise InputError("Give either pairs to predict, or --missing.")
+    fitted = as_model(model)
+    folded = None if history is None else fitted.fold_in(history, **reading)
+    if missing:
+        tables = _missing(folded or fitted)
+    else:
+        tables = _predictions(
+            fitted, folded, Inputs(pairs, dataclasses.replace(Reading(**reading), value=False, time=False))
+        )
+    return deliver(tables, out, ["row", "col", "value", "basis"], overwrite)
 
 
-def _predictions(model: Model, inputs: Inputs) -> Iterator[pa.Table]:
+def _missing(model: Model) -> Iterator[pa.Table]:
+    cells, done = model.shape[0] * model.shape[1] - int(model.col_degrees.sum()), 0
+    with stage(f"Predicting {cells:,} cells") as update:
+        for table in model.predict_missing():
+            yield table
+            done += len(table)
+            update(done / max(cells, 1), "")
+
+
+def _predictions(model: Model, folded: Model | None, inputs: Inputs) -> Iterator[pa.Table]:
     schema, pairs, unknown = None, 0, 0
     with stage("Predicting") as update:
         for batch in filter(len, inputs.batches()):
-            table = model.predict_table(batch.row, batch.col)
+            table = _predict_batch(model, folded, batch.row, batch.col)
             schema = schema or table.schema
             if table.schema != schema:
                 raise InputError(
@@ -57,3 +80,12 @@ def _predictions(model: Model, inputs: Inputs) -> Iterator[pa.Table]:
         yield model.predict_table([], [])
     if unknown:
         log.warning("%s of %s pairs got a fallback, which `basis` names.", f"{unknown:,}", f"{pairs:,}")
+
+
+def _predict_batch(model: Model, folded: Model | None, row: pa.Array, col: pa.Array) -> pa.Table:
+    table = model.predict_table(row, col)
+    if folded is None:
+        return table
+    is_folded = folded.row_ids.positions(row) >= 0
+    both = pa.concat_tables([table, folded.predict_table(row, col)])
+    return both.take(np.arange(len(row)) + len(row) * is_folded)

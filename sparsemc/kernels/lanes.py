@@ -39,7 +39,7 @@ class LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def width_of(dense: Array) -> Width:
-    return (0,) * (dense.shape[1] // ROW_STEP)
+    return (0,) * (int(dense.shape[1]) // ROW_STEP)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> Any:
@@ -131,7 +131,9 @@ def total(typing: Any, value: Any) -> Any:
         for start in range(ROW_STEP, value.count, ROW_STEP):
             folded = builder.fadd(folded, part(start), flags=["contract"])
         scalar, name = folded.type.element, f"llvm.vector.reduce.fadd.v{ROW_STEP}f{value.dtype.bitwidth}"
-        reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(scalar, [scalar, folded.type]), name)
+        reduce = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(scalar, [scalar, folded.type]), name
+        )
         return builder.call(reduce, [scalar(-0.0), folded], fastmath=["reassoc"])
 
     return value.dtype(value), build

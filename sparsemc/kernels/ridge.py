@@ -33,7 +33,9 @@ def _flushed(x: Any) -> Any:
 
 
 @inlined
-def _advance(x: Any, residual: Any, direction: Any, image: Any, diagonal: Any, size: float) -> tuple[Any, Any, Any, float]:
+def _advance(
+    x: Any, residual: Any, direction: Any, image: Any, diagonal: Any, size: float
+) -> tuple[Any, Any, Any, float]:
     """Take one step. Where the curvature has vanished, stay."""
     curvature = total(direction * image)
     if not (size > _TINY and curvature > np.float32(1e-6) * total(direction * direction * diagonal)):
@@ -157,7 +159,14 @@ def column_product(
 
 @compiled
 def start_columns(
-    width: Width, columns: Array, degrees: Array, terms: Array, prior: Array | None, sums: Array, directions: Array, sizes: Array
+    width: Width,
+    columns: Array,
+    degrees: Array,
+    terms: Array,
+    prior: Array | None,
+    sums: Array,
+    directions: Array,
+    sizes: Array,
 ) -> None:
     """Turn `sums` into each column's residual and whole diagonal, and set its first direction."""
     free = load_row(terms, 0, 0, width)
@@ -175,7 +184,14 @@ def start_columns(
 
 @compiled
 def step_columns(
-    width: Width, columns: Array, degrees: Array, terms: Array, images: Array, sums: Array, directions: Array, sizes: Array
+    width: Width,
+    columns: Array,
+    degrees: Array,
+    terms: Array,
+    images: Array,
+    sums: Array,
+    directions: Array,
+    sizes: Array,
 ) -> None:
     """Take one step in every column, given `column_product` of the directions."""
     free = load_row(terms, 0, 0, width)

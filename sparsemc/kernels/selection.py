@@ -27,7 +27,9 @@ def _replace_worst(scores: Array, cols: Array, k: int, size: int, score: float, 
     at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        if child + 1 < size and _is_worse(scores[k, child + 1], cols[k, child + 1], scores[k, child], cols[k, child]):
+        if child + 1 < size and _is_worse(
+            scores[k, child + 1], cols[k, child + 1], scores[k, child], cols[k, child]
+        ):
             child += 1
         if not _is_worse(scores[k, child], cols[k, child], score, col):
             break
@@ -74,7 +76,11 @@ def select_top(
     """
     rows, rank, top = len(left), left.shape[1], scores.shape[1]
     scores[:], cols[:] = -np.inf, NO_COLUMN
-    active, norms, found = np.empty(_BATCH + _GROUP, np.uintp), np.zeros(rows), np.empty((_GROUP, LANES), np.float32)
+    active, norms, found = (
+        np.empty(_BATCH + _GROUP, np.uintp),
+        np.zeros(rows),
+        np.empty((_GROUP, LANES), np.float32),
+    )
     for k in range(rows):
         for d in range(rank):
             norms[k] += np.float64(left[k, d]) ** 2
@@ -100,15 +106,21 @@ def select_top(
                         s2, s3 = s2 + splat(left[k2, d], z) * z, s3 + splat(left[k3, d], z) * z
                         s4, s5 = s4 + splat(left[k4, d], z) * z, s5 + splat(left[k5, d], z) * z
                     entering = 0
-                    for place, (k, panel_scores) in enumerate(((k0, s0), (k1, s1), (k2, s2), (k3, s3), (k4, s4), (k5, s5))):
+                    for place, (k, panel_scores) in enumerate(
+                        ((k0, s0), (k1, s1), (k2, s2), (k3, s3), (k4, s4), (k5, s5))
+                    ):
                         if reaches(panel_scores, splat(scores[k, 0], panel_scores)):
                             store(found, place, 0, panel_scores)
                             entering |= 1 << place
                     for place in range(min(_GROUP, count - group) if entering else 0):
-                        k = np.intp(active[group + place])
+                        k = int(np.intp(active[group + place]))
                         for lane in range(LANES if entering >> place & 1 else 0):
                             score, col = found[place, lane], positions[panel * LANES + lane]
-                            if score < scores[k, 0] or col == NO_COLUMN or _holds(indices, seen[k, 0], seen[k, 1], col):
+                            if (
+                                score < scores[k, 0]
+                                or col == NO_COLUMN
+                                or _holds(indices, seen[k, 0], seen[k, 1], col)
+                            ):
                                 continue
                             if len(logit_right) and score > 0:
                                 score *= _chance(logit_left, k, logit_right, col)

@@ -11,7 +11,13 @@ from sparsemc.matrix.block import Block
 def block_times(block: Block, dense: Array, data: Array | None = None) -> Array:
     """Return the block, or its pattern holding `data`, times `dense`."""
     product = zero_panels(block.rows, dense.shape[1], dense.dtype)
-    multiply(block.indptr, block.indices, block.data if data is None else data, as_panels(dense, dense.dtype), product)
+    multiply(
+        block.indptr,
+        block.indices,
+        block.data if data is None else data,
+        as_panels(dense, dense.dtype),
+        product,
+    )
     return product[:, : dense.shape[1]]
 
 

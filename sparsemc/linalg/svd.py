@@ -69,7 +69,7 @@ def _heavy_start(view: View, seed: int) -> Array:
     cols, squares = view.shape[1], Total(view.shape[1])
     run_pass(_add_squares, view, squares)
     lean = (squares.value / max(squares.value.max(), 1e-300)) ** 3
-    lean = lean / max(np.linalg.norm(lean), 1) + 0.05 / math.sqrt(cols)
+    lean = lean / max(float(np.linalg.norm(lean)), 1) + 0.05 / math.sqrt(cols)
     return np.asarray(lean[:, None] * np.random.default_rng(seed).standard_normal((cols, min(BLOCK, cols))))
 
 

@@ -146,7 +146,15 @@ def stored_views(root: Path, snapshot: Snapshot, owner: object = None) -> tuple[
     def view(timed: bool) -> View:
         lease = Lease()
         pieces = [
-            StoredBlock(root / "blocks" / r.name, r.rows, cols, r.entries, lease.family, k, ("time",) * (timed and r.has_time))
+            StoredBlock(
+                root / "blocks" / r.name,
+                r.rows,
+                cols,
+                r.entries,
+                lease.family,
+                k,
+                ("time",) * (timed and r.has_time),
+            )
             for k, r in enumerate(records)
         ]
         return View(pieces, bounds, cols, np.array([record.entries for record in records]), (lease, owner))

@@ -48,7 +48,9 @@ class HeavySums(Reduction):
         self.shape, self.heavy = (cols, width), heavy
 
     def open(self) -> "OpenSums":
-        return OpenSums(aligned_zeros(self.shape, np.float32), self.heavy, np.zeros((len(self.heavy), self.shape[1])))
+        return OpenSums(
+            aligned_zeros(self.shape, np.float32), self.heavy, np.zeros((len(self.heavy), self.shape[1]))
+        )
 
     def close(self, opened: "OpenSums") -> Array:
         opened.sums[self.heavy] += opened.settled

@@ -60,7 +60,9 @@ class View(Blockwise):
     def extended(self, bounds: Array) -> "View":
         """Return this view with empty rows in the further blocks of `bounds`."""
         empty = [Held(Block.empty(rows)) for rows in np.diff(bounds[len(self.pieces) :])]
-        return View([*self.pieces, *empty], bounds, self.shape[1], np.pad(self.stored_entries, (0, len(empty))), self)
+        return View(
+            [*self.pieces, *empty], bounds, self.shape[1], np.pad(self.stored_entries, (0, len(empty))), self
+        )
 
     def by_row(self, array: Array) -> RowState:
         return RowState.from_array(array, self.bounds)

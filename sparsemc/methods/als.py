@@ -3,13 +3,22 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from sparsemc.arrays import Array
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.methods.alternating import FactorState, Lanes, balancing, column_grams, grams, projected_start, sweep_columns, sweep_rows
+from sparsemc.methods.alternating import (
+    FactorState,
+    Lanes,
+    balancing,
+    column_grams,
+    grams,
+    projected_start,
+    sweep_columns,
+    sweep_rows,
+)
 from sparsemc.methods.biases import biases
 from sparsemc.methods.conditioning import Conditioned, conditioned, in_units
 from sparsemc.methods.loop import converge
@@ -51,16 +60,23 @@ class ALS(Method):
         whole = prepared.unit * self._noise_norm(data)
         given = None if self.penalty is None else self.penalty / whole
         axes = {"share": axis(given, _PENALTIES), "rank": axis(self.rank, ranks_within(_RANKS, data))}
-        best = {"share": 0.35 if given is None else given, "rank": self.rank or min(8, *data.shape)}
+        best: dict[str, Any] = {
+            "share": 0.35 if given is None else given,
+            "rank": self.rank or min(8, *data.shape),
+        }
         if split := tuning_split(tuning_sample(prepared.data), settings.seed):
             train, held = dataclasses.replace(prepared, data=split[0]), split[1]
 
             def loss(share: float, rank: int) -> float:
-                trial = dataclasses.replace(method, rank=rank, penalty=share * train.unit * self._noise_norm(train.data))
+                trial = dataclasses.replace(
+                    method, rank=rank, penalty=share * train.unit * self._noise_norm(train.data)
+                )
                 solver = ALSSolver(train, trial, Settings(settings.seed, 1e-3))
                 error = misses(solver.estimate(converge(solver, _TRIAL_SWEEPS)), train.data, held).mean_square
                 # A higher rank must pay its way.
-                return (error + 1e-11) * (1 + max(0.001, CHANCE / held.entries)) ** float(np.log2(2 * rank + 1))
+                return (error + 1e-11) * (1 + max(0.001, CHANCE / held.entries)) ** float(
+                    np.log2(2 * rank + 1)
+                )
 
             with stage("Tuning als") as update:
                 best, least = descend(loss, axes, best, update)
@@ -105,7 +121,9 @@ class ALSSolver:
     def step(self, state: FactorState) -> FactorState:
         data, rule = self._prepared.data, self._rule(state)
         rows = sweep_rows(data, rule, state.left, self._summarise, turn=state.turn)
-        penalty = np.einsum("skd,skdd", np.array(self._terms)[:, 1:], np.array([rows.summary, state.col_grams]))
+        penalty = np.einsum(
+            "skd,skdd", np.array(self._terms)[:, 1:], np.array([rows.summary, state.col_grams])
+        )
         columns, _ = sweep_columns(data, rule, rows, self._terms[1])
         col_grams = column_grams(data, columns, self._per_entry)
         turns = balancing(rows.summary[1], col_grams[1], self._lanes.rank)
@@ -116,10 +134,17 @@ class ALSSolver:
 
     def estimate(self, state: FactorState) -> Estimate:
         rule, (rank, biased) = self._rule(state), dataclasses.astuple(self._lanes)
-        left = sweep_rows(self._prepared.data, rule, state.left, self._summarise, turn=state.turn, steps=8).left
+        left = sweep_rows(
+            self._prepared.data, rule, state.left, self._summarise, turn=state.turn, steps=8
+        ).left
         columns = np.pad(state.columns.astype(np.float64), ((0, 1), (0, 0)))
         offset = columns[:, rank + 1] if biased else np.zeros(len(columns))
-        values = Factored(left.mapped(value_lanes, rank + biased, rank + biased), columns[:, : rank + biased], offset, offset)
+        values = Factored(
+            left.mapped(value_lanes, rank + biased, rank + biased),
+            columns[:, : rank + biased],
+            offset,
+            offset,
+        )
         return Estimate(rank, values, Folding(ridge=rule))
 
     def _rule(self, state: FactorState) -> RidgeRule:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, added
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import in_slices
 from sparsemc.kernels.lanes import ROW_STEP, width_of
@@ -92,7 +92,10 @@ def sweep_rows(
 ) -> RowSweep:
     """Improve the rows, from `left` times `turn`. `summarise` gets a block's lanes, degrees and features."""
     width = rule.columns.shape[1]
-    new, sums = NewRowState(left.bounds, (width * (1 + (rule.doubt is not None)),), np.float32), _sums(data, 2 * width)
+    new, sums = (
+        NewRowState(left.bounds, (width * (1 + (rule.doubt is not None)),), np.float32),
+        _sums(data, 2 * width),
+    )
     found = run_pass(_improve_rows, data.view, rule, left, turn, features, steps, summarise, new, sums)
     error, explained, summary = (sum(parts) for parts in zip(*found, strict=True))
     return RowSweep(new.state, sums.value, error, explained, np.asarray(summary))
@@ -117,7 +120,13 @@ def _improve_rows(
 
 
 def sweep_columns(
-    data: Matrix, rule: RidgeRule, rows: RowSweep, terms: Array, *, prior: Array | None = None, everywhere: Array | None = None
+    data: Matrix,
+    rule: RidgeRule,
+    rows: RowSweep,
+    terms: Array,
+    *,
+    prior: Array | None = None,
+    everywhere: Array | None = None,
 ) -> tuple[Array, Array]:
     """Return better columns, and the diagonals of their Hessians. `everywhere` is a Hessian that all share."""
     columns, directions = (aligned_zeros(rule.columns.shape, np.float32) for _ in range(2))
@@ -130,11 +139,17 @@ def sweep_columns(
             sums[part, :lanes] -= columns[part] @ everywhere
             sums[part, lanes:] += np.diag(everywhere)
         own_prior = None if prior is None else prior[part]
-        start_columns(width, columns[part], degrees[part], terms, own_prior, sums[part], directions[part], sizes[part])
+        start_columns(
+            width, columns[part], degrees[part], terms, own_prior, sums[part], directions[part], sizes[part]
+        )
 
     def step(part: slice) -> None:
-        image = images.value[part] if everywhere is None else images.value[part] + directions[part] @ everywhere
-        step_columns(width, columns[part], degrees[part], terms, image, sums[part], directions[part], sizes[part])
+        image = (
+            images.value[part] if everywhere is None else images.value[part] + directions[part] @ everywhere
+        )
+        step_columns(
+            width, columns[part], degrees[part], terms, image, sums[part], directions[part], sizes[part]
+        )
 
     in_slices(start, len(columns), threads)
     for _ in range(STEPS):
@@ -144,7 +159,9 @@ def sweep_columns(
     return columns, sums[:, lanes:]
 
 
-def _column_product(block: Block, weighing: Weighing, left: Array, directions: Array, images: OpenSums) -> None:
+def _column_product(
+    block: Block, weighing: Weighing, left: Array, directions: Array, images: OpenSums
+) -> None:
     variances = left.shape[1] > directions.shape[1] or None
     pattern = width_of(directions), block.indptr, block.indices
     column_product(*pattern, weighing.weights(block), left, variances, directions, images.sums)
@@ -169,11 +186,24 @@ class FactorState:
     done: bool = False
 
     def followed_by(
-        self, left: RowState, columns: Array, col_grams: Array, turns: tuple[Array, Array], objective: float, tol: float
+        self,
+        left: RowState,
+        columns: Array,
+        col_grams: Array,
+        turns: tuple[Array, Array],
+        objective: float,
+        tol: float,
     ) -> "FactorState":
         """`objective` is that of the new rows with the old columns."""
-        turned, (row_turn, col_turn) = aligned_zeros(columns.shape, np.float32), (t.astype(np.float32) for t in turns)
-        in_slices(lambda part: np.matmul(columns[part], col_turn, out=turned[part]), len(columns), current_runtime().threads)
+        turned, (row_turn, col_turn) = (
+            aligned_zeros(columns.shape, np.float32),
+            (t.astype(np.float32) for t in turns),
+        )
+        in_slices(
+            lambda part: np.matmul(columns[part], col_turn, out=turned[part]),
+            len(columns),
+            current_runtime().threads,
+        )
         change = 1 - objective / max(self.objective, 1e-300)
         done = tol > 0 and (change < tol or objective <= 0)
         turned_grams = turns[1].T @ col_grams @ turns[1]
@@ -190,7 +220,7 @@ def column_grams(data: Matrix, columns: Array, per_entry: bool) -> Array:
     def of(part: slice) -> Array:
         return grams(columns[part], data.degrees[1][part], per_entry=per_entry)
 
-    return np.asarray(np.sum(in_slices(of, len(columns), current_runtime().threads), axis=0, dtype=np.float64))
+    return added(in_slices(of, len(columns), current_runtime().threads))
 
 
 def balancing(row_gram: Array, col_gram: Array, rank: int) -> tuple[Array, Array]:

@@ -19,7 +19,9 @@ class Auto(Method):
 
     def reason(self, data: Matrix) -> str:
         if data.kind != "values":
-            return f"auto chose ranking, because the entries are {data.kind}: what matters is which cells occur."
+            return (
+                f"auto chose ranking, because the entries are {data.kind}: what matters is which cells occur."
+            )
         beside = ", with a ranking beside it for recommendations" if self.companion(data) else ""
         return f"auto chose bayes, because the entries are values to predict{beside}."
 

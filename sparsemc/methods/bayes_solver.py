@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, added
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import in_slices
 from sparsemc.kernels.panels import aligned_zeros, as_panels
@@ -67,23 +67,32 @@ class BayesSolver:
         col_variance = np.maximum(_squares(columns) / len(columns), 1e-6)
         flat = np.zeros((self._features.cols.shape[1], self._lanes.width), np.float32)
         noise = max(biases(self._data).noise, 1e-6)
-        state = BayesState(left, columns, np.zeros_like(columns), flat, row_variance, flat, col_variance, noise)
+        state = BayesState(
+            left, columns, np.zeros_like(columns), flat, row_variance, flat, col_variance, noise
+        )
         return state if self._settings.tol is None else dataclasses.replace(state, earliest_stop=2)
 
     def step(self, state: BayesState) -> BayesState:
         data, known, rule = self._data, self._features, self._rule(state)
         rows = sweep_rows(data, rule, state.left, _row_moments, features=known.rows)
-        row_prior, noise = learn_prior(rows.summary, known.grams[0]), max(rows.error / data.entries, _LEAST_NOISE)
+        row_prior, noise = (
+            learn_prior(rows.summary, known.grams[0]),
+            max(rows.error / data.entries, _LEAST_NOISE),
+        )
         terms, threads = self._lanes.terms(1, noise / state.col_variance), current_runtime().threads
         prior, doubt = (aligned_zeros(state.columns.shape, np.float32) for _ in range(2))
-        in_slices(lambda part: np.matmul(known.cols[part], state.col_coefficients, out=prior[part]), len(prior), threads)
+        in_slices(
+            lambda part: np.matmul(known.cols[part], state.col_coefficients, out=prior[part]),
+            len(prior),
+            threads,
+        )
         columns, diagonals = sweep_columns(data, rule, rows, terms, prior=prior)
 
         def summarise(part: slice) -> Array:
             np.divide(np.float32(noise) * terms[0], diagonals[part], out=doubt[part])
             return moments(columns[part], doubt[part], data.degrees[1][part], known.cols[part])
 
-        col_prior = learn_prior(np.sum(in_slices(summarise, len(columns), threads), axis=0, dtype=np.float64), known.grams[1])
+        col_prior = learn_prior(added(in_slices(summarise, len(columns), threads)), known.grams[1])
         new = BayesState(rows.left, columns, doubt, *row_prior, *col_prior, noise)
         if self._prepared.by_column:
             new = self._with_column_noise(new)
@@ -106,7 +115,9 @@ class BayesSolver:
         z = np.vstack([state.columns, new_col]).astype(np.float64)
         z_doubt = np.vstack([state.doubt, state.col_variance * col_free]).astype(np.float64)
         noise = state.noise / (1 if state.col_weights is None else np.append(state.col_weights, 1))
-        values = Factored(left.mapped(value_lanes, rank + 1, rank + 1), z[:, : rank + 1], z[:, rank + 1], z @ new_row)
+        values = Factored(
+            left.mapped(value_lanes, rank + 1, rank + 1), z[:, : rank + 1], z[:, rank + 1], z @ new_row
+        )
         variance = Factored(
             left.mapped(variance_lanes, 2 * rank + 1, rank),
             np.hstack([(z**2 + z_doubt)[:, : rank + 1], z_doubt[:, :rank]]),
@@ -114,8 +125,10 @@ class BayesSolver:
             noise + (z**2 + z_doubt) @ (state.row_variance * row_free) + z_doubt @ new_row**2,
         )
         tied = places(self._data)
-        reach = tied and Reach(Factored.product(tied.rows, tied.cols), CLOSE)
-        widened = dataclasses.replace(variance, right=variance.right * self._widen**2, offset=variance.offset * self._widen**2)
+        reach = Reach(Factored.product(tied.rows, tied.cols), CLOSE) if tied else None
+        widened = dataclasses.replace(
+            variance, right=variance.right * self._widen**2, offset=variance.offset * self._widen**2
+        )
         return Estimate(rank, values, Folding(ridge=rule), own_fallback=True, variance=widened, reach=reach)
 
     def spare_dimensions(self, state: BayesState) -> int:
@@ -142,10 +155,13 @@ class BayesSolver:
         entries. That fits them, but predicts nothing else in the row. Without it, the row uses the true ones.
         """
         rank, width = self._lanes.rank, self._lanes.width
-        row_gram = np.sum(run_pass(_gram, state.left, width), axis=0)
+        row_gram = added(run_pass(_gram, state.left, width))
         turns = balancing(row_gram, _gram(state.columns, width), rank)
         sizes = np.diag(turns[0].T @ row_gram @ turns[0])[:rank]
-        fourths = sum(run_pass(_fourth_powers, state.left, turns[0])), _fourth_powers(state.columns, turns[1])
+        fourths = (
+            added(run_pass(_fourth_powers, state.left, turns[0])),
+            _fourth_powers(state.columns, turns[1]),
+        )
         spiky = np.zeros(rank, bool)
         for length, fourth in zip(self._data.shape, fourths, strict=True):
             spiky |= sizes**2 < min(_SPIKE_WIDTH, length / 30) * fourth[:rank]
@@ -209,5 +225,7 @@ def _add_errors(block: Block, left: Array, columns: Array, doubts: Array, errors
     means, variances = np.hsplit(left, 2)
     fitted, doubt = np.empty((2, len(block.data)))
     masked_product(block.indptr, block.indices, as_panels(means, np.float32), columns, fitted)
-    masked_product(block.indptr, block.indices, as_panels(np.hstack([means**2, variances]), np.float32), doubts, doubt)
+    masked_product(
+        block.indptr, block.indices, as_panels(np.hstack([means**2, variances]), np.float32), doubts, doubt
+    )
     errors += np.bincount(block.indices, (block.data - fitted) ** 2 + doubt, len(errors))

@@ -34,7 +34,7 @@ class Biases:
 
     @property
     def offset(self) -> Array:
-        return self.mean + np.append(self.cols, 0)
+        return np.append(self.mean + self.cols, self.mean)
 
     def estimate(self, data: Matrix) -> Estimate:
         offset, cols = self.offset, data.shape[1]

@@ -109,7 +109,9 @@ def conditioned(data: Matrix) -> Conditioned:
         found = _describe(data, caps)
     mean = float(np.clip(degrees @ found.mean / data.entries, found.low.min(), found.high.max()))
     deviation = float(np.sqrt(degrees @ (found.deviation**2 + (found.mean - mean) ** 2) / data.entries))
-    table = np.tile([caps[:, 0].max(), caps[:, 1].min(), mean, deviation or 1e-9 * abs(mean) or 1e-100], (cols + 1, 1))
+    table = np.tile(
+        [caps[:, 0].max(), caps[:, 1].min(), mean, deviation or 1e-9 * abs(mean) or 1e-100], (cols + 1, 1)
+    )
     table[:cols, :2] = caps
     on_scale = is_rating_scale(data)
     limits = np.tile([found.low.min(), found.high.max()] if on_scale else [-np.inf, np.inf], (cols + 1, 1))
@@ -117,10 +119,14 @@ def conditioned(data: Matrix) -> Conditioned:
     if by_column:
         table[:cols, 2:] = _own_scales(found, well_sampled, degrees)
         levels = found.high - found.low + 1
-        own_range = well_sampled & (on_scale | ((found.fractions == 0) & (levels <= np.minimum(degrees / 2, 101))))
+        own_range = well_sampled & (
+            on_scale | ((found.fractions == 0) & (levels <= np.minimum(degrees / 2, 101)))
+        )
         limits[:cols][own_range] = np.column_stack([found.low, found.high])[own_range]
     prepared, clipped = data.through(data.view.derive(scaled, table)), np.isfinite(limits).any()
-    return Conditioned(prepared, Scaling(table), limits if clipped else None, by_column, int(found.capped.sum()))
+    return Conditioned(
+        prepared, Scaling(table), limits if clipped else None, by_column, int(found.capped.sum())
+    )
 
 
 def _scales_differ(deviations: Array, density: float) -> bool:

@@ -49,8 +49,7 @@ class Debiased(Method):
     def __post_init__(self) -> None:
         self._require("smoothing", 0)
         self._require("gain", 0)
-        if self.threshold not in (None, "hard", "soft"):
-            raise InputError(f"--threshold must be hard or soft, not {self.threshold!r}.")
+        self._require_among("threshold", "hard", "soft")
         if self.literal and (self.smoothing, self.threshold, self.gain) != (None, None, None):
             raise InputError(
                 "--literal is equation (3) exactly, so it takes no smoothing, threshold or gain."
@@ -82,7 +81,9 @@ class Debiased(Method):
         if self.literal:
             return SpectralSolver(self._literal(data, data), Shrinkage(self.rank or 1), settings, FORMULA_TOL)
         shrinkage = Shrinkage(self.rank or 0, self.threshold == "soft", self.gain or 0.0)
-        return SpectralSolver(self._centred(conditioned(data).data, data, self.smoothing or 0.0), shrinkage, settings, 1e-4)
+        return SpectralSolver(
+            self._centred(conditioned(data).data, data, self.smoothing or 0.0), shrinkage, settings, 1e-4
+        )
 
     def _search(
         self, data: Matrix, train: Matrix, held: Matrix, smoothings: tuple[float, ...], seed: int

@@ -74,13 +74,27 @@ def run(method: Method, data: Matrix, settings: Settings, purpose: str = "") -> 
             options[companion.name] = companion.options()
         usual = baseline(data)
     if not state.done:
-        log.warning("The fit stopped after %d iterations, before it converged. Raise --max-iter.", state.iteration)
+        log.warning(
+            "The fit stopped after %d iterations, before it converged. Raise --max-iter.", state.iteration
+        )
     metrics |= {"iterations": state.iteration, "converged": bool(state.done), "resumed_from": None}
     if capped := conditioned(data).capped * (estimate.folding.scaling is conditioned(data).scaling):
         log.warning("%s extreme values were capped for fitting. Check the input for errors.", f"{capped:,}")
         metrics["capped"] = capped
     degrees = data.view.by_row(data.degrees[0]), data.degrees[1]
-    return Model(data.row_ids, data.col_ids, data.kind, data.view, *degrees, usual, estimate, tuned.name, options, metrics, ranking)
+    return Model(
+        data.row_ids,
+        data.col_ids,
+        data.kind,
+        data.view,
+        *degrees,
+        usual,
+        estimate,
+        tuned.name,
+        options,
+        metrics,
+        ranking,
+    )
 
 
 def _solve(method: Method, data: Matrix, settings: Settings, purpose: str) -> tuple[Method, State, Estimate]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.block import Block
@@ -73,7 +72,9 @@ class ImplicitALS(Method):
 
         with stage("Tuning implicit-als") as update:
             best, _ = descend(lambda **options: judge.loss(scores(**options)), axes, best, update)
-            if self.rank is None and not clearly_beats(judge.gains(scores(**best)), judge.gains(popularity(train))):
+            if self.rank is None and not clearly_beats(
+                judge.gains(scores(**best)), judge.gains(popularity(train))
+            ):
                 best["rank"] = 0
         return settled(**best)
 
@@ -92,7 +93,10 @@ class ImplicitSolver:
 
     def __init__(self, data: Matrix, method: ImplicitALS, settings: Settings) -> None:
         self._data, self._seed = data.through(data.view.derive(strengths, "count")), settings.seed
-        self._lanes, self._weighing = Lanes(method.rank or 0, biased=False), Weighing(confidence=method.alpha or 0.0)
+        self._lanes, self._weighing = (
+            Lanes(method.rank or 0, biased=False),
+            Weighing(confidence=method.alpha or 0.0),
+        )
         self._ridges = (0.0, method.penalty or 0.0) if method.per_entry else (method.penalty or 0.0, 0.0)
         self._per_entry = method.per_entry
         self._summarise = functools.partial(grams, per_entry=method.per_entry)
@@ -100,7 +104,9 @@ class ImplicitSolver:
         self._of_zero = sum(run_pass(_confidence, self._data.view, method.alpha or 0.0))
 
     def start(self) -> FactorState:
-        factors = 0.1 * np.random.default_rng(self._seed).standard_normal((self._data.shape[1], self._lanes.rank))
+        factors = 0.1 * np.random.default_rng(self._seed).standard_normal(
+            (self._data.shape[1], self._lanes.rank)
+        )
         factors *= (self._data.degrees[1] > 0)[:, None]
         columns = self._lanes.filled(1, factors @ np.linalg.eigh(factors.T @ factors)[1])
         left = RowState.zeros(self._data.view.bounds, self._lanes.width)
@@ -110,7 +116,9 @@ class ImplicitSolver:
         data, rule, rank = self._data, self._rule(state), self._lanes.rank
         rows = sweep_rows(data, rule, state.left, self._summarise, turn=state.turn)
         penalty = float(np.einsum("k,kdd", self._ridges, rows.summary + state.col_grams))
-        objective = self._of_zero - rows.explained + float(np.sum(rows.summary[0] * state.col_grams[0])) + penalty
+        objective = (
+            self._of_zero - rows.explained + float(np.sum(rows.summary[0] * state.col_grams[0])) + penalty
+        )
         terms = self._lanes.terms(1, *self._ridges)
         columns, _ = sweep_columns(data, rule, rows, terms, everywhere=rows.summary[0].astype(np.float32))
         col_grams, turn = column_grams(data, columns, self._per_entry), np.eye(self._lanes.width)
@@ -121,7 +129,9 @@ class ImplicitSolver:
         rule, rank, shares = self._rule(state), self._lanes.rank, popularity(self._data).offset
         left = sweep_rows(self._data, rule, state.left, self._summarise, turn=state.turn, steps=8).left
         right = np.pad(state.columns[:, : max(rank, 1)], ((0, 1), (0, 0)))
-        scores = Factored(left.mapped(value_lanes, max(rank, 1), max(rank, 1)), right, shares * (not rank), shares)
+        scores = Factored(
+            left.mapped(value_lanes, max(rank, 1), max(rank, 1)), right, shares * (not rank), shares
+        )
         return Estimate(rank, scores, Folding(transform="count", ridge=rule), ranks=True, own_fallback=True)
 
     def _rule(self, state: FactorState) -> RidgeRule:

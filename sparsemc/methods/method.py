@@ -59,6 +59,10 @@ class Method(ABC):
         """Return the method with every option settled."""
         return self
 
+    @property
+    def needs_times(self) -> bool:
+        return False
+
     def reason(self, data: Matrix) -> str | None:
         """Say why `tuned` gives the method that it does, if it chooses one."""
         return None
@@ -82,6 +86,10 @@ class Method(ABC):
         option = getattr(self, name)
         if option is not None and not (low <= option <= high and not (above and option == low)):
             limit = f"{'above' if above else 'at least'} {low:g}" + (
-                f" and at most {high:g}" if high < 1e100 else ""
+                f" and at most {high:g}" if high < 1e99 else ""
             )
             raise InputError(f"--{name.replace('_', '-')} must be a number {limit}, not {option}.")
+
+    def _require_among(self, name: str, *choices: str) -> None:
+        if (option := getattr(self, name)) not in (None, *choices):
+            raise InputError(f"--{name} must be {' or '.join(choices)}, not {option!r}.")

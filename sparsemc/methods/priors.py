@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, added
 from sparsemc.linalg.directions import unit_rows
 from sparsemc.linalg.lanczos import Lanczos
 from sparsemc.linalg.operator import Operator
@@ -45,10 +45,14 @@ def features(data: Matrix) -> Features:
     svd = Lanczos(pattern, min(_DIRECTIONS, *data.shape), 1e-2).sketch(_STEPS)
     kept = svd.s > 1e-3 * svd.s[0]
     usual = [float(np.log1p(degrees).mean()) for degrees in data.degrees]
-    rule = Prior((col_scale[:, None] * svd.v[:, kept] / svd.s[kept]).astype(np.float32), usual[0], np.empty((0, 0)))
+    rule = Prior(
+        (col_scale[:, None] * svd.v[:, kept] / svd.s[kept]).astype(np.float32), usual[0], np.empty((0, 0))
+    )
     rows = NewRowState(data.view.bounds, (kept.sum() + 2,), np.float32)
-    row_gram = np.sum(run_pass(_describe_rows, data.view, rule, rows), axis=0, dtype=np.float64)
-    cols = pattern_features(unit_rows(svd.v[:, kept]) * (data.degrees[1] > 0)[:, None], data.degrees[1], usual[1])
+    row_gram = added(run_pass(_describe_rows, data.view, rule, rows))
+    cols = pattern_features(
+        unit_rows(svd.v[:, kept]) * (data.degrees[1] > 0)[:, None], data.degrees[1], usual[1]
+    )
     new_row, new_col = (pattern_features(np.zeros((1, kept.sum())), np.zeros(1), level)[0] for level in usual)
     col_gram = (_weighted(cols, data.degrees[1]).T @ cols).astype(np.float64)
     return Features(rows.state, cols, new_row, new_col, rule, (row_gram, col_gram))

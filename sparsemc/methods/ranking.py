@@ -25,11 +25,24 @@ from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
 from sparsemc.model.rules import LinearRule, strengths
 
-_RANKS = (2, 4, 8, 16, 24, 32, 48, 64, 96, 128)
+_RANKS = (2, 4, 8, 16, 32, 64, 127)
 _POWERS = (0.25, 0.5)
-_DAMPINGS = (0.0, 0.1, 0.3, 1.0, 3.0)
+_DAMPINGS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)
 _POPULARITIES = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)
-_UNTUNED = {"rank": 32, "power": 0.5, "damping": 0.3, "popularity": 0.03, "transform": "binary", "half_life": math.inf}
+_UNTUNED = {
+    "rank": 32,
+    "power": 0.5,
+    "damping": 0.0,
+    "threshold": "soft",
+    "popularity": 0.03,
+    "transform": "binary",
+    "half_life": math.inf,
+}
+# The loss is noisy, so the search sets out from two ends.
+_STARTS = (
+    {"rank": 127, "threshold": "soft", "damping": 0.0},
+    {"rank": 16, "threshold": "hard", "damping": 0.1},
+)
 _TOL = 1e-2
 _LATEST_SHARE, _FEWEST_LATEST = 0.03, 100
 
@@ -41,6 +54,7 @@ class Ranking(Method):
     Attributes:
         power: A column's weight is (its degree + the mean degree) to this power. A row's power is ½.
         damping: A singular value s is kept by s²/(s² + damping·s₁²).
+        threshold: If "soft", that is multiplied by 1 − t²/s², where t is the first value dropped.
         popularity: How much of a column's share of the rows is added to its scores.
         transform: "binary" takes all entries alike, and "log" takes log₂(1 + count).
         half_life: In seconds. Columns score by the share of their entries that is this recent. May be inf.
@@ -50,6 +64,7 @@ class Ranking(Method):
 
     power: float | None = None
     damping: float | None = None
+    threshold: Literal["hard", "soft"] | None = None
     popularity: float | None = None
     transform: Literal["binary", "log"] | None = None
     half_life: float | None = None
@@ -59,15 +74,21 @@ class Ranking(Method):
         self._require("damping", 0)
         self._require("popularity", 0)
         self._require("half_life", 0, above=True, high=math.inf)
-        if self.transform not in (None, "binary", "log"):
-            raise InputError(f"--transform must be binary or log, not {self.transform!r}.")
+        self._require_among("threshold", "hard", "soft")
+        self._require_among("transform", "binary", "log")
+
+    @property
+    def needs_times(self) -> bool:
+        return self.half_life not in (None, math.inf)
 
     def tuned(self, data: Matrix, settings: Settings) -> Method:
         given = {name: option for name in _UNTUNED if (option := getattr(self, name)) is not None}
         if len(given) == len(_UNTUNED):
             return self
-        if self.half_life not in (None, math.inf) and not data.timed:
-            raise InputError("--half-life needs times, and these data have none. Name their column with --time.")
+        if self.needs_times and not data.timed:
+            raise InputError(
+                "--half-life needs times, and these data have none. Name their column with --time."
+            )
         method = Ranking(**_UNTUNED | {"rank": min(32, *data.shape)} | given)  # type: ignore[arg-type]
         sample = tuning_sample(data)
         with stage("Tuning ranking") as update:
@@ -81,20 +102,29 @@ class Ranking(Method):
     def solver(self, data: Matrix, settings: Settings) -> Solver:
         return RankingSolver(data, self, self.rank or 0, settings)
 
-    def _search(self, untuned: "Ranking", train: Matrix, held: Matrix, seed: int, update: Update) -> "Ranking":
+    def _search(
+        self, untuned: "Ranking", train: Matrix, held: Matrix, seed: int, update: Update
+    ) -> "Ranking":
         judge, ranks = ListJudge(train, held), axis(self.rank, ranks_within(_RANKS, train))
         axes = {
             "rank": ranks,
             "damping": axis(self.damping, _DAMPINGS),
             "popularity": axis(self.popularity, _POPULARITIES),
+            "threshold": axis(self.threshold, ("hard", "soft")),
         }
 
         def best_filter(method: Ranking) -> tuple[Array, Ranking]:
-            scores = functools.partial(RankingSolver(train, method, max(ranks), Settings(seed)).candidates(), method)
-            found, _ = descend(lambda **options: judge.loss(scores(**options)), axes, dataclasses.asdict(method), update)
+            scores = functools.partial(
+                RankingSolver(train, method, max(ranks), Settings(seed)).candidates(), method
+            )
+            loss = functools.cache(lambda **options: judge.loss(scores(**options)))
+            ends = (descend(loss, axes, start | {"popularity": 0.0}, update) for start in _STARTS)
+            found, _ = min(ends, key=lambda end: end[1])
             return judge.gains(scores(**found)), dataclasses.replace(method, **found)
 
-        trials = (best_filter(dataclasses.replace(untuned, power=power)) for power in axis(self.power, _POWERS))
+        trials = (
+            best_filter(dataclasses.replace(untuned, power=power)) for power in axis(self.power, _POWERS)
+        )
         gains, best = max(trials, key=lambda trial: trial[0].sum())
         if self.transform is None and train.kind != "values" and train.largest > 1:
             counted, other = best_filter(dataclasses.replace(best, transform="log"))
@@ -112,7 +142,9 @@ def _best_half_life(method: Ranking, data: Matrix, seed: int) -> float:
         return math.inf
     judge = ListJudge(past, latest, new_rows=True)
     timeless = RankingSolver(past, method, method.rank or 0, Settings(seed)).candidates()(method)
-    gains = {half_life: judge.gains(timeless.mapped(trend(past, half_life))) for half_life in half_lives(past)}
+    gains = {
+        half_life: judge.gains(timeless.mapped(trend(past, half_life))) for half_life in half_lives(past)
+    }
     best = max(gains, key=lambda half_life: gains[half_life].sum(), default=math.inf)
     return best if gains and clearly_beats(gains[best], judge.gains(timeless)) else math.inf
 
@@ -129,7 +161,7 @@ class RankingSolver:
         self._col_weights = cols ** (method.power or 0)
         weighted = Operator(self._strengths.rescaled(row_scale=rows**-0.5, col_scale=1 / self._col_weights))
         tol = _TOL if settings.tol is None else settings.tol
-        self._lanczos = Lanczos(weighted, min(max(rank, 1), *data.shape), tol, settings.seed)
+        self._lanczos = Lanczos(weighted, min(rank + 1, *data.shape), tol, settings.seed)
 
     def start(self) -> LanczosState:
         return self._lanczos.start()
@@ -147,7 +179,9 @@ class RankingSolver:
         scores = self._scores(left, svd.v[:, :rank] * root if rank else np.zeros((cols, 1)), method)
         rule = LinearRule(vectors if rank else np.zeros((cols, 1)), np.zeros(cols), 1.0)
         scores = scores.mapped(trend(self._data, method.half_life or math.inf))
-        return Estimate(rank, scores, Folding(transform=method.transform, linear=rule), ranks=True, own_fallback=True)
+        return Estimate(
+            rank, scores, Folding(transform=method.transform, linear=rule), ranks=True, own_fallback=True
+        )
 
     def candidates(self) -> Callable[..., Factored]:
         """Solve once, and return the function from a method, and changes to it, to its scores without trend."""
@@ -167,5 +201,6 @@ class RankingSolver:
 
 
 def _filter(svd: SVD, method: Ranking) -> Array:
-    squares = svd.s[: method.rank] ** 2
-    return np.asarray(squares / np.maximum(squares + (method.damping or 0) * svd.s[0] ** 2, 1e-12 * svd.s[0] ** 2 + 1e-300))
+    squares, rank = (svd.s / (svd.s[0] or 1)) ** 2, method.rank or 0
+    kept = squares[:rank] - (method.threshold == "soft") * squares[rank : rank + 1].sum()
+    return np.asarray(kept / np.maximum(squares[:rank] + (method.damping or 0), 1e-12))

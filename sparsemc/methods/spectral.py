@@ -50,7 +50,12 @@ class Projector:
 
     @staticmethod
     def of_values(
-        data: Matrix, row_gain: Array, col_gain: Array, mass: Array, base: float, keep: tuple[Array, Array] | None = None
+        data: Matrix,
+        row_gain: Array,
+        col_gain: Array,
+        mass: Array,
+        base: float,
+        keep: tuple[Array, Array] | None = None,
     ) -> "Projector":
         """Project the values as they are, or with zeros outside the rows and columns to `keep`."""
         prepared = in_units(data)
@@ -59,11 +64,15 @@ class Projector:
         return Projector(prepared, view, row_gain, col_gain, cols, mass, base, centred=False)
 
     @staticmethod
-    def debiasing(prepared: Conditioned, weights: Weights, mass: Array, base: float, centred: bool = True) -> "Projector":
+    def debiasing(
+        prepared: Conditioned, weights: Weights, mass: Array, base: float, centred: bool = True
+    ) -> "Projector":
         """Project W^(−½)∘Y, and multiply by W^(−½)."""
         rows, cols = reciprocal(np.sqrt(weights.rows)), reciprocal(np.sqrt(weights.cols))
         row_shift, col_shift = _shifts(prepared.data, centred)
-        view = prepared.data.view.rescaled(row_shift=row_shift, col_shift=col_shift, row_scale=rows, col_scale=cols)
+        view = prepared.data.view.rescaled(
+            row_shift=row_shift, col_shift=col_shift, row_scale=rows, col_scale=cols
+        )
         return Projector(prepared, view, rows, cols, cols, mass, base, centred)
 
     @staticmethod
@@ -87,10 +96,16 @@ class Projector:
         per_row = self.view.by_row(np.column_stack([self.row_gain, *([base.rows] if base else [])]))
         left = svd.u.mapped(_left_factors, rank + self.centred, per_row, root)
         values = Factored.product(left, self.col_gain[:, None] * svd.v[:, :rank] * root)
-        vectors = self.col_scale[:, None] * svd.v[:, :rank] * (root * reciprocal(svd.s[:rank] * (svd.s[:rank] > 1e-9 * svd.s[0])))
+        vectors = (
+            self.col_scale[:, None]
+            * svd.v[:, :rank]
+            * (root * reciprocal(svd.s[:rank] * (svd.s[:rank] > 1e-9 * svd.s[0])))
+        )
         rule = LinearRule(vectors, self.mass, self.base)
         if base:
-            values = Factored(left, np.pad(values.right, ((0, 0), (0, 1)), constant_values=1), base.offset, base.offset)
+            values = Factored(
+                left, np.pad(values.right, ((0, 0), (0, 1)), constant_values=1), base.offset, base.offset
+            )
             rule = dataclasses.replace(rule, shift=base.offset, shrinkage=base.row_shrinkage)
         return Estimate(rank, values, Folding(linear=rule))
 
@@ -122,7 +137,9 @@ class SpectralSolver:
         return self._lanczos.step(state)
 
     def finish(self, state: LanczosState) -> Estimate:
-        return self._projector.prepared.restore(self._projector.estimate(self._lanczos.finish(state), self._shrinkage))
+        return self._projector.prepared.restore(
+            self._projector.estimate(self._lanczos.finish(state), self._shrinkage)
+        )
 
 
 def reciprocal(weights: Array) -> Array:

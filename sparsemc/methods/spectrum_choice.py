@@ -79,7 +79,9 @@ def best_rank(project: Callable[[Matrix], Projector], data: Matrix, seed: int) -
 def _spectrum(projector: Projector, held: Matrix, rank: int, seed: int) -> Spectrum:
     svd = projector.lanczos(rank, _SEARCH_TOL, seed).solve()
     row_gain, right = held.view.by_row(projector.row_gain), svd.v * projector.col_gain[:, None]
-    return Spectrum(svd.s, np.sum(run_pass(_component_gram, projector.target(held), svd.u, row_gain, right), axis=0))
+    return Spectrum(
+        svd.s, np.sum(run_pass(_component_gram, projector.target(held), svd.u, row_gain, right), axis=0)
+    )
 
 
 def _component_gram(target: Block, u: Array, row_gain: Array, right: Array) -> Array:

@@ -28,7 +28,7 @@ def trend(data: Matrix, half_life: float) -> Array:
     decayed = Total(data.shape[1])
     # Not the very latest time, which may be a typo.
     run_pass(_add_decayed, data.timed, float(np.quantile(times, 0.999)), half_life, decayed)
-    return np.append(decayed.value / (data.degrees[1] + _SMOOTHING), 0) * data.entries / decayed.value.sum()
+    return np.append(decayed.value / (data.degrees[1] + _SMOOTHING) * data.entries / decayed.value.sum(), 0)
 
 
 def _add_decayed(block: Block, now: float, half_life: float, decayed: Array) -> None:

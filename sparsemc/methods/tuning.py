@@ -54,11 +54,16 @@ def misses(estimate: Estimate, train: Matrix, held: Matrix) -> Misses:
 def _miss(block: Block, predictor: Predictor) -> tuple[float, Array]:
     value, basis, deviation = predictor.unclipped(Cells.of(block))
     errors = value - block.data
-    return float(errors @ errors), errors[:0] if deviation is None else (np.abs(errors) / deviation)[basis == 0]
+    return float(errors @ errors), errors[:0] if deviation is None else (np.abs(errors) / deviation)[
+        basis == 0
+    ]
 
 
 def descend(
-    loss: Callable[..., float], axes: Mapping[str, Sequence[Hashable]], start: Mapping[str, Any], update: Update
+    loss: Callable[..., float],
+    axes: Mapping[str, Sequence[Hashable]],
+    start: Mapping[str, Any],
+    update: Update,
 ) -> tuple[dict[str, Any], float]:
     """Walk along one axis after another while `loss(**options)` falls. Return the best options and their loss."""
     known: dict[tuple[Any, ...], float] = {}
@@ -85,7 +90,7 @@ def within(axes: Mapping[str, Sequence[Hashable]], usual: Mapping[str, Any]) -> 
     return {name: usual[name] if usual[name] in choices else choices[-1] for name, choices in axes.items()}
 
 
-def axis(given: Hashable | None, choices: Sequence[Hashable]) -> Sequence[Hashable]:
+def axis(given: Any, choices: Sequence[Any]) -> Sequence[Any]:
     """Return what to try for an option, which is only itself if it is given."""
     return choices if given is None else [given]
 

@@ -25,7 +25,11 @@ def _levels(block: Block) -> Counter[float] | None:
     if len(np.unique(block.data[:2000])) > _MOST_LEVELS:
         return None
     distinct, counts = np.unique(block.data, return_counts=True)
-    return Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True))) if len(distinct) <= _MOST_LEVELS else None
+    return (
+        Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+        if len(distinct) <= _MOST_LEVELS
+        else None
+    )
 
 
 def outlier_caps(data: Matrix) -> tuple[float, float]:
@@ -33,7 +37,9 @@ def outlier_caps(data: Matrix) -> tuple[float, float]:
 
     A heavy tail is not an error, so they widen again for as long as they take in values much further out.
     """
-    sample = np.sort(np.concatenate(run_pass(_every, data.view, data.entries // _SAMPLE + 1), dtype=np.float64))
+    sample = np.sort(
+        np.concatenate(run_pass(_every, data.view, data.entries // _SAMPLE + 1), dtype=np.float64)
+    )
     if len(sample) < _FEWEST_TO_CAP:
         return -np.inf, np.inf
     skip = -(-len(sample) // 1000)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.lanes import LANES
-from sparsemc.kernels.panels import padded, realigned
+from sparsemc.kernels.panels import padded
 from sparsemc.kernels.selection import NO_COLUMN, select_top
 from sparsemc.matrix.block import Block
 
@@ -49,19 +49,27 @@ class Catalogue:
         )
 
     def best(
-        self, left: Array, skip: Block | None, rows: Array, top: int, logits: tuple[Array, Array] | None = None
+        self,
+        left: Array,
+        skip: Block | None,
+        rows: Array,
+        top: int,
+        logits: tuple[Array, Array] | None = None,
     ) -> tuple[Array, Array]:
         """Return scores and columns for each row of `left`, skipping the entries of `rows` of a block."""
         scores, cols = np.empty((len(rows), top), np.float32), np.empty((len(rows), top), np.int32)
-        spans = np.column_stack([skip.indptr[rows], skip.indptr[rows + 1]]) if skip else np.zeros((len(rows), 2), int)
-        select_top(
-            np.ascontiguousarray(left[:, : self.rank], np.float32),
-            spans,
-            (skip or Block.empty(0)).indices,
-            *map(realigned, (self.panels, self.offsets, self.positions, self.bounds, *(logits or [_NO_LOGITS] * 2))),
-            scores,
-            cols,
+        spans = (
+            np.column_stack([skip.indptr[rows], skip.indptr[rows + 1]])
+            if skip
+            else np.zeros((len(rows), 2), int)
         )
+        layout = self.panels, self.offsets, self.positions, self.bounds
+        logit_left, logit_right = logits or (_NO_LOGITS, _NO_LOGITS)
+        left, indices = (
+            np.ascontiguousarray(left[:, : self.rank], np.float32),
+            (skip or Block.empty(0)).indices,
+        )
+        select_top(left, spans, indices, *layout, logit_left, logit_right, scores, cols)
         return self.shift + self.unit * scores.astype(np.float64), cols
 
 
@@ -83,10 +91,16 @@ class Lister:
     def lists(self, rows: Array, top: int) -> tuple[Array, Array]:
         known, logits = rows[self.row_degrees[rows] > 0], None
         if self.logit_left is not None and self.logit_right is not None:
-            logits = np.column_stack([self.logit_left[known], np.ones(len(known))]).astype(np.float32), self.logit_right
+            logits = (
+                np.column_stack([self.logit_left[known], np.ones(len(known))]).astype(np.float32),
+                self.logit_right,
+            )
         lists = self.catalogue.best(self.left[known], self.seen, known, top, logits)
         if len(known) == len(rows):
             return lists
-        scores, cols = (np.repeat(part, len(rows), axis=0) for part in self.popular.best(np.zeros((1, 0)), None, rows[:1], top))
+        scores, cols = (
+            np.repeat(part, len(rows), axis=0)
+            for part in self.popular.best(np.zeros((1, 0)), None, rows[:1], top)
+        )
         scores[self.row_degrees[rows] > 0], cols[self.row_degrees[rows] > 0] = lists
         return scores, cols

@@ -53,7 +53,9 @@ class Factored:
 
     def mapped(self, scale: Array, shift: Array | float = 0.0) -> "Factored":
         """Return this with each column slot scaled and then shifted."""
-        return Factored(self.left, self.right * scale[:, None], self.offset * scale + shift, self.rowless * scale + shift)
+        return Factored(
+            self.left, self.right * scale[:, None], self.offset * scale + shift, self.rowless * scale + shift
+        )
 
     @functools.cached_property
     def _right_panels(self) -> Array:
@@ -61,7 +63,9 @@ class Factored:
 
     def by_block(self, bounds: Array) -> Blockwise:
         """Return a `FactoredBlock` for each block, in rows that may run past the model's own."""
-        return combined(FactoredBlock, self.left.extended(bounds), self._right_panels, self.offset, self.rowless)
+        return combined(
+            FactoredBlock, self.left.extended(bounds), self._right_panels, self.offset, self.rowless
+        )
 
 
 @dataclass(frozen=True)

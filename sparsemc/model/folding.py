@@ -30,10 +30,14 @@ log = logging.getLogger(__name__)
 
 def fold_in(model: "Model", history: Any, reading: Reading) -> "Model":
     no_rows = Ids(pa.array([], pa.large_string()), model.row_ids.type)
-    data = ingest_inputs(Inputs(history, reading), None, model.kind, None, Frame(no_rows, model.col_ids, np.zeros(1, int)))
+    data = ingest_inputs(
+        Inputs(history, reading), None, model.kind, None, Frame(no_rows, model.col_ids, np.zeros(1, int))
+    )
     known = data.where(_in_columns, np.pad(model.col_degrees > 0, (0, data.shape[1] - model.shape[1])))
     if ignored := data.entries - known.entries:
-        log.warning("%s entries of the history are in columns that the model lacks, and are ignored.", f"{ignored:,}")
+        log.warning(
+            "%s entries of the history are in columns that the model lacks, and are ignored.", f"{ignored:,}"
+        )
     seen = View(known.view.pieces, known.view.bounds, model.shape[1], known.view.stored_entries, known.view)
     return dataclasses.replace(
         model,
@@ -52,10 +56,14 @@ def _in_columns(block: Block, wanted: Array) -> Array:
 
 def _folded(estimate: Estimate, seen: View) -> Estimate:
     def blank(old: Factored | None) -> NewRowState | None:
-        return old and NewRowState(seen.bounds, old.left.shape[1:], old.left.dtype)
+        return NewRowState(seen.bounds, old.left.shape[1:], old.left.dtype) if old else None
 
     reach = estimate.reach
-    values, variance, closeness = blank(estimate.values), blank(estimate.variance), blank(reach and reach.closeness)
+    values, variance, closeness = (
+        blank(estimate.values),
+        blank(estimate.variance),
+        blank(reach.closeness if reach else None),
+    )
     run_pass(_fold, seen, estimate.folding, reach and reach.closeness.right, values, variance, closeness)
 
     def filled(old: Any, new: NewRowState | None) -> Any:
@@ -70,7 +78,12 @@ def _folded(estimate: Estimate, seen: View) -> Estimate:
 
 
 def _fold(
-    block: Block, folding: Folding, col_places: Array, values: Array, variance: Array | None, places: Array | None
+    block: Block,
+    folding: Folding,
+    col_places: Array,
+    values: Array,
+    variance: Array | None,
+    places: Array | None,
 ) -> None:
     if places is not None:
         places[:] = mean_direction(block, col_places)

@@ -134,7 +134,9 @@ class Model:
         return column_slots(self.col_degrees)
 
     def __repr__(self) -> str:
-        return "Model({method}, rank {rank}, {rows:,} × {cols:,}, fitted on {entries:,} entries)".format(**self.summary())
+        return "Model({method}, rank {rank}, {rows:,} × {cols:,}, fitted on {entries:,} entries)".format(
+            **self.summary()
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -31,7 +31,10 @@ def paired_ids(rows: Any, cols: Any) -> tuple[pa.Array, pa.Array]:
 
 
 def predict_pairs(model: "Model", row_ids: pa.Array, col_ids: pa.Array) -> dict[str, Array]:
-    cols, bounds = model.col_ids.positions(col_ids).astype(np.int64) % (model.shape[1] + 1), model.bounds_with_unknown
+    cols, bounds = (
+        model.col_ids.positions(col_ids).astype(np.int64) % (model.shape[1] + 1),
+        model.bounds_with_unknown,
+    )
     blocks, local_rows, requests, place = by_block(model.row_positions(row_ids), bounds)
     queries = [_cells(rows, cols[numbers]) for rows, numbers in zip(local_rows, requests, strict=True)]
     answers = run_pass(Predictor.predict, model.predictors(bounds).only(blocks), each(queries))
@@ -52,16 +55,23 @@ def missing_cells(model: "Model") -> Iterator[pa.Table]:
     predictors = model.predictors(bounds)
     for part in in_waves(rows, cols):
         blocks, local_rows, _, _ = by_block(np.arange(part.start, part.stop), bounds, spread=True)
-        answers = run_pass(_predict_unseen, predictors.only(blocks), model.seen.only(blocks), each(local_rows), cols)
+        answers = run_pass(
+            _predict_unseen, predictors.only(blocks), model.seen.only(blocks), each(local_rows), cols
+        )
         found = {name: np.concatenate([answer[name] for _, answer in answers]) for name in answers[0][1]}
         counts = np.concatenate([np.diff(cells.indptr) for cells, _ in answers])
         row = model.row_ids.take(np.repeat(np.arange(part.start, part.stop), counts))
         yield as_table(row, model.col_ids.take(np.concatenate([cells.cols for cells, _ in answers])), found)
 
 
-def _predict_unseen(predictor: Predictor, seen: Block, rows: Array, cols: int) -> tuple[Cells, dict[str, Array]]:
+def _predict_unseen(
+    predictor: Predictor, seen: Block, rows: Array, cols: int
+) -> tuple[Cells, dict[str, Array]]:
     """`rows` are consecutive."""
     degrees, unseen = seen.degrees[rows], np.ones((len(rows), cols), bool)
-    unseen[np.repeat(np.arange(len(rows)), degrees), seen.indices[seen.indptr[rows[0]] : seen.indptr[rows[-1] + 1]]] = False
+    unseen[
+        np.repeat(np.arange(len(rows)), degrees),
+        seen.indices[seen.indptr[rows[0]] : seen.indptr[rows[-1] + 1]],
+    ] = False
     cells = Cells(rows, np.append(0, np.cumsum(cols - degrees)), np.nonzero(unseen)[1])
     return cells, predictor.predict(cells)

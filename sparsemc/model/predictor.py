@@ -17,7 +17,9 @@ NINETY_PERCENT = 1.6448536269514722
 
 def column_slots(degrees: Array) -> Array:
     """Return each column's slot in the factors, and then the slot of any unknown column."""
-    return np.append(np.where(degrees > 0, np.arange(len(degrees)), len(degrees)), len(degrees)).astype(np.uint32)
+    return np.append(np.where(degrees > 0, np.arange(len(degrees)), len(degrees)), len(degrees)).astype(
+        np.uint32
+    )
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,13 @@ class Predictor:
     own_fallback: bool
 
     @staticmethod
-    def of(estimate: Estimate, bounds: Array, row_degrees: Blockwise, col_slots: Array, baseline: Blockwise | None) -> Blockwise:
+    def of(
+        estimate: Estimate,
+        bounds: Array,
+        row_degrees: Blockwise,
+        col_slots: Array,
+        baseline: Blockwise | None,
+    ) -> Blockwise:
         reach = estimate.reach
         return combined(
             Predictor,
@@ -66,7 +74,9 @@ class Predictor:
         value = self.values.at(slots, row_known)
         basis = (2 * ~row_known + (slots.cols == len(self.col_slots) - 1)).astype(np.int8)
         falls_back = np.zeros(len(basis), bool) if self.own_fallback else basis > 0
-        closeness = np.where(basis == 0, self.closeness.at(slots, row_known), 1) if self.closeness else np.ones(1)
+        closeness = (
+            np.where(basis == 0, self.closeness.at(slots, row_known), 1) if self.closeness else np.ones(1)
+        )
         if (beyond := closeness < self.least_closeness).any():
             basis[beyond], falls_back[beyond], row_known[beyond] = BASES.index("col"), True, False
         deviation = np.sqrt(self.variance.at(slots, row_known)) if self.variance else None

@@ -37,13 +37,22 @@ def offered_columns(model: "Model", allow: Any = None, deny: Any = None) -> Arra
             listed[positions[positions >= 0]] = True
             offered &= listed if name == "allow" else ~listed
             if unknown := np.count_nonzero(positions < 0):
-                log.warning("%s of the %s ids to %s are not columns of the model.", f"{unknown:,}", f"{len(positions):,}", name)
+                log.warning(
+                    "%s of the %s ids to %s are not columns of the model.",
+                    f"{unknown:,}",
+                    f"{len(positions):,}",
+                    name,
+                )
     return np.flatnonzero(offered)
 
 
-def listers(model: "Model", bounds: Array, offered: Array, by: Order | None = None, include_seen: bool = False) -> Blockwise:
+def listers(
+    model: "Model", bounds: Array, offered: Array, by: Order | None = None, include_seen: bool = False
+) -> Blockwise:
     """Return a `Lister` for each block, in rows that may run past the model's own."""
-    if by not in (None, "rank", "value") or (by and (by == "rank") != model.estimate.ranks and not model.ranking):
+    if by not in (None, "rank", "value") or (
+        by and (by == "rank") != model.estimate.ranks and not model.ranking
+    ):
         raise InputError(f"This {model.method} model cannot order columns --by {by}.")
     ranking = model.ranking or model.estimate
     scores = (model.estimate if by == "value" else ranking).values
@@ -96,7 +105,9 @@ def recommendations(
         if by_value and limits is not None and np.all(limits == limits[0]):
             scores[known] = np.clip(scores[known], *limits[0])
         owner, table = _listed(model, "row", ids[part], scores, cols)
-        yield table.append_column("basis", pa.array(["popularity", "model"]).take(known[owner].astype(np.int8)))
+        yield table.append_column(
+            "basis", pa.array(["popularity", "model"]).take(known[owner].astype(np.int8))
+        )
 
 
 def _lists(lister: Lister, rows: Array, top: int) -> tuple[Array, Array, Array]:
@@ -111,22 +122,40 @@ def similar_columns(model: "Model", to: Any, top: int, allow: Any, deny: Any) ->
     if not estimate.rank:
         raise InputError("The model has rank 0: its data showed no structure, so no column is like another.")
     factors = estimate.values.right[:, : estimate.rank]
-    directions, offered = unit_rows(factors / (np.abs(factors).max() or 1)), offered_columns(model, allow, deny)
+    directions, offered = (
+        unit_rows(factors / (np.abs(factors).max() or 1)),
+        offered_columns(model, allow, deny),
+    )
     itself = Block(np.arange(len(ids) + 1), positions.view(np.uint32), positions)
     catalogue = Catalogue.of(directions, np.zeros(len(directions)), offered)
-    scores, cols = catalogue.best(directions[positions], itself, np.arange(len(ids)), _usable_top(top, offered))
+    scores, cols = catalogue.best(
+        directions[positions], itself, np.arange(len(ids)), _usable_top(top, offered)
+    )
     return _listed(model, "to", ids, scores.clip(-1, 1), cols)[1]
 
 
-def _usable_top(top: int, offered: Array) -> int:
+def check_top(top: int) -> None:
     if top < 1:
         raise InputError(f"--top must be 1 or more, not {top}.")
+
+
+def _usable_top(top: int, offered: Array) -> int:
+    check_top(top)
     return max(min(top, len(offered)), 1)
 
 
-def _listed(model: "Model", name: str, owners: pa.Array, scores: Array, cols: Array) -> tuple[Array, pa.Table]:
+def _listed(
+    model: "Model", name: str, owners: pa.Array, scores: Array, cols: Array
+) -> tuple[Array, pa.Table]:
     """Return the lists as a table, with the number of each line's list."""
     filled = cols != NO_COLUMN
     owner, place = np.nonzero(filled)
     ranks = (place + 1).astype(np.int32)
-    return owner, pa.table({name: owners.take(owner), "rank": ranks, "col": model.col_ids.take(cols[filled]), "score": scores[filled]})
+    return owner, pa.table(
+        {
+            name: owners.take(owner),
+            "rank": ranks,
+            "col": model.col_ids.take(cols[filled]),
+            "score": scores[filled],
+        }
+    )

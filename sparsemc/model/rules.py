@@ -14,7 +14,9 @@ from sparsemc.matrix.block import Block
 
 def pattern_features(directions: Array, degrees: Array, usual_log_degree: float) -> Array:
     """Return what a prior mean is regressed on: where a row or column sits in the pattern, its degree, and 1."""
-    return np.column_stack([directions, np.log1p(degrees) - usual_log_degree, np.ones(len(degrees))]).astype(np.float32)
+    return np.column_stack([directions, np.log1p(degrees) - usual_log_degree, np.ones(len(degrees))]).astype(
+        np.float32
+    )
 
 
 def strengths(block: Block, transform: str) -> Block:
@@ -45,7 +47,9 @@ class LinearRule:
             bias = (block.row_sums(values) / (block.degrees + self.shrinkage))[:, None]
             values -= block.per_entry(bias[:, 0])
         mass = self.base + block.row_sums(self.mass[block.indices])
-        return np.hstack([block_times(block, self.vectors, values) / np.where(mass > 0, mass, np.inf)[:, None], bias])
+        return np.hstack(
+            [block_times(block, self.vectors, values) / np.where(mass > 0, mass, np.inf)[:, None], bias]
+        )
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,9 @@ def in_waves(rows: int, lines_each: int) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))
 
 
-def by_block(rows: Array, bounds: Array, *, spread: bool = False) -> tuple[list[int], list[Array], list[Array], Array]:
+def by_block(
+    rows: Array, bounds: Array, *, spread: bool = False
+) -> tuple[list[int], list[Array], list[Array], Array]:
     """Sort requests by row, and cut them into parts. With `spread`, every thread gets an equal share.
 
     Return each part's block, its rows within that, and its requests' numbers; and where each request went.
@@ -29,5 +31,7 @@ def by_block(rows: Array, bounds: Array, *, spread: bool = False) -> tuple[list[
     blocks = [int(np.searchsorted(bounds, rows[start], "right")) - 1 if stop else 0 for start, stop in parts]
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
-    local_rows = [rows[start:stop] - bounds[block] for (start, stop), block in zip(parts, blocks, strict=True)]
+    local_rows = [
+        rows[start:stop] - bounds[block] for (start, stop), block in zip(parts, blocks, strict=True)
+    ]
     return blocks, local_rows, [order[start:stop] for start, stop in parts], place

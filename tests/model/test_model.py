@@ -19,7 +19,7 @@ def test_ids_are_never_positions():
 
 
 def test_pairs_come_back_in_order(small_blocks):
-    model, random = smc.fit(plant().observed), np.random.default_rng(0)
+    model, random = smc.fit(plant().observed, "debiased"), np.random.default_rng(0)
     rows, cols = random.integers(120, size=500), random.integers(80, size=500)
     assert np.array_equal(model.predict(rows, cols), dense(model)[rows, cols])
     assert np.array_equal(model.predict(7, range(80)), dense(model)[7])

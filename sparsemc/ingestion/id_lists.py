@@ -1,0 +1,39 @@
+"""Reading a list of ids, such as columns to deny."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sparsemc.errors import InputError
+from sparsemc.ingestion.fields import split_stream
+from sparsemc.ingestion.roles import known_role
+from sparsemc.ingestion.streams import opened
+from sparsemc.ingestion.text import read_head
+from sparsemc.matrix.ids import Ids, as_id_array
+
+
+def read_id_list(ids: Any, known: Ids | None = None) -> pa.Array:
+    """Return a sequence of ids, or those in a file: one a line, or in the one column of a Parquet file.
+
+    A first line such as `item_id` is a header, unless it is among the `known` ids.
+    """
+    if not isinstance(ids, str | os.PathLike):
+        return as_id_array(ids, "The listed ids").drop_null().cast(pa.large_string())
+    with opened(Path(ids), None) as stream:
+        if stream.is_parquet:
+            table = pq.read_table(stream.content)
+            if table.num_columns != 1:
+                raise InputError(f"{ids} must hold one column of ids, and has {table.num_columns}.")
+            return read_id_list(table.column(0))
+        parts = split_stream(str(ids), read_head(stream.content)[0], stream.content, "\t")
+        lines = [line for records in parts for line in records.cells(2)]
+    if wide := next((line for line in lines if any(line[1:]) or "\ufffd" in line[0]), None):
+        raise InputError(f"{ids} must hold one id a line, in UTF-8, and has the line {' '.join(wide)!r}.")
+    found = pa.array([line[0] for line in lines], pa.large_string())
+    is_header = (
+        lines and known_role(lines[0][0]) and not (known is not None and known.positions(found[:1])[0] >= 0)
+    )
+    return found[1:] if is_header else found

@@ -1,0 +1,82 @@
+"""Writing factors and entries as tables, for other programs."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.evaluation.splits import split
+from sparsemc.figures import Figures
+from sparsemc.jobs.scratch import scratch_in
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.model.model import Model, as_model
+from sparsemc.store.tables import TableFile
+
+
+def export(
+    model: Model | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    ranking: bool = False,
+    overwrite: bool = False,
+) -> Figures:
+    """Write `rows.parquet` (row, factors, bias) and `cols.parquet` (col, factors, bias_scale, offset).
+
+    Before clipping, a cell's value is factors·factors + bias × bias_scale + offset. With `ranking`, they are
+    the factors that `recommend` ranks by.
+    """
+    fitted = as_model(model)
+    estimate = (fitted.ranking or fitted.estimate) if ranking else fitted.estimate
+    if ranking and not estimate.ranks:
+        raise InputError(f"This {fitted.method} model has no ranking factors.")
+    rows, cols = (TableFile(Path(out) / name, [], overwrite) for name in ("rows.parquet", "cols.parquet"))
+    values, rank, ids = estimate.values, estimate.rank, fitted.row_ids.to_arrow()
+    rows.write(
+        pa.table(
+            {
+                "row": ids[start : start + len(left)],
+                "factors": _lists(left[:, :rank]),
+                "bias": left[:, rank:].sum(axis=1),
+            }
+        )
+        for start, left in zip(values.left.bounds, values.left.blocks(), strict=False)
+    )
+    right = values.right[:-1]
+    col_side = {
+        "factors": _lists(right[:, :rank]),
+        "bias_scale": right[:, rank:].sum(axis=1),
+        "offset": values.offset[:-1],
+    }
+    cols.write([pa.table({"col": fitted.col_ids.to_arrow(), **col_side})])
+    return Figures(rows=fitted.shape[0], cols=fitted.shape[1], rank=rank, out=str(out))
+
+
+def _lists(factors: Array) -> pa.Array:
+    return pa.LargeListArray.from_arrays(np.arange(len(factors) + 1) * factors.shape[1], factors.ravel())
+
+
+def write_split(data: Any, train: Path, test: Path, overwrite: bool, **options: Any) -> Figures:
+    if train.resolve() == test.resolve():
+        raise InputError("--train and --test must be two files.")
+    files = [TableFile(path, ["row", "col"], overwrite) for path in (train, test)]
+    with scratch_in(train.parent):
+        lines = [
+            file.write(entry_tables(side)) for file, side in zip(files, split(data, **options), strict=True)
+        ]
+    return Figures(train=lines[0], test=lines[1])
+
+
+def entry_tables(data: Matrix) -> Iterator[pa.Table]:
+    """Yield the entries, under names from which `ingest` finds their kind again."""
+    for start, block in (data.timed or data.view).blocks():
+        row = data.row_ids.take(block.per_entry(np.arange(start, start + block.rows)))
+        columns = {"row": row, "col": data.col_ids.take(block.indices)}
+        columns["value" if data.kind == "values" else "count"] = block.data.astype(np.float64)
+        if data.timed:
+            columns["time"] = pa.array(block.times, from_pandas=True)
+        yield pa.table(columns)

@@ -1,0 +1,131 @@
+"""What every method must do. Registering one in METHODS enrols it here."""
+
+import dataclasses
+import functools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sparsemc as smc
+from sparsemc.methods import METHODS
+from tests.samples import dense, relative
+
+pytestmark = [pytest.mark.parametrize("name", METHODS), pytest.mark.usefixtures("small_blocks")]
+ROWS, COLS = 90, 60
+
+
+@functools.cache
+def world():
+    """Values from 0 to 1 of rank 2. Rows tend to have the columns that they value, so lists can be judged too."""
+    random = np.random.default_rng(0)
+    taste, sort = random.choice([-1, 1], ROWS), random.choice([-1, 1], COLS)
+    truth = 0.5 + np.outer(taste * random.uniform(0.6, 1, ROWS), sort * random.uniform(0.6, 1, COLS)) / 2
+    rows, cols = np.nonzero(random.random(truth.shape) < np.where(truth > 0.5, 0.9, 0.45))
+    log = pd.DataFrame(
+        {"row": rows, "col": cols, "value": truth[rows, cols], "time": random.integers(1, 9, len(rows))}
+    )
+    return truth, log.sample(frac=1, random_state=0)
+
+
+def fit(name, log=None, **options):
+    return smc.fit(smc.ingest(world()[1] if log is None else log), name, **options)
+
+
+@functools.cache
+def fitted(name):
+    return fit(name)
+
+
+def same_settings(model):
+    """Return the model's method with the options that it settled on."""
+    kind = METHODS[model.method]
+    options = {field.name: model.options.get(field.name) for field in dataclasses.fields(kind)}
+    return kind(
+        **{
+            name: np.inf if option == "inf" else option
+            for name, option in options.items()
+            if option is not None
+        }
+    )
+
+
+def test_it_learns_which_cells_are_high(name):
+    truth, log = world()
+    unseen = np.ones(truth.shape, bool)
+    unseen[log.row, log.col] = False
+    assert np.corrcoef(dense(fitted(name))[unseen], truth[unseen])[0, 1] > 0.75
+
+
+def test_a_saved_model_is_the_same_model(name, tmp_path):
+    model = fitted(name)
+    model.save(tmp_path / "model")
+    loaded = smc.load(tmp_path / "model")
+    assert loaded.predict_table(range(-1, 59), range(1, 61)) == model.predict_table(
+        range(-1, 59), range(1, 61)
+    )
+    assert loaded.recommend() == model.recommend()
+    assert loaded.summary() == json.loads(json.dumps(model.summary(), allow_nan=False))
+
+
+def test_the_same_seed_gives_the_same_bits(name):
+    assert np.array_equal(dense(fit(same_settings(fitted(name)))), dense(fit(same_settings(fitted(name)))))
+
+
+def test_dask_agrees_with_threads(name, client):
+    method = same_settings(fitted(name))
+    with smc.runtime(threads=2):
+        expected = fit(method, max_iter=8)
+    with smc.runtime(client=client):
+        model = fit(method, max_iter=8)
+        assert relative(dense(model), dense(expected)) < 1e-4
+        assert model.recommend(top=3)["col"] == expected.recommend(top=3)["col"]
+
+
+def test_given_options_are_obeyed(name):
+    model = fit(name, rank=2, max_iter=2, tol=0)
+    assert (model.rank, model.iterations) == (2, 2)
+    with pytest.raises(smc.InputError, match="--rank"):
+        fit(name, rank=0)
+
+
+def test_folding_an_old_row_in_gives_its_own_predictions(name):
+    model, log = fitted(name), world()[1]
+    folded = model.fold_in(log[log.row < 20].assign(row=lambda frame: frame.row + 1000))
+    found = np.array([folded.predict(1000 + row, range(COLS)) for row in range(20)])
+    assert relative(found, dense(model)[:20]) < 0.03
+
+
+def test_lists_hold_only_unseen_columns(name):
+    lists, log = fitted(name).recommend(top=4).to_pandas(), world()[1]
+    assert len(lists) == 4 * ROWS
+    assert lists.merge(log, on=["row", "col"]).empty
+    assert lists.groupby("row").score.is_monotonic_decreasing.all()
+
+
+DEGENERATE = {
+    "one cell": [(0, 0, 1.0)],
+    "one row": [(0, k, k % 2) for k in range(300)],
+    "one column": [(k, 0, k % 2) for k in range(300)],
+    "constant": [(k // 20, k % 20, 1.0) for k in range(400) if k % 7],
+    "zeros": [(k // 20, k % 20, 0.0) for k in range(400) if k % 7],
+    "diagonal": [(k, k, k % 2) for k in range(30)],
+}
+
+
+@pytest.mark.parametrize("case", DEGENERATE)
+def test_degenerate_data_give_a_finite_model(name, case):
+    log = pd.DataFrame(DEGENERATE[case], columns=["row", "col", "value"]).assign(time=1)
+    model = fit(name, log, max_iter=20)
+    table = model.predict_table([0, 0, -1, -1], [0, -1, 0, -1]).to_pandas()
+    assert np.isfinite(table.select_dtypes("number")).all(axis=None)
+    assert table.basis.tolist() == ["model", "row", "col", "global"]
+    assert np.isfinite(model.recommend(include_seen=True)["score"]).all()
+    json.dumps(smc.evaluate(model, log), allow_nan=False)
+
+
+@pytest.mark.parametrize("unit", [1e-40, 1e40])
+def test_any_scale_gives_a_finite_model(name, unit):
+    log = world()[1]
+    assert np.isfinite(dense(fit(name, log.assign(value=unit * log.value), rank=2, max_iter=5))).all()
