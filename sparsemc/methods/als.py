@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,8 +75,8 @@ class ALS(Method):
                 solver = ALSSolver(train, trial, Settings(settings.seed, 1e-3))
                 error = misses(solver.estimate(converge(solver, _TRIAL_SWEEPS)), train.data, held).mean_square
                 # A higher rank must pay its way.
-                return (error + 1e-11) * (1 + max(0.001, CHANCE / held.entries)) ** float(
-                    np.log2(2 * rank + 1)
+                return (error + 1e-11) * math.pow(
+                    1 + max(0.001, CHANCE / held.entries), math.log2(2 * rank + 1)
                 )
 
             with stage("Tuning als") as update:

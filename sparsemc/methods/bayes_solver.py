@@ -10,6 +10,7 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import in_slices
 from sparsemc.kernels.panels import aligned_zeros, as_panels
 from sparsemc.kernels.products import masked_product
+from sparsemc.linalg.directions import unit_rows
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.reductions import Total
@@ -158,13 +159,12 @@ class BayesSolver:
         row_gram = added(run_pass(_gram, state.left, width))
         turns = balancing(row_gram, _gram(state.columns, width), rank)
         sizes = np.diag(turns[0].T @ row_gram @ turns[0])[:rank]
-        fourths = (
-            added(run_pass(_fourth_powers, state.left, turns[0])),
-            _fourth_powers(state.columns, turns[1]),
-        )
+        powers = added(run_pass(_direction_powers, state.left, turns[0], rank))
         spiky = np.zeros(rank, bool)
-        for length, fourth in zip(self._data.shape, fourths, strict=True):
-            spiky |= sizes**2 < min(_SPIKE_WIDTH, length / 30) * fourth[:rank]
+        for length, (second, fourth) in zip(
+            self._data.shape, (powers, _direction_powers(state.columns, turns[1], rank)), strict=True
+        ):
+            spiky |= second**2 < min(_SPIKE_WIDTH, length / 30) * fourth
         # Only one that stands out of the noise can mislead.
         spiky &= sizes**2 > _SPIKE_SIZE * state.noise * max(self._data.shape)
         if not spiky.any():
@@ -212,8 +212,10 @@ def _turned(lanes: Array, turn: Array) -> Array:
     return np.asarray(lanes[:, : len(turn)] @ turn)
 
 
-def _fourth_powers(lanes: Array, turn: Array) -> Array:
-    return _squares(_turned(lanes, turn) ** 2)
+def _direction_powers(lanes: Array, turn: Array, rank: int) -> Array:
+    """Sum the squares and fourth powers of unit vectors: a row that is merely large is no spike."""
+    directions = unit_rows(_turned(lanes, turn)[:, :rank])
+    return np.array([_squares(directions), _squares(directions**2)])
 
 
 def _row_moments(left: Array, degrees: Array, own_features: Array) -> Array:

@@ -16,7 +16,7 @@ from sparsemc.model.estimate import Estimate
 from sparsemc.model.scaling import Scaling, scaled
 
 _WELL_SAMPLED = 20
-_TABLE_DENSITY = 0.2
+_TABLE_DENSITY, _TABLE_COLUMNS = 0.2, 100
 
 
 @dataclass(frozen=True)
@@ -130,14 +130,15 @@ def conditioned(data: Matrix) -> Conditioned:
 
 
 def _scales_differ(deviations: Array, density: float) -> bool:
-    """A table's columns are expected to have units. In a sparse log, chance alone spreads them more."""
+    """A table's columns are expected to have units. Among many, chance alone spreads them more."""
     deviations = deviations[deviations > 0]
     if len(deviations) < 2:
         return False
-    if density > _TABLE_DENSITY:
+    if density > _TABLE_DENSITY and len(deviations) <= _TABLE_COLUMNS:
         return bool(deviations.max() > 2.5 * deviations.min())
     low, median = np.quantile(deviations, [0.1, 0.5], method="lower")
-    return bool(deviations.max() > 8 * median or median > 8 * low)
+    tiny_units = density > _TABLE_DENSITY and median > 30 * deviations.min()
+    return bool(deviations.max() > 8 * median or median > 8 * low or tiny_units)
 
 
 def _own_scales(found: _Columns, well_sampled: Array, degrees: Array) -> Array:

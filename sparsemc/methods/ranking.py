@@ -44,7 +44,7 @@ _STARTS = (
     {"rank": 16, "threshold": "hard", "damping": 0.1},
 )
 _TOL = 1e-2
-_LATEST_SHARE, _FEWEST_LATEST = 0.03, 100
+_LATEST_SHARE, _FEWEST_LATEST = 0.05, 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +95,7 @@ class Ranking(Method):
             if split := tuning_split(sample, settings.seed):
                 method = self._search(method, *split, settings.seed, update)
             if self.half_life is None and half_lives(sample):
-                update(None, "half-life")
-                method = dataclasses.replace(method, half_life=_best_half_life(method, sample, settings.seed))
+                method = self._follow_trend(method, sample, settings.seed, update)
         return method
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
@@ -134,19 +133,27 @@ class Ranking(Method):
             return dataclasses.replace(best, rank=0, popularity=1.0)
         return best
 
+    def _follow_trend(self, timeless: "Ranking", data: Matrix, seed: int, update: Update) -> "Ranking":
+        """Fit on the past, and see which decay, and how much popularity with it, best predict the latest entries."""
+        past, latest = time_split(data, _LATEST_SHARE)
+        if latest.entries < _FEWEST_LATEST or not half_lives(past):
+            return timeless
+        judge = ListJudge(past, latest, new_rows=True)
+        scores = RankingSolver(past, timeless, timeless.rank or 0, Settings(seed)).candidates()
+        trends = {half_life: trend(past, half_life) for half_life in half_lives(past)}
 
-def _best_half_life(method: Ranking, data: Matrix, seed: int) -> float:
-    """Fit on the past, and see which decay best predicts the latest entries."""
-    past, latest = time_split(data, _LATEST_SHARE)
-    if latest.entries < _FEWEST_LATEST or not past.entries:
-        return math.inf
-    judge = ListJudge(past, latest, new_rows=True)
-    timeless = RankingSolver(past, method, method.rank or 0, Settings(seed)).candidates()(method)
-    gains = {
-        half_life: judge.gains(timeless.mapped(trend(past, half_life))) for half_life in half_lives(past)
-    }
-    best = max(gains, key=lambda half_life: gains[half_life].sum(), default=math.inf)
-    return best if gains and clearly_beats(gains[best], judge.gains(timeless)) else math.inf
+        @functools.cache
+        def gains(half_life: float, popularity: float) -> Array:
+            return judge.gains(scores(timeless, popularity=popularity).mapped(trends[half_life]))
+
+        shares = axis(self.popularity, _POPULARITIES if timeless.rank else [1.0])
+        start = {"half_life": max(trends, key=lambda life: gains(life, shares[-1]).sum()), "popularity": 1.0}
+        axes = {"popularity": shares, "half_life": list(trends)}
+        best, _ = descend(
+            lambda popularity, half_life: -gains(half_life, popularity).sum(), axes, start, update
+        )
+        gained = clearly_beats(gains(best["half_life"], best["popularity"]), judge.gains(scores(timeless)))
+        return dataclasses.replace(timeless, **best) if gained else timeless
 
 
 class RankingSolver:

@@ -115,7 +115,8 @@ def _lists(lister: Lister, rows: Array, top: int) -> tuple[Array, Array, Array]:
 
 
 def similar_columns(model: "Model", to: Any, top: int, allow: Any, deny: Any) -> pa.Table:
-    ids, estimate = as_id_array(to, "Column ids"), model.ranking or model.estimate
+    ids = as_id_array(to, "Column ids")
+    estimate = model.ranking if model.ranking and model.ranking.rank else model.estimate
     positions = model.col_ids.positions(ids)
     if len(unknown := np.flatnonzero((positions < 0) | (model.col_degrees[positions] == 0))):
         raise InputError(f"The model has no entries in the column {ids[unknown[0]].as_py()!r}.")

@@ -13,7 +13,7 @@ from sparsemc.methods import METHODS
 from tests.samples import dense, relative
 
 pytestmark = [pytest.mark.parametrize("name", METHODS), pytest.mark.usefixtures("small_blocks")]
-ROWS, COLS = 90, 60
+ROWS, COLS = 140, 60
 
 
 @functools.cache

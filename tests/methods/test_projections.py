@@ -40,12 +40,12 @@ def test_projection_is_equation_2_rescaled(trim):
 
 
 def test_the_safe_default_follows_its_recipe():
-    problem = plant(noise=0.3, skew=0.8)
-    data = smc.ingest(problem.observed + 100 + np.arange(80))
+    problem = plant(cols=150, noise=0.3, skew=0.8)
+    data = smc.ingest(problem.observed + 100 + np.arange(150))
     baseline = dense(smc.fit(data, Debiased(rank=1, smoothing=1, threshold="hard", gain=0)))
     rows, cols = problem.mask.sum(axis=1), problem.mask.sum(axis=0)
     root = np.sqrt(np.outer(rows + 0.5 * rows.mean(), cols + 0.5 * cols.mean()) / rows.sum())
-    u, s, vt = np.linalg.svd(np.nan_to_num(problem.observed + 100 + np.arange(80) - baseline) / root)
+    u, s, vt = np.linalg.svd(np.nan_to_num(problem.observed + 100 + np.arange(150) - baseline) / root)
     model = smc.fit(data, Debiased(rank=3, smoothing=0.5, threshold="soft", gain=1.5))
     assert relative(dense(model) - baseline, 1.5 * (u[:, :3] * (s[:3] - s[3]) @ vt[:3]) / root) < 1e-3
 
