@@ -48,7 +48,7 @@ def peer_sweep(fit, data):
 
 
 def race(train, test, entries):
-    """Return cmfrec's best RMSE in up to 12 sweeps, and each side's time to come within 0.5% of it, setting up included."""
+    """Return cmfrec's best RMSE in up to 12 sweeps, and each side's whole time to come within 0.5% of it."""
     held, peer = test.to_scipy().tocoo(), []
     for sweeps in (6, 12):
         seconds, model = timed(lambda sweeps=sweeps: cmfrec_fit(entries, sweeps))

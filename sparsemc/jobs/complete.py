@@ -49,7 +49,8 @@ def complete(
     """Write `model`, `top.parquet` and `summary.json` in the folder `out`, and return the summary.
 
     `split` is how entries are held out to validate: by default by time for events and counts that have
-    times, and otherwise at random. `options` are those of `ingest` and of the method. Other files in `out` are never touched.
+    times, and otherwise at random. `options` are those of `ingest` and of the method. Other files
+    in `out` are never touched.
     """
     started, folder, settings = time.monotonic(), Path(out), Settings(seed, tol, max_iter)
     method = as_method(method, {name: option for name, option in options.items() if name not in _READING})

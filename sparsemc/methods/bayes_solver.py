@@ -159,16 +159,17 @@ class BayesSolver:
         row_gram = added(run_pass(_gram, state.left, width))
         turns = balancing(row_gram, _gram(state.columns, width), rank)
         sizes = np.diag(turns[0].T @ row_gram @ turns[0])[:rank]
-        powers = added(run_pass(_direction_powers, state.left, turns[0], rank))
+        spreads = added(run_pass(_spread, state.left, turns[0], rank)), _spread(state.columns, turns[1], rank)
         spiky = np.zeros(rank, bool)
-        for length, (second, fourth) in zip(
-            self._data.shape, (powers, _direction_powers(state.columns, turns[1], rank)), strict=True
-        ):
-            spiky |= second**2 < min(_SPIKE_WIDTH, length / 30) * fourth
+        for length, (fourth_powers, shares) in zip(self._data.shape, spreads, strict=True):
+            few = min(_SPIKE_WIDTH, length / 30)
+            spiky |= (sizes**2 < few * fourth_powers) & (shares < few)
         # Only one that stands out of the noise can mislead.
         spiky &= sizes**2 > _SPIKE_SIZE * state.noise * max(self._data.shape)
         if not spiky.any():
             return None
+        # Much smaller dimensions would only grow into the same spikes again.
+        spiky |= sizes < 0.05 * sizes[spiky].max()
         for turn in turns:
             turn[:, :rank] *= ~spiky
         row_turn, col_turn = (turn.astype(np.float32) for turn in turns)
@@ -212,10 +213,13 @@ def _turned(lanes: Array, turn: Array) -> Array:
     return np.asarray(lanes[:, : len(turn)] @ turn)
 
 
-def _direction_powers(lanes: Array, turn: Array, rank: int) -> Array:
-    """Sum the squares and fourth powers of unit vectors: a row that is merely large is no spike."""
-    directions = unit_rows(_turned(lanes, turn)[:, :rank])
-    return np.array([_squares(directions), _squares(directions**2)])
+def _spread(lanes: Array, turn: Array, rank: int) -> Array:
+    """Sum each dimension's fourth powers, and its shares of the rows' lengths.
+
+    A true dimension may be dominated by a few large rows too, but it has a share in the small ones.
+    """
+    turned = _turned(lanes, turn)[:, :rank]
+    return np.array([_squares(turned**2), _squares(unit_rows(turned))])
 
 
 def _row_moments(left: Array, degrees: Array, own_features: Array) -> Array:
