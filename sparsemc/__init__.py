@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from sparsemc.ingestion.ingest import ingest
     from sparsemc.jobs.complete import complete
     from sparsemc.jobs.export import export
+    from sparsemc.jobs.plan import plan
     from sparsemc.jobs.predict import predict
     from sparsemc.jobs.recommend import recommend, similar
     from sparsemc.jobs.synth import synth
+    from sparsemc.jobs.upkeep import prune, verify
     from sparsemc.linalg.svd import svd
     from sparsemc.matrix.matrix import Matrix, open
     from sparsemc.methods.driver import fit
@@ -39,13 +41,16 @@ __all__ = [
     "load",
     "methods",
     "open",
+    "plan",
     "predict",
+    "prune",
     "recommend",
     "runtime",
     "similar",
     "split",
     "svd",
     "synth",
+    "verify",
 ]
 
 # Imported on first use: Numba, Zarr and Dask take seconds to load.
@@ -64,6 +69,9 @@ _HOMES = {
     "similar": "jobs.recommend",
     "split": "evaluation.splits",
     "export": "jobs.export",
+    "plan": "jobs.plan",
+    "prune": "jobs.upkeep",
+    "verify": "jobs.upkeep",
     "runtime": "execution.runtime",
     "svd": "linalg.svd",
     "synth": "jobs.synth",

@@ -17,3 +17,7 @@ class DamagedError(SparsemcError):
     """A store or model is no longer as it was written."""
 
     exit_status = 4
+
+    def __init__(self, message: str, filename: object = None) -> None:
+        super().__init__(message)
+        self.filename = filename

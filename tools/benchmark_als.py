@@ -14,7 +14,7 @@ from sparsemc.methods import ALS, Bayes
 from sparsemc.methods.method import Settings
 
 RANK, THREADS = 32, allowed_cores()
-PENALTY = 3.0
+PENALTY = 12.0
 
 
 def our_sweep(data, method, repeats):

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 import sparsemc as smc
-from sparsemc.cli.options import EntryColumns, Fitting, Flag, LogColumns, Repeatable, Running, given
-from sparsemc.cli.results import brief, show
+from sparsemc.cli.options import Duration, EntryColumns, Fitting, Flag, LogColumns, Repeatable, Running, given
+from sparsemc.cli.results import brief, show, with_sizes
 from sparsemc.cli.session import running, table_command
 
 app = App(
@@ -33,6 +33,7 @@ def complete(
     out: Path,
     top: int = 10,
     split: Literal["random", "time"] | None = None,
+    plan: Flag = False,
     fitting: Fitting = _FITTING,
     log: LogColumns = _LOG,
     run: Running = _RUNNING,
@@ -42,9 +43,13 @@ def complete(
     Args:
         inputs: Files, folders of them, or a store.
         out: The folder for the results.
+        plan: Print the memory, disk and passes that a fit needs, and stop.
         top: The length of each row's list in top.parquet.
         split: How to hold entries out to validate. By default by time for timed events, and else at random.
     """
+    if plan:
+        _show_plan(inputs, fitting, log, run)
+        return
     options = given(fitting) | log.reading()
     with running(run):
         summary = smc.complete(
@@ -96,6 +101,7 @@ def fit(
     /,
     *,
     model: Path,
+    plan: Flag = False,
     fitting: Fitting = _FITTING,
     log: LogColumns = _LOG,
     run: Running = _RUNNING,
@@ -105,7 +111,11 @@ def fit(
     Args:
         data: A store, or input files.
         model: The folder for the model.
+        plan: Print the memory, disk and passes that it needs, and stop.
     """
+    if plan:
+        _show_plan(data, fitting, log, run)
+        return
     from sparsemc.jobs.fit import fit_and_save
 
     with running(run):
@@ -162,7 +172,7 @@ def recommend(
         model: A model, or a folder that `complete` wrote.
         top: The length of each list.
         rows: A row id. Repeat it for several. By default all rows, or with --history all of its rows.
-        out: A .csv or .parquet file. By default, CSV on stdout.
+        out: A .csv or .parquet file, or a folder for the workers to write parts in. By default, CSV on stdout.
         by: Order by predicted value, where the model would go by rank.
         include_seen: Offer a row the columns that it has too.
         allow: A file of column ids, one a line. Only these are offered.
@@ -264,6 +274,41 @@ def export(model: Path, /, *, out: Path, ranking: Flag = False, run: Running = _
     with running(run):
         written = smc.export(model, out, ranking=ranking, overwrite=run.overwrite)
     show(written, run.json)
+
+
+@app.command(sort_key=15)
+def verify(path: Path, /, *, run: Running = _RUNNING) -> None:
+    """Read all of a store or model, and check it. Damage is exit status 4.
+
+    Args:
+        path: A store, a model, or a folder that `complete` wrote.
+    """
+    with running(run):
+        found = smc.verify(path)
+    show(found, run.json)
+
+
+@app.command(sort_key=16)
+def prune(
+    path: Path, /, *, older_than: Duration = None, dry_run: Flag = False, run: Running = _RUNNING
+) -> None:
+    """Remove what crashed writers left, and blocks that appends have replaced.
+
+    Args:
+        path: A store, a model, or a folder that `complete` wrote.
+        older_than: Spare whatever was written or replaced more recently than this. By default 1d.
+        dry_run: Only count.
+    """
+    with running(run):
+        found = smc.prune(path, dry_run=dry_run, **({} if older_than is None else {"older_than": older_than}))
+    show(found, run.json)
+
+
+def _show_plan(data: list[Path], fitting: Fitting, log: LogColumns, run: Running) -> None:
+    options = {name: option for name, option in given(fitting).items() if name not in ("max_iter", "tol")}
+    with running(run):
+        found = smc.plan(data, **options, **log.reading())
+    show(found if run.json else with_sizes(found), run.json)
 
 
 @app.command(sort_key=20)

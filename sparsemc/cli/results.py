@@ -22,6 +22,15 @@ def brief(summary: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
+def with_sizes(plan: Mapping[str, Any]) -> dict[str, Any]:
+    from sparsemc.execution.memory import size_text
+
+    return {
+        name: size_text(figure) if "memory" in name or "disk" in name else figure
+        for name, figure in plan.items()
+    }
+
+
 def _lines(figures: Mapping[str, Any]) -> Iterator[str]:
     shown = {name: figure for name, figure in figures.items() if figure not in (None, {}, [])}
     width = max(map(len, shown), default=0) + 2

@@ -1,7 +1,6 @@
 """How a model does on entries that it was not fitted on."""
 
 import dataclasses
-import os
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,12 @@ from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.model.model import Model, as_model
 from sparsemc.model.recommending import listers, offered_columns, popularity_listers
+from sparsemc.store.locations import Address
 
 _JUDGED_ROWS = 20_000
 
 
-def evaluate(model: Model | str | os.PathLike[str], test: Any, **reading: Any) -> Figures:
+def evaluate(model: Model | Address, test: Any, **reading: Any) -> Figures:
     """Measure a model's values and its top-10 lists on test entries, beside biases alone and popularity.
 
     Args:

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 from sparsemc.errors import InputError
@@ -15,11 +14,24 @@ from sparsemc.execution.threads import Merge, Result, Task, ThreadExecutor
 
 
 class Executor(Protocol):
+    @property
+    def is_remote(self) -> bool:
+        """Whether tasks run in other processes."""
+
+    def worker_threads(self) -> int:
+        """Return the most tasks that share one process."""
+
+    def worker_memory(self) -> int:
+        """Return the least memory that a process may use."""
+
+    def compute(self, delayed: Any) -> None:
+        """Run a user's Dask collection here."""
+
     def slots(self) -> int:
         """Return how many tasks run at once."""
 
     def state_limit(self) -> int:
-        """Return the most bytes of row-side state that stay in memory."""
+        """Return the most bytes of new row-side state that may stay in memory."""
 
     def run(self, tasks: Sequence[Task[Result]], merge: Merge[Result]) -> Result:
         """Run the tasks and merge their results in order."""
@@ -30,7 +42,11 @@ class Runtime:
     executor: Executor
     threads: int
     memory: int
-    scratch: Path | None = None
+    scratch: Any = None
+
+    @property
+    def thread_memory(self) -> int:
+        return self.executor.worker_memory() // self.executor.worker_threads()
 
 
 _current: ContextVar[Runtime | None] = ContextVar("sparsemc_runtime", default=None)
@@ -83,13 +99,13 @@ def runtime(
                 client = stack.enter_context(cluster.remote_client(scheduler))
             executor = cluster.ClusterExecutor(client, stated, budget)
             stack.callback(executor.release)
-        chosen = Runtime(executor, own_threads, budget, None if scratch is None else Path(scratch).absolute())
+        chosen = Runtime(executor, own_threads, budget, scratch)
         stack.callback(_current.reset, _current.set(chosen))
         yield chosen
 
 
 @contextlib.contextmanager
-def using_scratch(folder: Path) -> Iterator[None]:
+def using_scratch(folder: Any) -> Iterator[None]:
     token = _current.set(dataclasses.replace(current_runtime(), scratch=folder))
     try:
         yield

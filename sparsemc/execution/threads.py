@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, live_families
+from sparsemc.execution.memory import held, keep_within, room_for_state, spare
 from sparsemc.execution.resources import serial_blas
 
 Result = TypeVar("Result")
@@ -43,20 +44,31 @@ class ThreadExecutor:
     threads: int
     memory: int
 
+    is_remote = False
+
     def slots(self) -> int:
         return self.threads
 
+    def worker_threads(self) -> int:
+        return self.threads
+
+    def worker_memory(self) -> int:
+        return self.memory
+
     def state_limit(self) -> int:
-        return self.memory // 16
+        return room_for_state(self.memory)
 
     def run(self, tasks: Sequence[Task[Result]], merge: Merge[Result]) -> Result:
         LOCAL_CACHE.prepare(cache_budget(self.memory), live_families())
+        keep_within(self.memory)
         return run_together(tasks, merge, LOCAL_CACHE)
+
+    def compute(self, delayed: Any) -> None:
+        delayed.compute(scheduler="threads", num_workers=self.threads)
 
 
 def cache_budget(memory: int) -> int:
-    """Return the cache's share: half of what the interpreter and its libraries leave."""
-    return max(memory - 400_000_000, 0) // 2
+    return max(spare(memory) - held(), 0)
 
 
 def read_ahead(items: Iterator[Result], depth: int) -> Generator[Result, None, None]:

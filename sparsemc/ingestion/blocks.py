@@ -7,7 +7,6 @@ import dataclasses
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from sparsemc.matrix.block import Block, StoredBlock, write_block
 from sparsemc.matrix.passes import Blockwise, Held, even_cuts, run_pass
 from sparsemc.store.arrays import read_array, write_array
 from sparsemc.store.files import ScratchFolder
+from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import BlockRecord, RepeatRule, Segment, Snapshot, Transaction
 
 _RULES = {"last": LAST, "error": LAST, "sum": SUM, "mean": MEAN}
@@ -33,11 +33,11 @@ class RepeatedCellError(Exception):
 class _Order:
     """What one new block is made of: old blocks with their first rows, and slices of runs."""
 
-    path: Path
+    path: Location
     first_row: int
     rows: int
     old: Sequence[tuple[int, StoredBlock]]
-    slices: Sequence[tuple[Path, int, slice]]
+    slices: Sequence[tuple[Location, int, slice]]
 
 
 def merge_blocks(
@@ -65,7 +65,9 @@ def merge_blocks(
         if not slices and old_bounds[overlapping.start : overlapping.start + 2] == [start, stop]:
             records[k] = old_records[overlapping.start]
         else:
-            parts = [(old_bounds[j], _stored(root, old_records[j], cols, rule)) for j in overlapping]
+            parts = [
+                (old_bounds[j], StoredBlock.whole(root, old_records[j], old)) for j in overlapping if old
+            ]
             orders[k] = _Order(root / "blocks" / transaction.name(k), start, stop - start, parts, slices)
     sizes = [
         sum(b.entries for _, b in o.old) + sum(s.stop - s.start for *_, s in o.slices)
@@ -79,19 +81,14 @@ def merge_blocks(
     return tuple(records[k] for k in sorted(records))
 
 
-def _stored(root: Path, record: BlockRecord, cols: int, rule: RepeatRule) -> StoredBlock:
-    beside = ("time",) * record.has_time + ("count",) * (rule == "mean")
-    return StoredBlock(root / "blocks" / record.name, record.rows, cols, record.entries, beside=beside)
-
-
 def _deal(
-    root: Path,
+    root: Location,
     segments: Sequence[Segment],
     bounds: Array,
     timed: bool,
     scratch: ScratchFolder,
     run_lines: int,
-) -> list[tuple[Path, Array]]:
+) -> list[tuple[Location, Array]]:
     """Return each run's file, and where each block's records start in it."""
     if not segments:
         return []
@@ -102,7 +99,7 @@ def _deal(
     return list(zip((path for path, _ in runs), run_pass(_write_run, work, root, bounds, timed), strict=True))
 
 
-def _write_run(run: tuple[Path, Sequence[Segment]], root: Path, bounds: Array, timed: bool) -> Array:
+def _write_run(run: tuple[Location, Sequence[Segment]], root: Location, bounds: Array, timed: bool) -> Array:
     path, segments = run
     block_of_row = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint32), np.diff(bounds))
     rows = [read_segment(root, segment, "row").view(np.uint32) for segment in segments]
@@ -144,7 +141,7 @@ def _build(order: _Order, cols: int, rule: RepeatRule, timed: bool) -> BlockReco
         )
     del parts
     if len(records) and np.any((records[:, 0] & 0xFFFFFFFF) >= cols):
-        raise DamagedError(f"A segment of {order.path.parents[1]} names a column that does not exist.")
+        raise DamagedError(f"A segment of {order.path.parent.parent} names a column that does not exist.")
     if np.any(records[1:, 0] < records[:-1, 0]):
         by_cell = order_by_cell(records, order.first_row, order.rows, cols)
         records, counts = records.take(by_cell, axis=0), counts.take(by_cell) if rule == "mean" else counts

@@ -8,9 +8,9 @@ from sparsemc.arrays import Array
 from sparsemc.matrix.passes import even_cuts
 
 _FEWEST_ENTRIES = 1 << 16
-_MOST_ROWS = 1 << 17
-# Sorting a block takes about 100 bytes an entry, and may have a quarter of a thread's memory.
-_MEMORY_PER_ENTRY = 400
+MOST_ROWS = 1 << 17
+# Sorting a block takes about 100 bytes an entry, and may have a fifth of a thread's memory.
+_MEMORY_PER_ENTRY = 500
 
 
 def block_entries(entries: int, thread_memory: int) -> int:
@@ -20,7 +20,7 @@ def block_entries(entries: int, thread_memory: int) -> int:
 
 def cut_rows(row_entries: Array, target: int, old_bounds: Array) -> Array:
     """Return the blocks' bounds. An old bound stays unless its block is under half the target."""
-    costs = row_entries + max(target / _MOST_ROWS, 1)
+    costs = row_entries + max(target / MOST_ROWS, 1)
     before = np.concatenate([[0], np.cumsum(costs)])
     bounds = [0]
     for stop in np.unique([*old_bounds, len(costs)])[1:].tolist():

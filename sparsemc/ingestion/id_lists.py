@@ -1,7 +1,6 @@
 """Reading a list of ids, such as columns to deny."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ from sparsemc.ingestion.roles import known_role
 from sparsemc.ingestion.streams import opened
 from sparsemc.ingestion.text import read_head
 from sparsemc.matrix.ids import Ids, as_id_array
+from sparsemc.store.locations import Remote, locate
 
 
 def read_id_list(ids: Any, known: Ids | None = None) -> pa.Array:
@@ -20,9 +20,9 @@ def read_id_list(ids: Any, known: Ids | None = None) -> pa.Array:
 
     A first line such as `item_id` is a header, unless it is among the `known` ids.
     """
-    if not isinstance(ids, str | os.PathLike):
+    if not isinstance(ids, str | os.PathLike | Remote):
         return as_id_array(ids, "The listed ids").drop_null().cast(pa.large_string())
-    with opened(Path(ids), None) as stream:
+    with opened(locate(ids), None) as stream:
         if stream.is_parquet:
             table = pq.read_table(stream.content)
             if table.num_columns != 1:

@@ -2,7 +2,8 @@
 
 import codecs
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 from sparsemc.errors import InputError
 
@@ -50,3 +51,11 @@ class Reading:
             raise InputError(
                 f"--encoding {self.encoding} is unknown. Try cp1252, latin-1 or utf-16."
             ) from None
+
+
+def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the options that `ingest` takes, and the others."""
+    names = {"kind", "duplicates", *(field.name for field in fields(Reading))}
+    return {name: options[name] for name in options.keys() & names}, {
+        name: options[name] for name in options.keys() - names
+    }

@@ -1,5 +1,7 @@
 """Giving ids their positions, as a log brings them."""
 
+from collections import defaultdict
+
 import numpy as np
 import pyarrow as pa
 
@@ -22,13 +24,17 @@ class IdRegistry:
     def __init__(self, known: Ids | None) -> None:
         self.type: IdType | None = None if known is None else known.type
         self._table = StringTable()
-        self._shortcuts: dict[str, _IntegerShortcut] = {}
+        self._shortcuts: dict[str, _IntegerShortcut] = defaultdict(_IntegerShortcut)
         if known is not None:
             self._text_positions(known.text)
         self._taken = self._table.count
 
     def __len__(self) -> int:
         return self._table.count
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.nbytes + sum(s.table.nbytes + s.positions.nbytes for s in self._shortcuts.values())
 
     def positions(self, ids: pa.Array) -> Array:
         if ids.type == pa.large_string():
@@ -51,7 +57,7 @@ class IdRegistry:
         return self._table.positions(*text_buffers(text), add=True)
 
     def _integer_positions(self, ids: pa.Array) -> Array:
-        shortcut = self._shortcuts.setdefault(str(ids.type), _IntegerShortcut())
+        shortcut = self._shortcuts[str(ids.type)]
         offsets, before = np.arange(0, 8 * len(ids) + 1, 8), shortcut.table.count
         offsets.flags.writeable = False
         found = shortcut.table.positions(offsets, ids.to_numpy().view(np.uint8), add=True)

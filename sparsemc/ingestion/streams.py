@@ -6,12 +6,12 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from sparsemc.errors import InputError
+from sparsemc.store.locations import Location
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 _MARKS = {
@@ -39,7 +39,7 @@ class Stream:
 
 
 @contextlib.contextmanager
-def opened(path: Path, encoding: str | None) -> Iterator[Stream]:
+def opened(path: Location, encoding: str | None) -> Iterator[Stream]:
     """Open a file, and turn any failure to read it into an error that names it."""
     try:
         with path.open("rb") as file:
@@ -48,6 +48,8 @@ def opened(path: Path, encoding: str | None) -> Iterator[Stream]:
         raise InputError(f"{path} is not in the encoding expected ({error}). Check --encoding.") from None
     except (OSError, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error).strip()})"
+        if isinstance(error, FileNotFoundError):
+            raise  # it was there a moment ago, or is there only for the client
         raise InputError(f"Cannot read {path}: {reason}.") from None
 
 

@@ -1,11 +1,8 @@
 """The main job: ingest, diagnose, validate, fit, and write the results."""
 
-import dataclasses
 import json
 import logging
-import os
 import time
-from pathlib import Path
 from typing import Any
 
 from sparsemc import __version__
@@ -13,29 +10,29 @@ from sparsemc.errors import InputError
 from sparsemc.evaluation.evaluate import evaluate
 from sparsemc.evaluation.splits import SplitBy, held_out_share, random_split, time_split
 from sparsemc.figures import Figures
-from sparsemc.ingestion.ingest import as_matrix
-from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.reading import split_options
 from sparsemc.jobs.recommend import recommend
-from sparsemc.jobs.scratch import scratch_in
+from sparsemc.jobs.workspace import was_writing, workspace
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.methods.driver import as_method, run
+from sparsemc.methods.checkpoints import Checkpoints
+from sparsemc.methods.driver import as_method, checkpoints_of, planned, run
 from sparsemc.methods.method import Method, Settings
 from sparsemc.methods.trend import half_lives
 from sparsemc.model.recommending import check_top
 from sparsemc.pattern.diagnosis import diagnose
-from sparsemc.store.files import check_replaceable, replacing
+from sparsemc.store.files import check_replaceable, is_vacant, remove, write_whole
 from sparsemc.store.formats import MODEL
+from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.tables import TableFile
 
 log = logging.getLogger(__name__)
 
-_READING = {"kind", "duplicates", *(field.name for field in dataclasses.fields(Reading))}
 _FEWEST_TO_VALIDATE = 10
 
 
 def complete(
     inputs: Any,
-    out: str | os.PathLike[str],
+    out: Address,
     *,
     top: int = 10,
     split: SplitBy | None = None,
@@ -52,41 +49,40 @@ def complete(
     times, and otherwise at random. `options` are those of `ingest` and of the method. Other files
     in `out` are never touched.
     """
-    started, folder, settings = time.monotonic(), Path(out), Settings(seed, tol, max_iter)
-    method = as_method(method, {name: option for name, option in options.items() if name not in _READING})
-    check_replaceable(folder, "result", _is_result, overwrite)
-    TableFile(folder / "top.parquet", [], overwrite)
+    started, folder, settings = time.monotonic(), locate(out), Settings(seed, tol, max_iter)
+    reading, method_options = split_options(options)
+    method = as_method(method, method_options)
+    check_replaceable(folder, "result", _is_result, overwrite or was_writing(folder, folder))
+    TableFile(folder / "top.parquet", [], overwrite=True)
     check_top(top)
-    with scratch_in(folder):
-        data = as_matrix(inputs, **{name: option for name, option in options.items() if name in _READING})
-        diagnosis = diagnose(data, seed=seed)
-        validation = _validate(method, data, settings, split)
-        model = run(method, data, settings)
-        model.save(folder / "model", overwrite=overwrite)
-        recommend(model, folder / "top.parquet", top=top, overwrite=overwrite)
-        summary = Figures(
-            data.summary(),
-            **{
-                name: figure
-                for name, figure in model.summary().items()
-                if name not in ("rows", "cols", "entries")
-            },
-            diagnosis=Figures(diagnosis),
-            validation=validation,
-            seconds=round(time.monotonic() - started, 2),
-            sparsemc=__version__,
-        )
-        with replacing(folder / "summary.json") as staged:
-            staged.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
+    with workspace(folder, folder) as work:
+        data = work.matrix(inputs, reading)
+        with planned(method, data):
+            checkpoints = checkpoints_of(work.checkpoints, data, method, settings, split)
+            diagnosis = checkpoints.remember("diagnosis", lambda: Figures(diagnose(data, seed=seed)))
+            validation = checkpoints.remember(
+                "validation", lambda: _validate(method, data, settings, split, checkpoints.part("held-out"))
+            )
+            model = run(method, data, settings, checkpoints.part("final"))
+            work.begin_writing()
+            remove(folder / "summary.json")
+            model.save(folder / "model", overwrite=True)
+            recommend(model, folder / "top.parquet", top=top, overwrite=True)
+        summary = Figures(data.summary() | model.summary(), diagnosis=diagnosis, validation=validation)
+        summary |= {"seconds": round(time.monotonic() - started, 2), "sparsemc": __version__}
+        write_whole(folder / "summary.json", (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode())
     return summary
 
 
-def _is_result(folder: Path) -> bool:
-    summary = folder / "summary.json"
-    return MODEL.is_at(folder / "model") and (not summary.exists() or b'"sparsemc":' in summary.read_bytes())
+def _is_result(folder: Location) -> bool:
+    summary, model = folder / "summary.json", folder / "model"
+    is_ours = MODEL.is_at(model) or (model.is_dir() and is_vacant(model))
+    return is_ours and (not summary.is_file() or b'"sparsemc":' in summary.read_bytes())
 
 
-def _validate(method: Method, data: Matrix, settings: Settings, split: SplitBy | None) -> Figures | None:
+def _validate(
+    method: Method, data: Matrix, settings: Settings, split: SplitBy | None, checkpoints: Checkpoints
+) -> Figures | None:
     """Fit without some entries, and measure the fit on them."""
     if split not in (None, "random", "time"):
         raise InputError(f"--split must be random or time, not {split!r}.")
@@ -102,7 +98,7 @@ def _validate(method: Method, data: Matrix, settings: Settings, split: SplitBy |
         log.warning("There are too few entries to hold some out, so the model is not validated.")
         return None
     try:
-        found = evaluate(run(method, train, settings, purpose="to validate"), held)
+        found = evaluate(run(method, train, settings, checkpoints, "to validate"), held)
         return Figures(split="time" if by_time else "random", **found)
     except InputError as error:
         log.warning("The model is not validated. With some entries held out: %s", error)

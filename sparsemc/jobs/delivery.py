@@ -7,9 +7,10 @@ from typing import BinaryIO, TypeAlias
 import pyarrow as pa
 
 from sparsemc.figures import Figures
+from sparsemc.store.locations import Address, Remote
 from sparsemc.store.tables import TableFile, write_csv
 
-Destination: TypeAlias = str | os.PathLike[str] | BinaryIO | None
+Destination: TypeAlias = Address | BinaryIO | None
 
 
 def deliver(
@@ -18,6 +19,6 @@ def deliver(
     """Return the table if there is no `out`. Otherwise stream it there, and return how many lines it has."""
     if out is None:
         return pa.concat_tables(tables)
-    if isinstance(out, str | os.PathLike):
+    if isinstance(out, str | os.PathLike | Remote):
         return Figures(lines=TableFile(out, first_columns, overwrite).write(tables), out=str(out))
     return Figures(lines=write_csv(tables, out))

@@ -1,8 +1,6 @@
 """Writing factors and entries as tables, for other programs."""
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +10,16 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.evaluation.splits import split
 from sparsemc.figures import Figures
-from sparsemc.jobs.scratch import scratch_in
+from sparsemc.jobs.workspace import workspace
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.model import Model, as_model
+from sparsemc.store.locations import Address, locate
 from sparsemc.store.tables import TableFile
 
 
 def export(
-    model: Model | str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    model: Model | Address,
+    out: Address,
     *,
     ranking: bool = False,
     overwrite: bool = False,
@@ -34,7 +33,7 @@ def export(
     estimate = (fitted.ranking or fitted.estimate) if ranking else fitted.estimate
     if ranking and not estimate.ranks:
         raise InputError(f"This {fitted.method} model has no ranking factors.")
-    rows, cols = (TableFile(Path(out) / name, [], overwrite) for name in ("rows.parquet", "cols.parquet"))
+    rows, cols = (TableFile(locate(out) / name, [], overwrite) for name in ("rows.parquet", "cols.parquet"))
     values, rank, ids = estimate.values, estimate.rank, fitted.row_ids.to_arrow()
     rows.write(
         pa.table(
@@ -60,11 +59,11 @@ def _lists(factors: Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(np.arange(len(factors) + 1) * factors.shape[1], factors.ravel())
 
 
-def write_split(data: Any, train: Path, test: Path, overwrite: bool, **options: Any) -> Figures:
-    if train.resolve() == test.resolve():
+def write_split(data: Any, train: Address, test: Address, overwrite: bool, **options: Any) -> Figures:
+    if locate(train).resolve() == locate(test).resolve():
         raise InputError("--train and --test must be two files.")
     files = [TableFile(path, ["row", "col"], overwrite) for path in (train, test)]
-    with scratch_in(train.parent):
+    with workspace(files[0].path, files[0].path.parent):
         lines = [
             file.write(entry_tables(side)) for file, side in zip(files, split(data, **options), strict=True)
         ]

@@ -1,20 +1,19 @@
 """Fitting from files to a saved model."""
 
-from pathlib import Path
 from typing import Any
 
 from sparsemc.figures import Figures
-from sparsemc.ingestion.ingest import as_matrix
-from sparsemc.jobs.scratch import scratch_in
-from sparsemc.methods.driver import as_method, run
+from sparsemc.jobs.workspace import was_writing, workspace
+from sparsemc.methods.driver import as_method, checkpoints_of, planned, run
 from sparsemc.methods.method import Method, Settings
 from sparsemc.store.files import check_replaceable
 from sparsemc.store.formats import MODEL
+from sparsemc.store.locations import Address, locate
 
 
 def fit_and_save(
     data: Any,
-    path: Path,
+    path: Address,
     reading: dict[str, Any],
     *,
     method: Method | str = "auto",
@@ -25,8 +24,14 @@ def fit_and_save(
     **options: Any,
 ) -> Figures:
     method, settings = as_method(method, options), Settings(seed, tol, max_iter)
-    check_replaceable(path, "model", MODEL.is_at, overwrite)
-    with scratch_in(path.resolve().parent):
-        model = run(method, as_matrix(data, **reading), settings)
-        model.save(path, overwrite=overwrite)
-        return Figures(model.summary(), model=str(path))
+    target = locate(path)
+    beside = target.resolve().parent
+    check_replaceable(target, "model", MODEL.is_at, overwrite or was_writing(target, beside))
+    with workspace(target, beside) as work:
+        matrix = work.matrix(data, reading)
+        with planned(method, matrix):
+            model = run(method, matrix, settings, checkpoints_of(work.checkpoints, matrix, method, settings))
+            overwrite |= was_writing(target, beside)
+            work.begin_writing()
+            model.save(target, overwrite=overwrite)
+        return Figures(model.summary(), model=str(target))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,12 +16,13 @@ from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.jobs.delivery import Destination, deliver
 from sparsemc.model.model import Model, as_model
+from sparsemc.store.locations import Address
 
 log = logging.getLogger(__name__)
 
 
 def predict(
-    model: Model | str | os.PathLike[str],
+    model: Model | Address,
     pairs: Any = None,
     out: Destination = None,
     *,

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,14 +15,20 @@ from sparsemc.figures import Figures
 from sparsemc.ingestion.id_lists import read_id_list
 from sparsemc.jobs.delivery import Destination, deliver
 from sparsemc.matrix.ids import as_id_array
+from sparsemc.matrix.passes import each, run_pass
+from sparsemc.model.catalogue import Lister
 from sparsemc.model.model import Model, as_model
-from sparsemc.model.recommending import Order, recommendations
+from sparsemc.model.recommending import Order, Wording, block_lists, list_maker, recommendations
+from sparsemc.model.waves import in_waves
+from sparsemc.store.files import replacing
+from sparsemc.store.locations import Address, Location, Remote, locate
+from sparsemc.store.tables import table_parts, write_parquet
 
 log = logging.getLogger(__name__)
 
 
 def recommend(
-    model: Model | str | os.PathLike[str],
+    model: Model | Address,
     out: Destination = None,
     *,
     top: int = 10,
@@ -37,11 +44,16 @@ def recommend(
     """Return the table of `Model.recommend`, or stream it to `out` and return its length.
 
     Args:
+        out: A file, or a folder (a name without a suffix) in which the workers write Parquet parts themselves.
         allow, deny: Column ids, or a file of them.
         history: Entries of rows to fold in, with options in `reading`. Without `rows`, those are the rows.
     """
     fitted = as_model(model)
     choices = top, by, include_seen, *_lists(fitted, allow, deny)
+    if isinstance(out, str | os.PathLike | Remote) and not locate(out).suffix:
+        if rows is not None or history is not None:
+            raise InputError("A folder of parts is for all of a model's rows. Name a .csv or .parquet file.")
+        return _write_parts(fitted, locate(out).absolute(), overwrite, *choices)
     asked = [(fitted, None if rows is None else as_id_array(rows, "Row ids"))]
     if history is not None:
         asked = _shared_out(asked[0][1], fitted.fold_in(history, **reading), fitted)
@@ -67,6 +79,23 @@ def recommend(
     return deliver(tables(), out, ["row", "rank", "col", "score"], overwrite)
 
 
+def _write_parts(model: Model, folder: Location, overwrite: bool, *choices: Any) -> Figures:
+    bounds, ids = model.seen.bounds, model.row_ids.to_arrow()
+    source, wording = list_maker(model, bounds, *choices)
+    # Copied, or each slice would travel with all the ids.
+    rows = each([pa.concat_arrays([ids[start:stop]]) for start, stop in itertools.pairwise(bounds.tolist())])
+    with stage("Recommending"), table_parts(folder, len(bounds) - 1, overwrite) as files:
+        return Figures(lines=sum(run_pass(_write_part, source, rows, each(files), wording)), out=str(folder))
+
+
+def _write_part(lister: Lister, ids: pa.Array, file: Location, wording: Wording) -> int:
+    waves = (np.arange(part.start, part.stop) for part in in_waves(len(ids), wording.top))
+    with replacing(file) as staged, staged.open("wb") as stream:
+        return write_parquet(
+            (wording.table(ids.take(rows), *block_lists(lister, rows, wording.top)) for rows in waves), stream
+        )
+
+
 def _shared_out(rows: pa.Array | None, folded: Model, fitted: Model) -> list[tuple[Model, pa.Array | None]]:
     """Give each run of the rows to the model that knows it best."""
     if rows is None or not len(rows):
@@ -76,7 +105,7 @@ def _shared_out(rows: pa.Array | None, folded: Model, fitted: Model) -> list[tup
 
 
 def similar(
-    model: Model | str | os.PathLike[str],
+    model: Model | Address,
     to: Any,
     out: Destination = None,
     *,

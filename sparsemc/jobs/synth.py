@@ -1,6 +1,5 @@
 """Writing a planted log."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,10 +8,11 @@ import pyarrow as pa
 from sparsemc.evaluation.planted import Planted
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
+from sparsemc.store.locations import Address
 from sparsemc.store.tables import TableFile
 
 
-def synth(out: str | os.PathLike[str], *, overwrite: bool = False, **options: Any) -> Figures:
+def synth(out: Address, *, overwrite: bool = False, **options: Any) -> Figures:
     """Write a planted low-rank log to a .csv or .parquet file. `options` are the fields of `Planted`."""
     planted, file = Planted(**options), TableFile(out, ["row", "col", "value\n"], overwrite)
 

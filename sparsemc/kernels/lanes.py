@@ -8,6 +8,7 @@ A kernel that keeps a whole row in registers takes a `width`: a tuple, whose len
 as it compiles. So it is compiled once for each width.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -26,33 +27,41 @@ Width: TypeAlias = tuple[int, ...]
 
 
 class Lanes(types.Type):
+    """An LLVM array of vectors. One vector of a width that is no power of two would be padded, and spill."""
+
     def __init__(self, dtype: Any, count: int = LANES) -> None:
         self.dtype, self.count = dtype, count
+        self.step = ROW_STEP if count % LANES else LANES
         super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        scalar = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(scalar, lanes.count))
+        vector = ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.step)
+        super().__init__(manager, lanes, ir.ArrayType(vector, lanes.count // lanes.step))
 
 
 def width_of(dense: Array) -> Width:
     return (0,) * (int(dense.shape[1]) // ROW_STEP)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> Any:
+def _pointers(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> list[Any]:
     array = context.make_array(signature.args[0])(context, builder, args[0])
-    row, panel = (context.cast(builder, args[k], signature.args[k], types.uintp) for k in (1, 2))
-    width = builder.extract_value(array.shape, 1)
-    start = builder.add(builder.mul(row, width), builder.mul(panel, panel.type(lanes.count)))
-    return builder.bitcast(builder.gep(array.data, [start]), context.get_value_type(lanes).as_pointer())
+    row, part = (context.cast(builder, args[k], signature.args[k], types.uintp) for k in (1, 2))
+    start = builder.add(
+        builder.mul(row, builder.extract_value(array.shape, 1)), builder.mul(part, part.type(lanes.count))
+    )
+    first = builder.bitcast(
+        builder.gep(array.data, [start]), context.get_value_type(lanes).element.as_pointer()
+    )
+    return [builder.gep(first, [part.type(k)]) for k in range(lanes.count // lanes.step)]
 
 
 def _loading(lanes: Lanes) -> Callable[..., Any]:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, args, lanes), align=4)
+        pointers = _pointers(context, builder, signature, args, lanes)
+        return cgutils.pack_array(builder, [builder.load(pointer, align=4) for pointer in pointers])
 
     return build
 
@@ -76,7 +85,8 @@ def store(typing: Any, array: Any, row: Any, part: Any, value: Any) -> Any:
     """Overwrite what `load` or `load_row` would return."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[3], _pointer(context, builder, signature, args, value), align=4)
+        for k, pointer in enumerate(_pointers(context, builder, signature, args, value)):
+            builder.store(builder.extract_value(args[3], k), pointer, align=4)
 
     fits = array.layout == "C" and array.dtype == value.dtype
     return (types.void(array, row, part, value), build) if fits else None
@@ -88,33 +98,44 @@ def splat(typing: Any, value: Any, like: Any) -> Any:
     lanes = like if isinstance(like, Lanes) else Lanes(like.dtype)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        scalar, int32 = context.cast(builder, args[0], value, lanes.dtype), ir.IntType(32)
-        first = builder.insert_element(context.get_value_type(lanes)(ir.Undefined), scalar, int32(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(int32, lanes.count)(None))
+        scalar, int32, kind = (
+            context.cast(builder, args[0], value, lanes.dtype),
+            ir.IntType(32),
+            context.get_value_type(lanes),
+        )
+        first = builder.insert_element(kind.element(ir.Undefined), scalar, int32(0))
+        return cgutils.pack_array(
+            builder,
+            [builder.shuffle_vector(first, first, ir.VectorType(int32, lanes.step)(None))] * kind.count,
+        )
 
     return lanes(value, like), build
 
 
 @intrinsic
-def reaches(typing: Any, value: Any, bar: Any) -> Any:
-    """Say whether any lane is at least its lane of `bar`."""
+def reaches(typing: Any, panel: Any, bar: Any) -> Any:
+    """Say whether any lane of a panel is at least its lane of `bar`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(value.count))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+        found = builder.fcmp_ordered(">=", *(builder.extract_value(lanes, 0) for lanes in args))
+        return builder.icmp_unsigned("!=", builder.bitcast(found, ir.IntType(LANES)), ir.IntType(LANES)(0))
 
-    return types.boolean(value, bar), build
+    return types.boolean(panel, bar), build
 
 
 @intrinsic
-def widen(typing: Any, value: Any) -> Any:
-    """Return the lanes in float64."""
+def widen(typing: Any, panel: Any) -> Any:
+    """Return a panel in float64."""
     wide = Lanes(types.float64)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return args[0] if value == wide else builder.fpext(args[0], context.get_value_type(wide))
+        if panel == wide:
+            return args[0]
+        return cgutils.pack_array(
+            builder, [builder.fpext(builder.extract_value(args[0], 0), context.get_value_type(wide).element)]
+        )
 
-    return wide(value), build
+    return wide(panel), build
 
 
 @intrinsic
@@ -122,15 +143,10 @@ def total(typing: Any, value: Any) -> Any:
     """Return the sum of the lanes."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def part(start: int) -> Any:
-            picks = ir.VectorType(ir.IntType(32), ROW_STEP)(list(range(start, start + ROW_STEP)))
-            return builder.shuffle_vector(args[0], args[0], picks)
-
-        # Folded by hand: LLVM pads a width that is no power of two.
-        folded = part(0)
-        for start in range(ROW_STEP, value.count, ROW_STEP):
-            folded = builder.fadd(folded, part(start), flags=["contract"])
-        scalar, name = folded.type.element, f"llvm.vector.reduce.fadd.v{ROW_STEP}f{value.dtype.bitwidth}"
+        folded = functools.reduce(
+            functools.partial(builder.fadd, flags=["contract"]), cgutils.unpack_tuple(builder, args[0])
+        )
+        scalar, name = folded.type.element, f"llvm.vector.reduce.fadd.v{value.step}f{value.dtype.bitwidth}"
         reduce = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(scalar, [scalar, folded.type]), name
         )
@@ -143,7 +159,10 @@ def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> Non
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=["contract"])
+            pairs = zip(*(cgutils.unpack_tuple(builder, lanes) for lanes in args), strict=True)
+            return cgutils.pack_array(
+                builder, [getattr(builder, instruction)(*pair, flags=["contract"]) for pair in pairs]
+            )
 
         return a(a, b), build
 

@@ -104,6 +104,8 @@ class Lanczos:
         )
 
     def step(self, state: LanczosState) -> LanczosState:
+        # A basis that comes from a checkpoint is in C order, in which products round differently.
+        state = dataclasses.replace(state, basis=np.asfortranarray(state.basis))
         old, width = len(state.projected), state.block.shape[1]
         size = old + width
         state.basis[:, old:size] = state.block
@@ -126,7 +128,7 @@ class Lanczos:
             return self._conclude(state, wanted, basis @ vectors[:, : self.rank], width)
         if size + block.shape[1] > state.basis.shape[1]:
             keep = self.rank + (size - self.rank) // 3
-            restarted = np.empty_like(state.basis)
+            restarted = np.zeros(state.basis.shape, state.precision, order="F")
             np.matmul(basis, vectors[:, :keep].astype(state.precision), out=restarted[:, :keep])
             return dataclasses.replace(state, basis=restarted, projected=np.diag(squares[:keep]))
         return state
@@ -136,7 +138,7 @@ class Lanczos:
         if state.svd:
             return state.svd
         squares, vectors = _descending_eigh(state.projected)
-        vectors = state.basis[:, : len(squares)] @ vectors[:, : self.rank]
+        vectors = np.asfortranarray(state.basis)[:, : len(squares)] @ vectors[:, : self.rank]
         if not (missing := self.rank - vectors.shape[1]):
             return self._decompose(state, vectors, squares[: self.rank])
         filler = np.zeros((len(vectors), missing))
@@ -154,7 +156,7 @@ class Lanczos:
         if guess is not None:
             block[:, : guess.shape[1]] = guess
         most = min(self.rank + max(self.rank, 8 * BLOCK, 3 * width), cols)
-        basis = np.empty((cols, most), state.precision, order="F")
+        basis = np.zeros((cols, most), state.precision, order="F")
         block = orthonormal_complement(np.empty((cols, 0)), block, random).astype(state.precision)
         return dataclasses.replace(state, basis=basis, projected=np.empty((0, 0)), block=block)
 
@@ -193,12 +195,12 @@ class Lanczos:
         if squares is not None and squares[-1] > margin * self._rounding(squares[0], state.precision):
             s = np.sqrt(squares)
             product, u = self.operator.gram_and_image(v / s, state.precision)
-            product = product * s
+            product *= s
         else:
             product, image = self.operator.gram_and_image(v, state.precision)
             u, s, rotation = tall_svd(image)
             v, product = v @ rotation, product @ rotation
-        residuals = np.linalg.norm(product - v * s**2, axis=0)
+        residuals = np.array([np.linalg.norm(product[:, k] - s[k] ** 2 * v[:, k]) for k in range(len(s))])
         allowed = np.maximum(self.tol * s**2, 10 * self._rounding(s[0] ** 2, "float64"))
         converged = bool(np.all(residuals <= allowed))
         return SVD(u, s, v, state.passes + 1, converged, _relative(residuals, s**2), state.history)

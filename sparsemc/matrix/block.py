@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +11,8 @@ from sparsemc.execution.cache import Cache
 from sparsemc.kernels.entries import count_kept
 from sparsemc.store.arrays import read_array, write_group
 from sparsemc.store.files import flush_tree
+from sparsemc.store.locations import Location
+from sparsemc.store.snapshots import BlockRecord, Snapshot
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Block:
         return Block(count_kept(self.indptr, keep), self.indices[keep], self.data[keep], beside)
 
 
-def write_block(path: Path, block: Block, cols: int) -> None:
+def write_block(path: Location, block: Block, cols: int) -> None:
     """Write a block as anndata writes a `csr_matrix`, and flush it."""
     arrays = {"indptr": block.indptr, "indices": block.indices.view(np.int32), "data": block.data}
     encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": [block.rows, cols]}
@@ -78,13 +79,21 @@ def write_block(path: Path, block: Block, cols: int) -> None:
 
 @dataclass(frozen=True)
 class StoredBlock:
-    path: Path
+    path: Location
     rows: int
     cols: int
     entries: int
     family: str = ""
     index: int = 0
     beside: tuple[str, ...] = ()
+
+    @staticmethod
+    def whole(root: Location, record: BlockRecord, snapshot: Snapshot) -> "StoredBlock":
+        """Return a store's block with all that is beside its values."""
+        beside = ("time",) * record.has_time + ("count",) * (snapshot.repeat_rule == "mean")
+        return StoredBlock(
+            root / "blocks" / record.name, record.rows, snapshot.shape[1], record.entries, beside=beside
+        )
 
     def load(self, cache: Cache, evict: bool = True) -> Block:
         return cache.fetch(self.family, self.index, self.read, evict=evict)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.kernels.interning import hash_strings, intern, rehash
 from sparsemc.store.arrays import read_array, write_group
+from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import IdType
 
 MOST_IDS = 2**31 - 1
@@ -100,6 +100,11 @@ class StringTable:
                 return positions
             self._grow()
 
+    @property
+    def nbytes(self) -> int:
+        """With room to double the slots, while the old ones are still held."""
+        return 3 * self._slots.nbytes // 2 + self._offsets.nbytes + self._bytes.nbytes
+
     def strings(self, start: int = 0) -> pa.Array:
         return text_array(self._offsets[start : self.count + 1], self._bytes)
 
@@ -165,12 +170,12 @@ class Ids:
         return f"Ids({len(self):,} of type {self.type})"
 
 
-def write_ids(path: Path, text: pa.Array) -> None:
+def write_ids(path: Location, text: pa.Array) -> None:
     offsets, data = text_buffers(text)
     write_group(path, {"offsets": offsets - offsets[0], "bytes": data[offsets[0] : offsets[-1]]})
 
 
-def read_ids(parts: Sequence[tuple[Path, int]], type: IdType) -> Ids:
+def read_ids(parts: Sequence[tuple[Location, int]], type: IdType) -> Ids:
     """Read and join groups of ids, each given with how many it holds."""
     texts = [pa.array([], pa.large_string())]
     for path, count in parts:

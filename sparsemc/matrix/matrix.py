@@ -3,11 +3,9 @@
 import dataclasses
 import functools
 import math
-import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -21,7 +19,9 @@ from sparsemc.matrix.ids import Ids, read_ids
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.view import View
-from sparsemc.store.snapshots import Kind, Snapshot, latest_snapshot
+from sparsemc.store.locations import Address, Location, locate
+from sparsemc.store.locks import Lock
+from sparsemc.store.snapshots import IdType, Kind, Segment, Snapshot, latest_snapshot, manifest_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -33,7 +33,7 @@ Found = TypeVar("Found")
 class Matrix:
     """One snapshot of a store, or some of its entries. `timed` is the view with times beside, if it has any."""
 
-    path: Path
+    path: Location
     snapshot: Snapshot
     row_ids: Ids
     col_ids: Ids
@@ -138,8 +138,10 @@ def _count_entries(block: Block, cols: Array) -> Array:
     return block.degrees
 
 
-def stored_views(root: Path, snapshot: Snapshot, owner: object = None) -> tuple[View, View | None]:
+def stored_views(root: Location, snapshot: Snapshot, owner: object = None) -> tuple[View, View | None]:
     """Return a snapshot's blocks without their times, and with them if it has any."""
+    # The lock tells `prune` that the snapshot is being read.
+    owner = owner, Lock(manifest_of(root, snapshot.number))
     cols, records = snapshot.shape[1], snapshot.blocks
     bounds = np.cumsum([0, *(record.rows for record in records)])
 
@@ -162,13 +164,16 @@ def stored_views(root: Path, snapshot: Snapshot, owner: object = None) -> tuple[
     return view(False), view(True) if any(record.has_time for record in records) else None
 
 
-def open(store: str | os.PathLike[str]) -> Matrix:
+def open(store: Address) -> Matrix:
     """Open the latest snapshot of a store. Later appends do not change what it holds."""
-    root = Path(store).absolute()
+    root = locate(store).absolute()
     snapshot = latest_snapshot(root)
     if snapshot is None:
         raise InputError(f"The store {store} holds no data: its first ingest did not finish. Run it again.")
-    segments = [(root / "segments" / segment.name, segment) for segment in snapshot.segments]
-    row_ids = read_ids([(path / "row_ids", s.new_rows) for path, s in segments], snapshot.row_type)
-    col_ids = read_ids([(path / "col_ids", s.new_cols) for path, s in segments], snapshot.col_type)
-    return Matrix(root, snapshot, row_ids, col_ids, *stored_views(root, snapshot))
+    ids = stored_ids(root, snapshot.segments, (snapshot.row_type, snapshot.col_type))
+    return Matrix(root, snapshot, *ids, *stored_views(root, snapshot))
+
+
+def stored_ids(root: Location, segments: Sequence[Segment], types: tuple[IdType, IdType]) -> tuple[Ids, Ids]:
+    rows = read_ids([(root / "segments" / s.name / "row_ids", s.new_rows) for s in segments], types[0])
+    return rows, read_ids([(root / "segments" / s.name / "col_ids", s.new_cols) for s in segments], types[1])

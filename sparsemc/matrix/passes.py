@@ -1,5 +1,6 @@
 """The pass: visit every block, on threads or on a cluster, and add the results up."""
 
+import contextlib
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.execution.cache import Cache
 from sparsemc.execution.runtime import current_runtime
-from sparsemc.execution.threads import Workplace
+from sparsemc.execution.threads import Workplace, read_ahead
 from sparsemc.kernels.panels import realigned
 
 
@@ -129,12 +130,17 @@ class _Group:
         shared = {at: realigned(argument) for at, argument in self.whole.items()}
         shared |= {at: how.open() for at, how in self.reductions.items()}
         outcome = _Outcome([], {at: [] for at in self.sinks}, {})
-        for k in itertools.takewhile(lambda _: not place.abandoned.is_set(), range(self.length)):
-            given = shared | {at: pieces[k].load(place.cache) for at, pieces in self.pieces.items()}
-            given |= {at: sinks[k].blank() for at, sinks in self.sinks.items()}
-            outcome.returned.append(self.visit(*(given[at] for at in range(len(given)))))
-            for at, sinks in self.sinks.items():
-                outcome.kept[at].append(sinks[k].keep(given[at], place.cache))
+        loads = (
+            {at: pieces[k].load(place.cache) for at, pieces in self.pieces.items()}
+            for k in range(self.length)
+        )
+        # The next block is read and decoded while this one is worked on.
+        with contextlib.closing(read_ahead(loads, int(self.length > 2))) as loaded:
+            for k, pieces in enumerate(itertools.takewhile(lambda _: not place.abandoned.is_set(), loaded)):
+                given = shared | pieces | {at: sinks[k].blank() for at, sinks in self.sinks.items()}
+                outcome.returned.append(self.visit(*(given[at] for at in range(len(given)))))
+                for at, sinks in self.sinks.items():
+                    outcome.kept[at].append(sinks[k].keep(given[at], place.cache))
         outcome.totals = {at: (how, how.close(shared[at])) for at, how in self.reductions.items()}
         return outcome
 

@@ -1,9 +1,10 @@
 """Row-side state: an array cut like the blocks, in memory when it fits and in Zarr when not."""
 
+import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,18 @@ from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
+from sparsemc.execution.memory import Holding
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.kernels.panels import aligned_zeros, realigned
 from sparsemc.matrix.passes import Blockwise, Held, Output, Piece, run_pass
 from sparsemc.store.arrays import read_array, write_array
 from sparsemc.store.files import ScratchFolder
+from sparsemc.store.locations import Location
 
 
 @dataclass(frozen=True)
 class StoredArray:
-    path: Path
+    path: Location
     length: int
     family: str
     index: int
@@ -51,7 +54,7 @@ class RowState(Blockwise):
     def from_array(array: Array, bounds: Array) -> "RowState":
         new = NewRowState(bounds, array.shape[1:], array.dtype)
         parts = (array[start:stop] for start, stop in itertools.pairwise(bounds))
-        new.receive([sink.keep(part, LOCAL_CACHE) for sink, part in zip(new.sinks, parts, strict=True)])
+        new.receive([sink.keep(part, Cache()) for sink, part in zip(new.sinks, parts, strict=True)])
         return new.state
 
     @staticmethod
@@ -76,6 +79,13 @@ class RowState(Blockwise):
         zeros = [_Blank((int(rows), *self.shape[1:]), self.dtype) for rows in added]
         return RowState([*self.pieces, *zeros], bounds, self.shape[1:], self.dtype, self)
 
+    def to_dask(self) -> Any:
+        """Return a Dask array whose chunks the workers read themselves."""
+        from sparsemc.execution.cluster import stacked_array
+
+        loaders = [functools.partial(_load_alone, piece) for piece in self.pieces]
+        return stacked_array(loaders, np.diff(self.bounds).tolist(), self.shape[1:], self.dtype, self)
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -90,6 +100,10 @@ class RowState(Blockwise):
 
     def __repr__(self) -> str:
         return f"RowState(shape={self.shape}, dtype={self.dtype}, blocks={len(self.pieces)})"
+
+
+def _load_alone(piece: Piece) -> Any:
+    return piece.load(Cache())
 
 
 def _fill(out: Array, change: Callable[..., Array], *arguments: Any) -> None:
@@ -127,9 +141,10 @@ class NewRowState(Output):
         self._bounds, self._row_shape, self._dtype = bounds, row_shape, np.dtype(dtype)
         lengths = np.diff(bounds).tolist()
         homes: Sequence[StoredArray | None] = [None] * len(lengths)
-        self._owners: object = None
-        runtime = current_runtime()
-        if bounds[-1] * np.prod(row_shape) * self._dtype.itemsize > runtime.executor.state_limit():
+        size, runtime = int(bounds[-1]) * math.prod(row_shape) * self._dtype.itemsize, current_runtime()
+        fits = size <= runtime.executor.state_limit()
+        self._owners: object = Holding(size) if fits else None
+        if not fits:
             folder, lease = self._owners = ScratchFolder(runtime.scratch), Lease()
             homes = [
                 StoredArray(folder.path / str(k), rows, lease.family, k) for k, rows in enumerate(lengths)

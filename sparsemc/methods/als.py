@@ -99,6 +99,7 @@ class ALS(Method):
 
 class ALSSolver:
     max_iter = 200
+    state_type = FactorState
 
     def __init__(self, prepared: Conditioned, method: ALS, settings: Settings) -> None:
         self._prepared, self._seed, self._per_entry = prepared, settings.seed, method.per_entry

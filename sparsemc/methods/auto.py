@@ -13,6 +13,7 @@ class Auto(Method):
     """`bayes` for values, with a `ranking` beside it unless they came as a table. `ranking` for all else."""
 
     name = "auto"
+    usual_passes = 130
 
     def tuned(self, data: Matrix, settings: Settings) -> Method:
         return (Bayes if data.kind == "values" else Ranking)(rank=self.rank).tuned(data, settings)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparsemc.execution.memory import most_rank
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.bayes_solver import BayesSolver
@@ -53,7 +54,10 @@ class Bayes(Method):
             trials: dict[int, Misses] = {}
             trials[usual], spare = _trial(train, held, usual, settings)
             # Fewer rows would favour a low rank that the whole does not need.
-            others = [*(_LOW_RANKS if sample is prepared.data else ()), *([] if spare else [_HIGH_RANK])]
+            others = [
+                *(_LOW_RANKS if sample is prepared.data else ()),
+                *([] if spare or most_rank() < min(_HIGH_RANK, *data.shape) else [_HIGH_RANK]),
+            ]
             for rank in ranks_within(others, data) if self.rank is None else ():
                 update(len(trials) / (len(others) + 1), f"rank {rank}")
                 trials[rank] = trials.get(rank) or _trial(train, held, rank, settings)[0]

@@ -57,6 +57,7 @@ class BayesState:
 
 class BayesSolver:
     max_iter = 300
+    state_type = BayesState
 
     def __init__(self, prepared: Conditioned, rank: int, widen: float, settings: Settings) -> None:
         self._prepared, self._data, self._widen, self._settings = prepared, prepared.data, widen, settings

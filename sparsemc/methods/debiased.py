@@ -39,6 +39,7 @@ class Debiased(Method):
     """
 
     name = "debiased"
+    usual_passes = 80
 
     literal: bool = False
     weights: Weights | tuple[ArrayLike, ArrayLike] | None = dataclasses.field(default=None, repr=False)
@@ -54,6 +55,10 @@ class Debiased(Method):
             raise InputError(
                 "--literal is equation (3) exactly, so it takes no smoothing, threshold or gain."
             )
+
+    @property
+    def number_bytes(self) -> int:
+        return 8 if self.literal else 4
 
     def tuned(self, data: Matrix, settings: Settings) -> Method:
         if self.literal:

@@ -1,22 +1,30 @@
-"""The one loop that runs every method."""
+"""Running any method: plan, tune, solve, and put the model together."""
 
 import dataclasses
 import logging
+import math
+from contextlib import AbstractContextManager
 from typing import Any
 
 from sparsemc.errors import InputError
+from sparsemc.execution.memory import reserving
 from sparsemc.execution.progress import stage
 from sparsemc.execution.resources import serial_blas
+from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.ingest import as_matrix
 from sparsemc.linalg.svd import usable_rank
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods import METHODS
 from sparsemc.methods.biases import baseline
+from sparsemc.methods.checkpoints import Checkpoints
 from sparsemc.methods.conditioning import conditioned
 from sparsemc.methods.loop import converge
-from sparsemc.methods.method import Method, Settings, State
+from sparsemc.methods.method import Method, Settings
+from sparsemc.methods.plan import Size, make_plan
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.model import Model
+from sparsemc.store.files import TEMPORARY_PREFIX, remove
+from sparsemc.store.locations import Address, Location, locate
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +36,7 @@ def fit(
     max_iter: int | None = None,
     tol: float | None = None,
     seed: int = 0,
+    checkpoint: Address | None = None,
     **options: Any,
 ) -> Model:
     """Fit a model.
@@ -36,10 +45,29 @@ def fit(
         data: A matrix, a store, or anything that `ingest` takes.
         method: One of `sparsemc.methods`, or its name.
         max_iter, tol: When to stop. Each method has its own defaults.
+        checkpoint: A folder in which an interrupted fit of the same stored data finds its progress again.
         options: Options of the method, such as `rank`.
     """
     method, settings = as_method(method, options), Settings(seed, tol, max_iter)
-    return run(method, as_matrix(data), settings)
+    matrix = as_matrix(data)
+    if checkpoint is None:
+        return run(method, matrix, settings, Checkpoints())
+    folder = locate(checkpoint).absolute() / f"{TEMPORARY_PREFIX}checkpoints"
+    model = run(method, matrix, settings, checkpoints_of(folder, matrix, method, settings))
+    remove(folder)
+    return model
+
+
+def checkpoints_of(folder: Location, data: Matrix, *job: Any) -> Checkpoints:
+    """Return the checkpoints of a job on these very entries, of which the degrees tell a split from the whole."""
+    return Checkpoints.of_job(folder, fingerprint(data.snapshot, data.degrees, data.timed is None, *job))
+
+
+def planned(method: Method, data: Matrix) -> AbstractContextManager[None]:
+    """Refuse a fit that would not fit in memory, and otherwise keep its working space free."""
+    if method.rank is not None:
+        usable_rank(method.rank, data.shape)
+    return reserving(make_plan(Size.of(data), method).reservation)
 
 
 def as_method(method: Method | str, options: dict[str, Any]) -> Method:
@@ -59,29 +87,31 @@ def _option_names(kind: type[Method]) -> set[str]:
     return {field.name for field in dataclasses.fields(kind)}
 
 
-def run(method: Method, data: Matrix, settings: Settings, purpose: str = "") -> Model:
+def run(
+    method: Method, data: Matrix, settings: Settings, checkpoints: Checkpoints, purpose: str = ""
+) -> Model:
     if method.rank is not None:
         method = dataclasses.replace(method, rank=usable_rank(method.rank, data.shape))
-    metrics: dict[str, Any] = {}
-    if reason := method.reason(data):
-        log.info("%s", reason)
-        metrics["reason"] = reason
-    with serial_blas():
-        tuned, state, estimate = _solve(method, data, settings, purpose)
+    with planned(method, data), serial_blas():
+        if reason := method.reason(data):
+            log.info("%s", reason)
+        tuned, metrics, estimate = _solve(method, data, settings, checkpoints.part("main"), purpose)
         options, ranking = tuned.options() | {"seed": settings.seed}, None
         if companion := method.companion(data):
-            companion, _, ranking = _solve(companion, data, Settings(settings.seed), purpose)
+            beside = Settings(settings.seed), checkpoints.part("companion"), purpose
+            companion, _, ranking = _solve(companion, data, *beside)
             options[companion.name] = companion.options()
-        usual = baseline(data)
-    if not state.done:
+        usual, degrees = baseline(data), (data.view.by_row(data.degrees[0]), data.degrees[1])
+    if not metrics["converged"]:
         log.warning(
-            "The fit stopped after %d iterations, before it converged. Raise --max-iter.", state.iteration
+            "The fit stopped after %d iterations, before it converged. Raise --max-iter.",
+            metrics["iterations"],
         )
-    metrics |= {"iterations": state.iteration, "converged": bool(state.done), "resumed_from": None}
+    if reason:
+        metrics["reason"] = reason
     if capped := conditioned(data).capped * (estimate.folding.scaling is conditioned(data).scaling):
         log.warning("%s extreme values were capped for fitting. Check the input for errors.", f"{capped:,}")
         metrics["capped"] = capped
-    degrees = data.view.by_row(data.degrees[0]), data.degrees[1]
     return Model(
         data.row_ids,
         data.col_ids,
@@ -97,9 +127,25 @@ def run(method: Method, data: Matrix, settings: Settings, purpose: str = "") -> 
     )
 
 
-def _solve(method: Method, data: Matrix, settings: Settings, purpose: str) -> tuple[Method, State, Estimate]:
-    method = method.tuned(data, settings)
-    with stage(f"Fitting {method.name} {purpose}".strip()) as update:
+def _solve(
+    method: Method, data: Matrix, settings: Settings, checkpoints: Checkpoints, purpose: str
+) -> tuple[Method, dict[str, Any], Estimate]:
+    def tune() -> tuple[str, dict[str, Any]]:
+        tuned = method.tuned(data, settings)
+        return tuned.name, tuned.options()
+
+    name, options = checkpoints.remember("tuned", tune)
+    options = {option: math.inf if choice == "inf" else choice for option, choice in options.items()}
+    method = dataclasses.replace(method if method.name == name else METHODS[name](), **options)
+    with stage(f"Fitting {name} {purpose}".strip()) as update:
         solver = method.solver(data, settings)
-        state = converge(solver, settings.max_iter, update)
-        return method, state, solver.finish(state)
+        resumed: Any = checkpoints.state(solver.state_type)
+        metrics = {"resumed_from": resumed and resumed.iteration}
+        if resumed:
+            log.info("Resuming %s from iteration %d.", name, resumed.iteration)
+        state = converge(solver, settings.max_iter, update, resumed, checkpoints)
+        return (
+            method,
+            {"iterations": state.iteration, "converged": bool(state.done), **metrics},
+            solver.finish(state),
+        )

@@ -90,6 +90,7 @@ class ImplicitSolver:
     """The zeros' share of a regression is the other side's Gram matrix. Rotating the columns makes theirs diagonal."""
 
     max_iter = 100
+    state_type = FactorState
 
     def __init__(self, data: Matrix, method: ImplicitALS, settings: Settings) -> None:
         self._data, self._seed = data.through(data.view.derive(strengths, "count")), settings.seed

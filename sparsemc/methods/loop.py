@@ -5,16 +5,25 @@ from typing import Any
 
 from sparsemc.errors import SparsemcError
 from sparsemc.execution.progress import Update
-from sparsemc.methods.method import Solver
+from sparsemc.methods.checkpoints import Checkpoints
+from sparsemc.methods.method import Solver, State
 
 
-def converge(solver: Solver, max_iter: int | None = None, update: Update | None = None) -> Any:
-    """Return the solver's last state."""
-    state = solver.start()
+def converge(
+    solver: Solver,
+    max_iter: int | None = None,
+    update: Update | None = None,
+    state: State | None = None,
+    checkpoints: Checkpoints | None = None,
+) -> Any:
+    """Return the solver's last state, going on from `state` if there is one."""
+    state = state or solver.start()
     while not state.done and state.iteration < (max_iter or solver.max_iter):
         state = solver.step(state)
         if math.isnan(state.change):
             raise SparsemcError(f"The fit broke down at iteration {state.iteration}, so no model was made.")
+        if checkpoints:
+            checkpoints.offer(state)
         if update:
             update(None, f"iteration {state.iteration}, change {state.change:.1e}")
     return state

@@ -42,6 +42,9 @@ class Solver(Protocol):
 
     max_iter: int
 
+    @property
+    def state_type(self) -> type: ...
+
     def start(self) -> Any: ...
 
     def step(self, state: Any) -> State: ...
@@ -52,12 +55,19 @@ class Solver(Protocol):
 @dataclass(frozen=True, kw_only=True)
 class Method(ABC):
     name: ClassVar[str]
+    # For the plan: about how many times a fit reads all the entries.
+    usual_passes: ClassVar[int] = 100
 
     rank: int | None = None
 
     def tuned(self, data: Matrix, settings: Settings) -> "Method":
         """Return the method with every option settled."""
         return self
+
+    @property
+    def number_bytes(self) -> int:
+        """For the plan: the size of the numbers that it works in."""
+        return 4
 
     @property
     def needs_times(self) -> bool:

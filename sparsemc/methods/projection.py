@@ -25,8 +25,13 @@ class Projection(Method):
     """
 
     name = "projection"
+    usual_passes = 50
 
     trim: bool = False
+
+    @property
+    def number_bytes(self) -> int:
+        return 8
 
     def tuned(self, data: Matrix, settings: Settings) -> Method:
         return dataclasses.replace(self, rank=self.rank or best_rank(self._projector, data, settings.seed))

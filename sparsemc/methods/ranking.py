@@ -61,6 +61,7 @@ class Ranking(Method):
     """
 
     name = "ranking"
+    usual_passes = 40
 
     power: float | None = None
     damping: float | None = None
@@ -160,6 +161,7 @@ class RankingSolver:
     """An iteration is a step of Lanczos."""
 
     max_iter = 300
+    state_type = LanczosState
 
     def __init__(self, data: Matrix, method: Ranking, rank: int, settings: Settings) -> None:
         self._data, self._method = data, method

@@ -122,6 +122,7 @@ class SpectralSolver:
     """An iteration is a step of Lanczos."""
 
     max_iter = 1000
+    state_type = LanczosState
 
     def __init__(
         self, projector: Projector, shrinkage: Shrinkage, settings: Settings, default_tol: float

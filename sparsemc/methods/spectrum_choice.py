@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.execution.memory import most_rank
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
@@ -61,7 +62,7 @@ def best_shrinkage(
         enough = least * (1 + CHANCE / held.entries) + 1e-12 * spectrum.error(Shrinkage(0))
         best = next(pair for pair in priced if pair[0] <= enough)
         lower = min((error for error, option in priced if option.rank <= 0.75 * searched), default=np.inf)
-        if searched > most or lower <= max(1.005 * least, enough):
+        if searched > most or searched >= most_rank() or lower <= max(1.005 * least, enough):
             break
     return best
 

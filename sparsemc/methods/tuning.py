@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.evaluation.splits import held_out_share, random_split
+from sparsemc.execution.memory import most_rank
 from sparsemc.execution.progress import Update
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
@@ -96,4 +97,4 @@ def axis(given: Any, choices: Sequence[Any]) -> Sequence[Any]:
 
 
 def ranks_within(ranks: Sequence[int], data: Matrix) -> list[int]:
-    return sorted({min(rank, *data.shape) for rank in ranks})
+    return sorted({min(rank, most_rank(), *data.shape) for rank in ranks})

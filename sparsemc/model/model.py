@@ -1,10 +1,8 @@
 """The fitted model that all methods return."""
 
 import functools
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,9 +19,11 @@ from sparsemc.model import folding, predicting, recommending
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.parts import read_parts, write_parts
 from sparsemc.model.predictor import Predictor, column_slots
-from sparsemc.store.files import check_replaceable, replacing
+from sparsemc.store.files import check_replaceable
 from sparsemc.store.formats import MODEL
+from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.snapshots import Kind
+from sparsemc.store.versions import current_version, new_version
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,11 +109,17 @@ class Model:
         """
         return folding.fold_in(self, history, Reading(**reading))
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def factors(self) -> tuple[Any, Any]:
+        """Return the low-rank part as two Dask arrays, of rows × rank and columns × rank, in the order of the ids."""
+        values = self.estimate.values
+        right = RowState.from_array(values.right[:-1], np.array([0, self.shape[1]]))
+        return values.left.to_dask()[:, : self.rank], right.to_dask()[:, : self.rank]
+
+    def save(self, path: Address, *, overwrite: bool = False) -> None:
         """Write the model as a Zarr folder, whole or not at all."""
-        check_replaceable(Path(path), "model", MODEL.is_at, overwrite)
-        with replacing(Path(path)) as staged:
-            write_parts(staged, self, MODEL.tag)
+        check_replaceable(locate(path), "model", MODEL.is_at, overwrite)
+        with new_version(locate(path).absolute(), MODEL.tag) as version:
+            write_parts(version, self)
 
     @property
     def bounds_with_unknown(self) -> Array:
@@ -139,14 +145,16 @@ class Model:
         )
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: Address) -> Model:
     """Load a saved model, or the one in a folder that `complete` wrote."""
-    root = Path(path).absolute()
-    if not MODEL.is_at(root) and MODEL.is_at(root / "model"):
-        root /= "model"
+    root = model_root(locate(path).absolute())
     MODEL.read_root(root)
-    return read_parts(root, Model)
+    return read_parts(current_version(root), Model)
 
 
-def as_model(model: "Model | str | os.PathLike[str]") -> Model:
+def model_root(path: Location) -> Location:
+    return path / "model" if not MODEL.is_at(path) and MODEL.is_at(path / "model") else path
+
+
+def as_model(model: "Model | Address") -> Model:
     return model if isinstance(model, Model) else load(model)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -86,31 +87,53 @@ def _logits_of_liking(model: "Model") -> Array:
     return np.asarray(_PROBIT * above / max(spread, 1e-150)).clip(-1e6, 1e6).astype(np.float32)
 
 
-def recommendations(
-    model: "Model", rows: Any, top: int, by: Order | None, include_seen: bool, allow: Any, deny: Any
-) -> Iterator[pa.Table]:
-    offered = offered_columns(model, allow, deny)
-    top, bounds = _usable_top(top, offered), model.bounds_with_unknown
-    source = listers(model, bounds, offered, by, include_seen)
-    ids = model.row_ids.to_arrow() if rows is None else as_id_array(rows, "Row ids")
-    if ids.null_count:
-        raise InputError("An id to recommend for is missing (None or NaN).")
-    by_value, limits = by == "value" or not (model.ranking or model.estimate.ranks), model.estimate.limits
-    for part in in_waves(len(ids), top):
-        positions = np.arange(part.start, part.stop) if rows is None else model.row_positions(ids[part])
-        blocks, local_rows, _, place = by_block(positions, bounds, spread=True)
-        answers = run_pass(_lists, source.only(blocks), each(local_rows), top)
-        scores, cols, known = (np.concatenate(parts)[place] for parts in zip(*answers, strict=True))
-        # Clipping each column to its own range could put a list out of order.
-        if by_value and limits is not None and np.all(limits == limits[0]):
-            scores[known] = np.clip(scores[known], *limits[0])
-        owner, table = _listed(model, "row", ids[part], scores, cols)
-        yield table.append_column(
+@dataclass(frozen=True)
+class Wording:
+    """How lists become a table. `limits` clips scores that are predicted values."""
+
+    top: int
+    col_ids: pa.Array
+    limits: tuple[float, float] | None
+
+    def table(self, rows: pa.Array, scores: Array, cols: Array, known: Array) -> pa.Table:
+        if self.limits:
+            scores[known] = np.clip(scores[known], *self.limits)
+        owner, table = _listed(self.col_ids, "row", rows, scores, cols)
+        return table.append_column(
             "basis", pa.array(["popularity", "model"]).take(known[owner].astype(np.int8))
         )
 
 
-def _lists(lister: Lister, rows: Array, top: int) -> tuple[Array, Array, Array]:
+def list_maker(
+    model: "Model", bounds: Array, top: int, by: Order | None, include_seen: bool, allow: Any, deny: Any
+) -> tuple[Blockwise, Wording]:
+    offered, limits = offered_columns(model, allow, deny), model.estimate.limits
+    by_value = by == "value" or not (model.ranking or model.estimate.ranks)
+    # Clipping each column to its own range could put a list out of order.
+    shared = tuple(limits[0]) if by_value and limits is not None and np.all(limits == limits[0]) else None
+    wording = Wording(_usable_top(top, offered), model.col_ids.to_arrow(), shared)
+    return listers(model, bounds, offered, by, include_seen), wording
+
+
+def recommendations(
+    model: "Model", rows: Any, top: int, by: Order | None, include_seen: bool, allow: Any, deny: Any
+) -> Iterator[pa.Table]:
+    bounds = model.bounds_with_unknown
+    source, wording = list_maker(model, bounds, top, by, include_seen, allow, deny)
+    ids = model.row_ids.to_arrow() if rows is None else as_id_array(rows, "Row ids")
+    if ids.null_count:
+        raise InputError("An id to recommend for is missing (None or NaN).")
+    for part in in_waves(len(ids), wording.top):
+        positions = np.arange(part.start, part.stop) if rows is None else model.row_positions(ids[part])
+        blocks, local_rows, _, place = by_block(positions, bounds, spread=True)
+        answers = run_pass(block_lists, source.only(blocks), each(local_rows), wording.top)
+        yield wording.table(
+            ids[part], *(np.concatenate(parts)[place] for parts in zip(*answers, strict=True))
+        )
+
+
+def block_lists(lister: Lister, rows: Array, top: int) -> tuple[Array, Array, Array]:
+    """Return scores, columns, and whether each row is known."""
     return *lister.lists(rows, top), lister.row_degrees[rows] > 0
 
 
@@ -132,7 +155,7 @@ def similar_columns(model: "Model", to: Any, top: int, allow: Any, deny: Any) ->
     scores, cols = catalogue.best(
         directions[positions], itself, np.arange(len(ids)), _usable_top(top, offered)
     )
-    return _listed(model, "to", ids, scores.clip(-1, 1), cols)[1]
+    return _listed(model.col_ids.to_arrow(), "to", ids, scores.clip(-1, 1), cols)[1]
 
 
 def check_top(top: int) -> None:
@@ -146,7 +169,7 @@ def _usable_top(top: int, offered: Array) -> int:
 
 
 def _listed(
-    model: "Model", name: str, owners: pa.Array, scores: Array, cols: Array
+    col_ids: pa.Array, name: str, owners: pa.Array, scores: Array, cols: Array
 ) -> tuple[Array, pa.Table]:
     """Return the lists as a table, with the number of each line's list."""
     filled = cols != NO_COLUMN
@@ -156,7 +179,7 @@ def _listed(
         {
             name: owners.take(owner),
             "rank": ranks,
-            "col": model.col_ids.take(cols[filled]),
+            "col": col_ids.take(cols[filled]),
             "score": scores[filled],
         }
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -10,44 +11,79 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sparsemc.errors import InputError
+from sparsemc.store.locations import Address, Location, Remote, locate
 
 TEMPORARY_PREFIX = ".sparsemc-"
+VERSION_NAME = re.compile(r"version-[0-9a-f]{16}")
+
+
+def temporary_name() -> str:
+    return TEMPORARY_PREFIX + uuid.uuid4().hex
 
 
 class ScratchFolder:
     """A private folder that lasts as long as this object."""
 
-    def __init__(self, parent: Path | None) -> None:
-        if parent:
-            parent.mkdir(parents=True, exist_ok=True)
-        self.path = Path(tempfile.mkdtemp(prefix=TEMPORARY_PREFIX, dir=parent))
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+    def __init__(self, parent: Address | None) -> None:
+        self.path = locate(parent or tempfile.gettempdir()).absolute() / temporary_name()
+        if isinstance(self.path, Path):
+            self.path.mkdir(0o700 if parent is None else 0o777, parents=True)
+        self.remove = weakref.finalize(self, _remove_quietly, self.path)
 
 
-def flush(path: Path) -> None:
+def _remove_quietly(path: Location) -> None:
+    with contextlib.suppress(OSError):
+        remove(path)
+
+
+def flush(path: Location) -> None:
     """Make one file, or one folder's list of names, survive a power cut. Zarr never does."""
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    if isinstance(path, Path):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
-def flush_tree(path: Path) -> None:
-    for member in (*path.rglob("*"), path):
-        flush(member)
+def flush_tree(path: Location) -> None:
+    if isinstance(path, Path):
+        for member in (*path.rglob("*"), path):
+            flush(member)
 
 
-def is_vacant(path: Path) -> bool:
-    """Say whether `path` is absent, or a folder with nothing but our own temporary files."""
-    return not path.exists() or (
-        path.is_dir() and all(member.name.startswith(TEMPORARY_PREFIX) for member in path.iterdir())
+def members(folder: Location) -> list[Location]:
+    """Return what a folder holds, or nothing if it is absent."""
+    return list(folder.iterdir()) if isinstance(folder, Remote) or folder.is_dir() else []
+
+
+def size_and_age(path: Location) -> tuple[int, float]:
+    """Return the bytes under a path, and when any of them was last written."""
+    if isinstance(path, Remote):
+        found = [(member["size"], member["last_modified"].timestamp()) for member in path.objects()]
+    else:
+        found = []
+        for member in (path, *path.rglob("*")):
+            with contextlib.suppress(FileNotFoundError):
+                found.append((member.stat().st_size * member.is_file(), member.stat().st_mtime))
+    return sum(size for size, _ in found), max((written for _, written in found), default=0)
+
+
+def is_vacant(path: Location) -> bool:
+    """Say whether `path` is absent, or a folder with nothing but our own unfinished work."""
+    return (
+        not path.is_file()
+        and (isinstance(path, Remote) or path.is_dir() or not path.exists())
+        and all(
+            member.name.startswith(TEMPORARY_PREFIX) or VERSION_NAME.fullmatch(member.name)
+            for member in members(path)
+        )
     )
 
 
-def check_replaceable(path: Path, noun: str, is_ours: Callable[[Path], bool], overwrite: bool) -> None:
+def check_replaceable(
+    path: Location, noun: str, is_ours: Callable[[Location], bool], overwrite: bool
+) -> None:
     if is_vacant(path):
         return
     if not is_ours(path):
@@ -59,43 +95,68 @@ def check_replaceable(path: Path, noun: str, is_ours: Callable[[Path], bool], ov
 
 
 @contextlib.contextmanager
-def making_folder(path: Path) -> Iterator[None]:
+def making_folder(path: Location) -> Iterator[None]:
     """Create a folder and its parents, and take back those still empty afterwards."""
-    made = [folder for folder in (path, *path.parents) if not folder.exists()]
+    made = (
+        [folder for folder in (path, *path.parents) if not folder.exists()] if isinstance(path, Path) else []
+    )
     try:
         path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
+    except (FileExistsError, NotADirectoryError, PermissionError, FileNotFoundError) as error:
         raise InputError(f"Cannot create the folder {path}: {error.strerror}. Choose another path.") from None
     try:
         yield
     finally:
-        with contextlib.suppress(OSError):
-            for folder in made:
+        for folder in made:
+            with contextlib.suppress(OSError):
                 folder.rmdir()
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path for a file or folder, which takes the place of `path` once it is whole."""
+def replacing(path: Location) -> Iterator[Path]:
+    """Yield a path on disk for a file, which takes the place of `path` once it is whole."""
+    if isinstance(path, Remote):
+        with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX) as folder:
+            yield Path(folder) / "staged"
+            path.write_bytes(Path(folder) / "staged")
+        return
     path = path.resolve()
-    staged, retired = (path.with_name(TEMPORARY_PREFIX + uuid.uuid4().hex) for _ in range(2))
+    staged = path.with_name(temporary_name())
     with making_folder(path.parent):
         try:
             yield staged
-            flush_tree(staged)
-            if staged.is_dir() and path.is_dir():
-                path.rename(retired)
+            flush(staged)
             staged.replace(path)
             flush(path.parent)
         finally:
-            if retired.exists() and not path.exists():
-                retired.rename(path)
             remove(staged)
-            remove(retired)
 
 
-def remove(path: Path) -> None:
-    if path.is_dir():
+def write_whole(path: Location, content: bytes) -> None:
+    with replacing(path) as staged:
+        staged.write_bytes(content)
+
+
+def write_if_absent(path: Location, content: bytes) -> None:
+    """Write a whole file, or raise FileExistsError. Of racing writers, one wins."""
+    if isinstance(path, Remote):
+        return path.write_bytes(content, if_absent=True)
+    staged = path.parent.with_name(temporary_name())
+    try:
+        staged.write_bytes(content)
+        flush(staged)
+        path.parent.mkdir(exist_ok=True)
+        path.hardlink_to(staged)
+    finally:
+        remove(staged)
+    flush(path.parent)
+    return flush(path.parent.parent)
+
+
+def remove(path: Location) -> None:
+    if isinstance(path, Remote):
+        path.delete()
+    elif path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)

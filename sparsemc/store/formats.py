@@ -2,11 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from sparsemc.errors import InputError
 from sparsemc.store.arrays import read_attributes
+from sparsemc.store.files import VERSION_NAME, members
+from sparsemc.store.locations import Location
 
 
 @dataclass(frozen=True)
@@ -19,16 +20,21 @@ class Format:
     def tag(self) -> dict[str, Any]:
         return {"format": f"sparsemc-{self.noun}", "version": self.version}
 
-    def is_at(self, path: Path) -> bool:
+    def is_at(self, path: Location) -> bool:
         """Say whether `path` holds this format, even with a damaged root."""
         try:
             return bool(
                 json.loads((path / "zarr.json").read_bytes())["attributes"]["format"] == self.tag["format"]
             )
-        except (OSError, ValueError, KeyError, TypeError):
-            return all((path / member / "zarr.json").is_file() for member in self.members)
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            if self.members:
+                return all((path / member / "zarr.json").is_file() for member in self.members)
+            # Without its root, a model was never finished, and holds nothing.
+            return (path / "zarr.json").is_file() and any(
+                VERSION_NAME.fullmatch(one.name) for one in members(path)
+            )
 
-    def read_root(self, path: Path) -> dict[str, Any]:
+    def read_root(self, path: Location) -> dict[str, Any]:
         if not self.is_at(path):
             problem = f"is not a sparsemc {self.noun}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
@@ -42,4 +48,4 @@ class Format:
 
 
 STORE = Format("store", 1, ("segments", "blocks", "snapshots"))
-MODEL = Format("model", 1, ("row_ids", "col_ids", "estimate"))
+MODEL = Format("model", 1, ())

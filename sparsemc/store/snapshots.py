@@ -2,21 +2,28 @@
 
 import contextlib
 import dataclasses
+import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self, TypeAlias
 
-import obstore
-from obstore.exceptions import AlreadyExistsError
-from obstore.store import LocalStore
-
 from sparsemc.errors import InputError, SparsemcError
-from sparsemc.store.arrays import group_metadata, read_attributes, write_group
-from sparsemc.store.files import TEMPORARY_PREFIX, flush, is_vacant, making_folder, remove
+from sparsemc.store.arrays import group_metadata, read_attributes
+from sparsemc.store.files import (
+    TEMPORARY_PREFIX,
+    flush,
+    is_vacant,
+    making_folder,
+    members,
+    remove,
+    write_if_absent,
+    write_whole,
+)
 from sparsemc.store.formats import STORE
+from sparsemc.store.locations import Location
+from sparsemc.store.locks import Lock
 
 Kind: TypeAlias = Literal["values", "counts", "events"]
 RepeatRule: TypeAlias = Literal["last", "sum", "mean", "error"]
@@ -61,80 +68,115 @@ class Snapshot:
         return sum(s.new_rows for s in self.segments), sum(s.new_cols for s in self.segments)
 
 
-def latest_snapshot(root: Path) -> Snapshot | None:
+def manifests(root: Location) -> list[Location]:
+    """Return each snapshot's `zarr.json`, oldest first."""
+    names = sorted(member.name for member in members(root / "snapshots") if member.name.isdecimal())
+    found = [root / "snapshots" / name / "zarr.json" for name in names]
+    # A writer that died may have made the last folder and no more.
+    return found[:-1] if found and not found[-1].is_file() else found
+
+
+def read_snapshot(manifest: Location) -> Snapshot:
+    fields = read_attributes(manifest.parent)
+    fields["segments"] = tuple(Segment(**segment) for segment in fields["segments"])
+    fields["blocks"] = tuple(BlockRecord(**block) for block in fields["blocks"])
+    return Snapshot(**fields)
+
+
+def latest_snapshot(root: Location) -> Snapshot | None:
     STORE.read_root(root)
-    numbers = [int(manifest.parent.name) for manifest in (root / "snapshots").glob("[0-9]*/zarr.json")]
-    if not numbers:
-        return None
-    manifest = read_attributes(root / "snapshots" / f"{max(numbers):08}")
-    manifest["segments"] = tuple(Segment(**segment) for segment in manifest["segments"])
-    manifest["blocks"] = tuple(BlockRecord(**block) for block in manifest["blocks"])
-    return Snapshot(**manifest)
+    return read_snapshot(found[-1]) if (found := manifests(root)) else None
+
+
+def manifest_of(root: Location, number: int) -> Location:
+    return root / "snapshots" / f"{number:08}" / "zarr.json"
+
+
+def unfinished_segments(folder: Location) -> set[str]:
+    """Return the names of the segments that an unfinished ingest has noted in this folder."""
+    notes = (json.loads(note.read_bytes()) for note in members(folder) if note.suffix == ".json")
+    return {segment["name"] for note in notes for segment in note["segments"]}
 
 
 @contextlib.contextmanager
-def opening_store(root: Path) -> Iterator[None]:
+def opening_store(root: Location) -> Iterator[None]:
     """Make sure that `root` is a store. One made here is taken back if nothing is then written to it."""
-    if not is_vacant(root):
-        if not STORE.is_at(root):
-            raise InputError(
-                f"{root} exists and is not a sparsemc store, so it is left alone. Choose another path."
-            )
-        yield
-        return
+    new = is_vacant(root)
+    if not new and not STORE.is_at(root):
+        raise InputError(
+            f"{root} exists and is not a sparsemc store, so it is left alone. Choose another path."
+        )
     with making_folder(root):
         try:
-            write_group(root, attributes=STORE.tag)
-            for member in STORE.members:
-                write_group(root / member)
-            for path in (*root.glob("*/zarr.json"), root / "zarr.json", root, root.parent):
-                flush(path)
-            yield
+            with Lock(root):
+                for folder, attributes in (
+                    (root, STORE.tag),
+                    *((root / member, {}) for member in STORE.members),
+                ):
+                    if not (folder / "zarr.json").is_file() and not manifests(root):
+                        write_whole(folder / "zarr.json", group_metadata(attributes))
+                flush(root)
+                yield
         finally:
             # Another writer may have begun to use it meanwhile.
-            if all(path.name == "zarr.json" for member in STORE.members for path in root.glob(f"{member}/*")):
-                for member in (*STORE.members, "zarr.json"):
-                    remove(root / member)
+            with Lock(root, exclusive=True, wait=False) as alone:
+                inside = (path.name for member in STORE.members for path in members(root / member))
+                if new and alone.taken and all(name == "zarr.json" for name in inside):
+                    for member in (*STORE.members, "zarr.json"):
+                        remove(root / member)
 
 
 class Transaction:
-    """Names what one writer adds to a store, and removes it all unless it is committed."""
+    """Names what one writer adds to a store. Unless it commits, that is removed, but for what a rerun can use.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._prefix = uuid.uuid4().hex[:16]
-        self._committed = False
+    `unfinished` is a folder for notes of progress, which the same `job` finds again.
+    """
+
+    def __init__(self, root: Location, job: str) -> None:
+        self.root, self.prefix = root, uuid.uuid4().hex[:16]
+        self.unfinished = root / f"{TEMPORARY_PREFIX}ingest-{job}"
+        self._committed = self._lost_race = False
+        self._discarded: set[str] = set()
 
     def name(self, index: int) -> str:
-        return f"{self._prefix}-{index:06}"
+        return f"{self.prefix}-{index:06}"
+
+    def discard(self, segments: Iterable[Segment]) -> None:
+        """Remove these once the snapshot is committed."""
+        self._discarded |= {segment.name for segment in segments}
 
     def commit(self, snapshot: Snapshot) -> None:
         """Publish a snapshot whose segments and blocks are flushed, unless its number is taken."""
-        staged, final = (
-            f"snapshots/{TEMPORARY_PREFIX}{self._prefix}",
-            f"snapshots/{snapshot.number:08}/zarr.json",
-        )
+        for member in ("segments", "blocks"):
+            flush(self.root / member)
         try:
-            (self.root / staged).write_bytes(group_metadata(dataclasses.asdict(snapshot)))
-            for member in (staged, "segments", "blocks"):
-                flush(self.root / member)
             # Set first: if we are interrupted, leaving the data behind is the safe mistake.
             self._committed = True
-            obstore.copy(LocalStore(self.root), staged, final, overwrite=False)
-        except AlreadyExistsError:
-            self._committed = False
+            write_if_absent(
+                manifest_of(self.root, snapshot.number), group_metadata(dataclasses.asdict(snapshot))
+            )
+        except FileExistsError:
+            self._committed, self._lost_race = False, True
             raise SparsemcError(
                 f"Another writer changed {self.root} during this ingest, so nothing was added. Run it again."
             ) from None
-        finally:
-            remove(self.root / staged)
-        flush((self.root / final).parent)
-        flush(self.root / "snapshots")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if not self._committed:
-            for path in list(self.root.glob(f"*/{self._prefix}-*")):
+        resumable = error is not None and not isinstance(error, InputError) and not self._lost_race
+        spared = unfinished_segments(self.unfinished) if resumable else set()
+        if not spared:
+            remove(self.unfinished)
+        if error and self._committed:
+            return
+        # A twin of this job may have taken up our segments, and won.
+        latest = latest_snapshot(self.root)
+        spared |= {
+            part.name for parts in ((latest.segments, latest.blocks) if latest else ()) for part in parts
+        }
+        for path in members(self.root / "segments") + members(self.root / "blocks"):
+            ours = path.name.startswith(self.prefix) and not self._committed
+            if (ours or (self._committed and path.name in self._discarded)) and path.name not in spared:
                 remove(path)

@@ -1,10 +1,10 @@
 """Writing result tables as Parquet or CSV, a part at a time."""
 
+import contextlib
 import itertools
 import logging
-import os
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -13,7 +13,16 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from sparsemc.errors import InputError
-from sparsemc.store.files import check_replaceable, replacing
+from sparsemc.store.files import (
+    TEMPORARY_PREFIX,
+    check_replaceable,
+    making_folder,
+    members,
+    remove,
+    replacing,
+    write_whole,
+)
+from sparsemc.store.locations import Address, Location, locate
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +34,8 @@ _NEEDS_QUOTES = r'[",\r\n]|^[\s#%]|\s$'
 class TableFile:
     """Where a table will go. Making one checks the path, so that a job can refuse before it works."""
 
-    def __init__(self, path: str | os.PathLike[str], first_columns: Sequence[str], overwrite: bool) -> None:
-        self.path, self._header = Path(path), ",".join(first_columns).encode()
+    def __init__(self, path: Address, first_columns: Sequence[str], overwrite: bool) -> None:
+        self.path, self._header = locate(path), ",".join(first_columns).encode()
         if self.path.suffix.lower() not in (".csv", ".parquet") or self.path.is_dir():
             raise InputError(f"{path} must name a file that ends in .csv or .parquet.")
         if not (self.path.is_file() and self.path.stat().st_size == 0):
@@ -37,14 +46,43 @@ class TableFile:
         with replacing(self.path) as staged, staged.open("wb") as file:
             return (write_csv if self.path.suffix.lower() == ".csv" else write_parquet)(tables, file)
 
-    def _is_ours(self, path: Path) -> bool:
+    def _is_ours(self, path: Location) -> bool:
         if path.suffix.lower() == ".csv":
             with path.open("rb") as file:
                 return file.read(len(self._header)) == self._header
         try:
-            return bool(_WRITER.items() <= (pq.read_schema(path).metadata or {}).items())
+            return bool(_WRITER.items() <= (pq.read_schema(path.open("rb")).metadata or {}).items())
         except pa.ArrowException:
             return False
+
+
+@contextlib.contextmanager
+def table_parts(folder: Location, count: int, overwrite: bool) -> Iterator[list[Location]]:
+    """Yield the files of a table in parts. As with Spark's, it is whole only while `_SUCCESS` is there."""
+
+    def parts() -> list[Location]:
+        return [
+            member
+            for member in members(folder)
+            if re.fullmatch(r"sparsemc-\d+\.parquet|_SUCCESS", member.name)
+        ]
+
+    def is_ours(path: Location) -> bool:
+        return path.is_dir() and all(
+            m.name.startswith(TEMPORARY_PREFIX) for m in {*members(path)} - {*parts()}
+        )
+
+    check_replaceable(folder, "table", is_ours, overwrite or not (folder / "_SUCCESS").is_file())
+    with making_folder(folder):
+        for old in sorted(parts(), key=lambda part: part.name):
+            remove(old)
+        try:
+            yield [folder / f"sparsemc-{k:06}.parquet" for k in range(count)]
+        except BaseException:
+            for part in parts():
+                remove(part)
+            raise
+        write_whole(folder / "_SUCCESS", b"")
 
 
 def write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> int:

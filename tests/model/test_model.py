@@ -49,6 +49,7 @@ def test_saving_replaces_only_a_model_and_only_when_told(tmp_path):
     with pytest.raises(smc.InputError, match="left alone"):
         model.save(tmp_path, overwrite=True)
     assert smc.load(tmp_path / "model").predict(10, "a") == model.predict(10, "a")
+    assert len(list((tmp_path / "model").iterdir())) == 2
 
 
 def test_a_large_model_replaced_under_its_reader_is_not_mixed_with_the_new_one(tmp_path, monkeypatch):

@@ -68,7 +68,7 @@ def test_a_later_format_asks_for_an_upgrade(store):
 
 def test_a_snapshot_number_is_taken_only_once(store):
     before = contents(store)
-    with pytest.raises(smc.SparsemcError, match="Another writer"), Transaction(store) as transaction:
+    with pytest.raises(smc.SparsemcError, match="Another writer"), Transaction(store, "job") as transaction:
         transaction.commit(latest_snapshot(store))
     assert contents(store) == before
 

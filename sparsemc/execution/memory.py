@@ -1,0 +1,99 @@
+"""How a job's memory is shared out: working space first, then row-side state, then cached blocks."""
+
+import contextlib
+import ctypes
+import weakref
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import psutil
+
+from sparsemc.errors import InputError
+
+# The interpreter and its libraries, with the kernels loaded.
+BASE = 300_000_000
+# The rest is for the allocator's slack.
+_USABLE = 0.9
+_STATE_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """`working` bytes are kept free of caches and state. Tuning tries no rank above `most_rank`."""
+
+    working: int
+    most_rank: int = 1024
+
+
+_reservation: ContextVar[Reservation | None] = ContextVar("sparsemc_reservation", default=None)
+
+
+@contextlib.contextmanager
+def reserving(reservation: Reservation) -> Iterator[None]:
+    token = _reservation.set(reservation)
+    try:
+        yield
+    finally:
+        _reservation.reset(token)
+
+
+def most_rank() -> int:
+    return (_reservation.get() or Reservation(0)).most_rank
+
+
+def usable(memory: int) -> int:
+    return int(_USABLE * memory) - BASE
+
+
+def spare(memory: int) -> int:
+    """Return what is left for state and the cache. Work without a plan is given half."""
+    reservation = _reservation.get()
+    return max(usable(memory) - reservation.working if reservation else usable(memory) // 2, 0)
+
+
+class Holding:
+    """Counts bytes of row-side state as being in memory, for as long as it lives."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        _holdings.add(self)
+
+
+_holdings: "weakref.WeakSet[Holding]" = weakref.WeakSet()
+
+
+def held() -> int:
+    return sum(holding.size for holding in list(_holdings))
+
+
+def room_for_state(memory: int) -> int:
+    return int(_STATE_SHARE * spare(memory)) - held()
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
+
+
+def require(working: int, memory: int, what: str, remedies: str = "") -> None:
+    """Refuse work that would not fit."""
+    if working > usable(memory):
+        needed = -(-int((working + BASE) / _USABLE) // 10**8) * 10**8
+        raise InputError(
+            f"{what} needs {size_text(needed)} of memory, and may use {size_text(memory)}. Raise --memory{remedies}."
+        )
+
+
+_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what each thread has freed, and that counts as resident."""
+    if _trim:
+        _trim(0)
+
+
+def keep_within(memory: int) -> None:
+    """Return freed memory once half the limit is resident. Below that, faulting it in again would only cost time."""
+    if 2 * psutil.Process().memory_info().rss > memory:
+        return_freed_memory()

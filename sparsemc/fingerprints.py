@@ -1,0 +1,24 @@
+"""Short names for what a job was asked to do, by which it knows its own unfinished work."""
+
+import dataclasses
+import hashlib
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+
+def fingerprint(*parts: Any) -> str:
+    return hashlib.sha256(
+        repr((version("sparsemc"), _plain(parts))).encode(errors="backslashreplace")
+    ).hexdigest()[:16]
+
+
+def _plain(part: Any) -> Any:
+    if isinstance(part, np.ndarray):
+        return hashlib.sha256(np.ascontiguousarray(part).data).hexdigest()
+    if dataclasses.is_dataclass(part):
+        return type(part).__name__, [_plain(getattr(part, field.name)) for field in dataclasses.fields(part)]
+    if isinstance(part, dict):
+        return _plain(sorted(part.items()))
+    return [_plain(member) for member in part] if isinstance(part, list | tuple) else part

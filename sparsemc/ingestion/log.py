@@ -1,0 +1,207 @@
+"""Reading inputs into a store's segments: in this process, or a run of files on each worker.
+
+A run numbers its ids by itself. Runs after the first are then renumbered, so only ids reach the client.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.errors import DamagedError
+from sparsemc.execution.memory import require
+from sparsemc.execution.progress import Update, stage
+from sparsemc.execution.runtime import current_runtime
+from sparsemc.execution.threads import read_ahead
+from sparsemc.fingerprints import fingerprint
+from sparsemc.ingestion.batch import Batch
+from sparsemc.ingestion.kinds import KindJudge
+from sparsemc.ingestion.registry import IdRegistry
+from sparsemc.ingestion.segments import SegmentWriter, read_segment, segment_ids, write_segment
+from sparsemc.ingestion.sources import Inputs
+from sparsemc.matrix.ids import Ids
+from sparsemc.matrix.matrix import stored_ids
+from sparsemc.matrix.passes import each, run_pass
+from sparsemc.store.files import write_whole
+from sparsemc.store.locations import Location
+from sparsemc.store.snapshots import IdType, Kind, Segment, Snapshot, Transaction
+
+log = logging.getLogger(__name__)
+
+_READ_AHEAD = 4
+# Batches in flight, and a segment as it is put together and compressed.
+_READING_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Log:
+    """New segments, all the ids with them, and each row's new lines."""
+
+    kind: Kind
+    segments: list[Segment]
+    row_ids: Ids
+    col_ids: Ids
+    row_lines: Array
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Inputs to read in order. Only the first run starts from the ids that are there: `old` and `declared`."""
+
+    inputs: Inputs
+    root: Location
+    prefix: str
+    progress: Location | None
+    kind: Kind | None
+    memory: int
+    ahead: int
+    old: Snapshot | None = None
+    declared: Batch | None = None
+
+
+@dataclass(frozen=True)
+class _Read:
+    segments: list[Segment]
+    row_lines: Array
+    types: tuple[IdType, IdType]
+    judge: KindJudge
+
+
+def write_log(
+    inputs: Inputs, transaction: Transaction, old: Snapshot | None, kind: Kind | None, declared: Batch | None
+) -> Log:
+    runtime = current_runtime()
+    on_workers = runtime.executor.is_remote and inputs.are_files
+    parts = inputs.in_runs(runtime.executor.slots()) if on_workers else [inputs]
+    memory, ahead = (
+        runtime.thread_memory if on_workers else runtime.memory,
+        _READ_AHEAD * (runtime.threads > 1 and not on_workers),
+    )
+    runs = []
+    for k, part in enumerate(parts):
+        progress = (
+            transaction.unfinished / f"{fingerprint(part.fingerprint, k)}.json" if inputs.are_files else None
+        )
+        first = (old, declared) if k == 0 else (None, None)
+        runs.append(
+            _Run(
+                part, transaction.root, f"{transaction.prefix}-{k:03}", progress, kind, memory, ahead, *first
+            )
+        )
+    with stage("Reading") as update:
+        first_read, *later = run_pass(_read_run, each(runs)) if on_workers else [_read_run(runs[0], update)]
+        for read in later:
+            first_read.judge.absorb(read.judge)
+        kind = first_read.judge.conclude(inputs.names)
+        segments = (*(old.segments if old else ()), *first_read.segments)
+        found = Log(
+            kind,
+            first_read.segments,
+            *stored_ids(transaction.root, segments, first_read.types),
+            first_read.row_lines,
+        )
+        return _joined(found, later, transaction) if later else found
+
+
+def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
+    judge, position, adopted = KindJudge(run.kind), (0, 0), list[Segment]()
+    types = (run.old.row_type, run.old.col_type) if run.old else None
+    if run.progress and run.progress.is_file():
+        with contextlib.suppress(DamagedError):
+            judge, position, adopted, types, lines = _resumed(run, run.progress)
+    known = (*(run.old.segments if run.old else ()), *adopted)
+    writer = SegmentWriter(
+        run.root, run.prefix, *(stored_ids(run.root, known, types) if types else (None, None))
+    )
+    if adopted:
+        writer.adopt(adopted, lines)
+    elif run.declared:
+        writer.add(run.declared)
+    with contextlib.closing(read_ahead(run.inputs.numbered_batches(position), run.ahead)) as batches:
+        for position, batch in batches:
+            if len(batch):
+                judge.check(batch)
+            writer.add(batch)
+            if writer.is_full:
+                writer.flush()
+                require(
+                    writer.nbytes + _READING_BYTES,
+                    run.memory,
+                    f"Reading {len(writer.rows):,} × {len(writer.cols):,} ids",
+                )
+                if run.progress:
+                    _note_progress(run.progress, writer, position, judge)
+            update(run.inputs.share_read, f"{writer.lines:,} lines")
+    writer.flush()
+    return _Read(writer.segments, writer.row_lines, writer.types, judge)
+
+
+def _note_progress(
+    path: Location, writer: SegmentWriter, position: tuple[int, int], judge: KindJudge
+) -> None:
+    segments = [dataclasses.asdict(segment) for segment in writer.segments]
+    note = {
+        "segments": segments,
+        "next": (position[0], position[1] + 1),
+        "types": writer.types,
+        "judge": judge.verdict(),
+    }
+    write_whole(path, json.dumps(note).encode())
+
+
+def _resumed(
+    run: _Run, path: Location
+) -> tuple[KindJudge, tuple[int, int], list[Segment], tuple[IdType, IdType], Array]:
+    """Take up the segments of an interrupted run of the same input."""
+    note = json.loads(path.read_bytes())
+    segments, judge = (
+        [Segment(**segment) for segment in note["segments"]],
+        KindJudge(run.kind, **note["judge"]),
+    )
+    lines = np.zeros(sum(s.new_rows for s in (*(run.old.segments if run.old else ()), *segments)), np.int64)
+    for segment in segments:
+        np.add.at(lines, read_segment(run.root, segment, "row"), 1)
+        if judge.suspect and segment.has_value:
+            judge.watch(read_segment(run.root, segment, "value"))
+    log.info("Resuming after the %s lines that an interrupted ingest had read.", f"{lines.sum():,}")
+    return judge, tuple(note["next"]), segments, tuple(note["types"]), lines
+
+
+def _joined(first: Log, later: list[_Read], transaction: Transaction) -> Log:
+    root, sides = transaction.root, (IdRegistry(first.row_ids), IdRegistry(first.col_ids))
+    segments, row_lines = list(first.segments), first.row_lines
+    for number, read in enumerate(later):
+        positions, orders = ([np.empty(0, np.int32)], [np.empty(0, np.int32)]), []
+        for k, segment in enumerate(read.segments):
+            for side, own, ids, id_type in zip(
+                sides, positions, segment_ids(root, segment), read.types, strict=True
+            ):
+                own.append(side.positions(Ids(ids, id_type).to_arrow()))
+            orders.append(
+                (segment, f"{transaction.prefix}-j{number:03}-{k:06}", *(side.take_new() for side in sides))
+            )
+        rows, cols = map(np.concatenate, positions)
+        segments += run_pass(_renumber, each(orders), root, rows, cols)
+        row_lines = np.pad(row_lines, (0, len(sides[0]) - len(row_lines)))
+        row_lines[rows] += read.row_lines
+    transaction.discard(itertools.chain.from_iterable(read.segments for read in later))
+    return Log(first.kind, segments, sides[0].ids(), sides[1].ids(), row_lines)
+
+
+def _renumber(
+    order: tuple[Segment, str, object, object], root: Location, rows: Array, cols: Array
+) -> Segment:
+    segment, name, new_rows, new_cols = order
+    arrays = {
+        "row": rows[read_segment(root, segment, "row")],
+        "col": cols[read_segment(root, segment, "col")],
+    }
+    arrays |= {
+        extra: array for extra in ("value", "time") if len(array := read_segment(root, segment, extra))
+    }
+    return write_segment(root, name, segment.source, arrays, new_rows, new_cols)

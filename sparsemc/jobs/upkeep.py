@@ -1,0 +1,64 @@
+"""Checking a store or model, and clearing out what it no longer needs."""
+
+from sparsemc.errors import InputError
+from sparsemc.execution.progress import stage
+from sparsemc.figures import Figures
+from sparsemc.matrix import matrix
+from sparsemc.matrix.block import StoredBlock
+from sparsemc.matrix.passes import each, run_pass
+from sparsemc.model.model import model_root
+from sparsemc.model.parts import stored_pieces
+from sparsemc.store.arrays import read_array, read_attributes
+from sparsemc.store.files import remove, size_and_age
+from sparsemc.store.formats import MODEL, STORE
+from sparsemc.store.locations import Address, Location, locate
+from sparsemc.store.pruning import unneeded_in_model, unneeded_in_store
+from sparsemc.store.versions import current_version
+
+
+def _root(path: Address) -> tuple[Location, bool]:
+    """Return the folder, and whether it is a store rather than a model."""
+    root = locate(path).absolute()
+    if not STORE.is_at(root) and not MODEL.is_at(root := model_root(root)):
+        raise InputError(f"{path} is neither a sparsemc store nor a model.")
+    (STORE if STORE.is_at(root) else MODEL).read_root(root)
+    return root, STORE.is_at(root)
+
+
+def verify(path: Address) -> Figures:
+    """Read all of a model, or of a store's latest snapshot. Raise `DamagedError` at the first damaged array."""
+    root, is_store = _root(path)
+    if is_store:
+        data = matrix.open(root)
+        snapshot, parts = data.snapshot, list[StoredBlock | tuple[Location, int]]()
+        for segment in snapshot.segments:
+            names = ["row", "col", *["value"] * segment.has_value, *["time"] * segment.has_time]
+            parts += [(root / "segments" / segment.name / name, segment.lines) for name in names]
+        parts += [StoredBlock.whole(root, record, snapshot) for record in snapshot.blocks]
+    else:
+        parts = list(stored_pieces(current_version(root)))
+    with stage("Verifying"):
+        run_pass(_read, each(parts))
+    return Figures(path=str(path), holds="store" if is_store else "model", parts=len(parts), intact=True)
+
+
+def _read(part: StoredBlock | tuple[Location, int]) -> None:
+    if isinstance(part, StoredBlock):
+        read_attributes(part.path)
+        part.read()
+    else:
+        read_array(*part)
+
+
+def prune(path: Address, *, older_than: float = 86400, dry_run: bool = False) -> Figures:
+    """Remove what crashed writers left, and blocks that appends have replaced.
+
+    Anything written or replaced in the last `older_than` seconds is spared. So, on a disk, is whatever a
+    running reader or writer may need.
+    """
+    root, is_store = _root(path)
+    unneeded = (unneeded_in_store if is_store else unneeded_in_model)(root, older_than)
+    size = sum(size_and_age(member)[0] for member in unneeded)
+    for member in () if dry_run else unneeded:
+        remove(member)
+    return Figures(unneeded=len(unneeded), bytes=size, removed=not dry_run)

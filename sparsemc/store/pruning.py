@@ -1,0 +1,72 @@
+"""Removing what no snapshot or model needs."""
+
+import time
+from collections import defaultdict
+
+from sparsemc.store.files import TEMPORARY_PREFIX, VERSION_NAME, members, size_and_age
+from sparsemc.store.locations import Location
+from sparsemc.store.locks import Lock
+from sparsemc.store.snapshots import manifests, read_snapshot, unfinished_segments
+from sparsemc.store.versions import current_version
+
+
+def unneeded_in_store(root: Location, grace: float) -> list[Location]:
+    """Return what is referenced by no snapshot in use, and is not a writer's that may still be at work.
+
+    A snapshot is in use if it is the latest, was until `grace` seconds ago, or is locked by a reader.
+    """
+    cutoff, writing = time.time() - grace, not Lock(root, exclusive=True, wait=False).taken
+    # Listed before the snapshots are, so that anything committed meanwhile is seen to be referenced.
+    stored = [
+        member
+        for folder in ("segments", "blocks")
+        for member in members(root / folder)
+        if member.name != "zarr.json"
+    ]
+    unfinished = [
+        m
+        for folder in (root, root / "snapshots")
+        for m in members(folder)
+        if m.name.startswith(TEMPORARY_PREFIX)
+    ]
+    needed, ever_committed, found = set[Location](), set[Location](), manifests(root)
+    for manifest, following in zip(found, [*found[1:], None], strict=False):
+        snapshot = read_snapshot(manifest)
+        own = {root / "segments" / s.name for s in snapshot.segments} | {
+            root / "blocks" / b.name for b in snapshot.blocks
+        }
+        ever_committed |= own
+        if (
+            following is None
+            or following.stat().st_mtime > cutoff
+            or not Lock(manifest, exclusive=True, wait=False).taken
+        ):
+            needed |= own
+    superseded = [member for member in stored if member in ever_committed - needed]
+    if writing:
+        return superseded
+    stale = [member for member in unfinished if _written(member) < cutoff]
+    adopted = {name for member in unfinished if member not in stale for name in unfinished_segments(member)}
+    by_writer = defaultdict(list)
+    for member in stored:
+        if member not in ever_committed:
+            by_writer[member.name.partition("-")[0]].append(member)
+    for own_members in by_writer.values():
+        if all(member.name not in adopted and _written(member) < cutoff for member in own_members):
+            stale += own_members
+    return superseded + stale
+
+
+def unneeded_in_model(root: Location, grace: float) -> list[Location]:
+    with Lock(root, exclusive=True, wait=False) as lock:
+        found, current = members(root), current_version(root)
+    ours = (m for m in found if VERSION_NAME.fullmatch(m.name) or m.name.startswith(TEMPORARY_PREFIX))
+    return [
+        member
+        for member in ours
+        if lock.taken and member != current and _written(member) < time.time() - grace
+    ]
+
+
+def _written(path: Location) -> float:
+    return path.stat().st_mtime if path.is_file() else size_and_age(path)[1]

@@ -1,0 +1,98 @@
+import os
+import signal
+import threading
+
+import dask.dataframe
+import numpy as np
+import pandas as pd
+import pytest
+
+import sparsemc as smc
+from sparsemc.execution import cluster
+from sparsemc.ingestion.sources import Inputs
+from sparsemc.matrix.block import StoredBlock
+from sparsemc.matrix.passes import each, run_pass
+from tests.samples import cells, dense, plant, relative
+
+
+@pytest.fixture
+def parts(tmp_path):
+    log = pd.read_csv(plant().write_csv(tmp_path / "whole.csv"))[["item", "user", "rating"]].sample(
+        frac=1, random_state=0
+    )
+    log = pd.concat([log, log[:50].assign(rating=9.0)])
+    (tmp_path / "parts").mkdir()
+    for k in range(5):
+        log[800 * k : 800 * k + 800].to_csv(tmp_path / f"parts/{k}.csv", index=False, header=k == 0)
+    return tmp_path / "parts"
+
+
+def test_no_entries_pass_through_the_client(client, parts, tmp_path, small_blocks, monkeypatch):
+    expected, store = smc.ingest(parts), tmp_path / "store"
+    with smc.runtime(client=client), monkeypatch.context() as patch:
+        patch.delattr(Inputs, "numbered_batches")
+        patch.delattr(StoredBlock, "read")
+        model = smc.fit(smc.ingest(parts, store), "als", rank=3, penalty=1)
+        assert smc.recommend(model, tmp_path / "top", top=2).lines == 240
+    assert smc.open(store).row_ids.to_list() == expected.row_ids.to_list()
+    assert cells(smc.open(store)) == cells(expected)
+    assert smc.prune(store, older_than=0).unneeded == 0
+    assert pd.read_parquet(tmp_path / "top").equals(model.recommend(top=2).to_pandas())
+
+
+def test_a_bad_line_found_by_a_worker_is_named(client, parts):
+    (parts / "5.csv").write_text("i1,u1,4\ni2,u2,oops\ni3,u3,1\n")
+    with smc.runtime(client=client), pytest.raises(smc.InputError, match=r"5\.csv, line 2"):
+        smc.ingest(parts)
+
+
+def test_dask_frames_in_and_dask_arrays_out(client, tmp_path, small_blocks):
+    log = pd.read_csv(plant().write_csv(tmp_path / "log.csv"))
+    with smc.runtime(client=client):
+        data = smc.ingest(dask.dataframe.from_pandas(log, npartitions=3))
+        model = smc.fit(data, "als", rank=3, penalty=1)
+        left, right = model.factors()
+        product = (left @ right.T).compute(scheduler=client)
+    assert cells(data) == cells(smc.ingest(log))
+    assert np.allclose(product[0], model.predict(model.row_ids.to_list()[0], model.col_ids), atol=1e-5)
+
+
+def test_the_cluster_is_left_as_it_was_found(client):
+    with smc.runtime(client=client):
+        smc.svd(plant().observed, 2)
+    assert not any(client.run(lambda: len(cluster._worker_caches)).values())
+    assert not client.futures
+
+
+def test_another_version_is_refused_at_the_start(client, monkeypatch):
+    monkeypatch.setattr(cluster, "_VERSION", "99")
+    with pytest.raises(smc.SparsemcError, match="Install the same version"), smc.runtime(client=client):
+        pass
+
+
+def test_a_worker_that_cannot_see_the_store_says_so(client, tmp_path, monkeypatch):
+    smc.ingest(np.eye(3), tmp_path / "store")
+    monkeypatch.chdir(tmp_path)
+    # Each process finds a different folder here.
+    with smc.runtime(client=client), pytest.raises(smc.SparsemcError, match="cannot see"):
+        smc.svd("/proc/self/cwd/store", 1)
+
+
+def test_workers_may_die_and_join(tmp_path, small_blocks):
+    def die_once(number):
+        if number == 3 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return number
+
+    data = plant(noise=0.1).ingest()
+    expected = dense(smc.fit(data, "als", rank=3, penalty=1, tol=0, max_iter=40))
+    with cluster.local_client(2, 1) as client, smc.runtime(client=client):
+        assert run_pass(die_once, each(range(4))) == [0, 1, 2, 3]
+        assert (tmp_path / "died").exists()
+        client.wait_for_workers(2)
+        victim = next(iter(client.run(os.getpid).values()))
+        threading.Timer(1, os.kill, (victim, signal.SIGKILL)).start()
+        assert relative(dense(smc.fit(data, "als", rank=3, penalty=1, tol=0, max_iter=40)), expected) < 1e-4
+        client.wait_for_workers(2)
+        assert victim not in run_pass(lambda _: os.getpid(), each(range(4)))

@@ -1,0 +1,46 @@
+"""Running a command line in a process of its own, which meets a fault at its n-th write."""
+
+import errno
+import itertools
+import multiprocessing
+import os
+import signal
+import sys
+
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(["sparsemc.cli.main", "sparsemc.jobs.complete", "tests.faults"])
+
+
+def _run(folder, arguments, fault, at):
+    import sparsemc.ingestion.segments
+    import sparsemc.methods.checkpoints
+    from sparsemc.cli.main import run
+
+    os.chdir(folder)
+    sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
+    sparsemc.methods.checkpoints.LEAST_SECONDS = 0
+    sparsemc.ingestion.segments.SEGMENT_LINES = 1
+    writes = itertools.count(1)
+
+    def faulty(write):
+        def call(*paths, **options):
+            step = next(writes)
+            if fault == "full disk" and step >= at:
+                raise OSError(errno.ENOSPC, "No space left on device", paths[1])
+            if step == at:
+                os.kill(os.getpid(), {"kill": signal.SIGKILL, "ctrl-c": signal.SIGINT}[fault])
+            return write(*paths, **options)
+
+        return call
+
+    # Every file that Zarr or we write gets its name by one of these.
+    os.replace, os.link = faulty(os.replace), faulty(os.link)
+    sys.exit(run([str(argument) for argument in arguments]))
+
+
+def run_with_fault(folder, arguments, fault, at):
+    """Return the exit status, which is 0 if the command needed fewer writes."""
+    process = _context.Process(target=_run, args=(folder, arguments, fault, at))
+    process.start()
+    process.join()
+    return process.exitcode

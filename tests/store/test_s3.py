@@ -1,0 +1,97 @@
+import logging
+
+import boto3
+import pandas as pd
+import pytest
+from moto.server import ThreadedMotoServer
+
+import sparsemc as smc
+from sparsemc.store.locations import locate
+from sparsemc.store.snapshots import Transaction, latest_snapshot
+from tests.samples import cells, plant
+
+SECRET = "not-a-real-secret-0123"
+
+
+@pytest.fixture(scope="module")
+def endpoint():
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    server.stop()
+
+
+@pytest.fixture
+def bucket(endpoint, monkeypatch, tmp_path):
+    settings = {
+        "ACCESS_KEY_ID": "testing",
+        "SECRET_ACCESS_KEY": SECRET,
+        "ENDPOINT_URL": endpoint,
+        "DEFAULT_REGION": "us-east-1",
+    }
+    for name, value in (settings | {"EC2_METADATA_DISABLED": "true"}).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    name = tmp_path.name.replace("_", "-").lower()
+    boto3.client("s3").create_bucket(Bucket=name)
+    log = plant(40, 30).write_csv(tmp_path / "log.csv")
+    locate(f"s3://{name}/logs/1.csv").write_bytes(log.read_bytes())
+    locate(f"s3://{name}/logs/2.parquet").write_bytes(pd.read_csv(log)[:9].assign(user="new").to_parquet())
+    return f"s3://{name}"
+
+
+def test_inputs_stores_and_models_by_url(bucket, cli):
+    assert cli("ingest", f"{bucket}/logs/*.csv", "--store", f"{bucket}/store", "--json").json["rows"] == 40
+    assert cli("ingest", f"{bucket}/logs", "--store", f"{bucket}/store", "--json").json["rows"] == 41
+    job = (
+        "complete",
+        f"{bucket}/store",
+        "--out",
+        f"{bucket}/out",
+        "--method",
+        "als",
+        "--rank",
+        2,
+        "--penalty",
+        1,
+    )
+    assert [cli(*job, *extra).status for extra in ((), (), ("--overwrite",))] == [0, 2, 0]
+    assert cli("recommend", f"{bucket}/out", "--for", "new", "--top", 1).out.count("\n") == 2
+    assert cli("prune", f"{bucket}/store", "--older-than", "0", "--json").json["unneeded"] == 1
+    assert [cli("verify", f"{bucket}/{name}").status for name in ("store", "out")] == [0, 0]
+    assert len(list(locate(f"{bucket}/out/model").iterdir())) == 2
+    written = [locate(f"{bucket}/{found['path']}") for found in locate(bucket).objects()]
+    assert not any(SECRET.encode() in path.read_bytes() for path in written if path.suffix == ".json")
+
+
+def test_a_race_and_a_lost_chunk_on_s3(bucket):
+    root = smc.ingest(f"{bucket}/logs", f"{bucket}/store").path
+    with pytest.raises(smc.SparsemcError, match="Another writer"), Transaction(root, "job") as transaction:
+        transaction.commit(latest_snapshot(root))
+    (root / "blocks" / latest_snapshot(root).blocks[0].name / "data/c/0").delete()
+    with pytest.raises(smc.DamagedError, match="data is damaged"):
+        smc.verify(root)
+
+
+def test_credentials_from_a_profile(bucket, monkeypatch, tmp_path):
+    (tmp_path / "credentials").write_text(
+        f"[default]\naws_access_key_id = testing\naws_secret_access_key = {SECRET}\n"
+    )
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    assert cells(smc.ingest(f"{bucket}/logs/1.csv", f"{bucket}/store")) == cells(
+        smc.ingest(tmp_path / "log.csv")
+    )
+
+
+def test_failures_are_explained_without_credentials(bucket, cli):
+    for url, message in (
+        ("s3://no-such-bucket/log.csv", "no-such-bucket"),
+        (f"s3://key:{SECRET}@b/log.csv", "no credentials"),
+    ):
+        ran = cli("diagnose", url)
+        assert ran.status
+        assert message in ran.err
+        assert SECRET not in ran.err
