@@ -57,6 +57,11 @@ class Cache:
                 own.nbytes += item.nbytes
         return item
 
+    def peek(self, family: str, index: int) -> Any:
+        """Return an item if it is there."""
+        own = self._families.get(family)
+        return own.items.get(index) if own else None
+
     def prepare(self, budget: int, live: Collection[str]) -> None:
         """Before a pass, forget the families that nobody holds and keep to the budget."""
         with self._lock:

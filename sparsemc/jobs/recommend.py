@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
 from sparsemc.ingestion.id_lists import read_id_list

@@ -16,7 +16,8 @@ from sparsemc.kernels.compiler import compiled, inlined
 from sparsemc.kernels.lanes import LANES, ROW_STEP, Width, load_row, splat, store, total
 from sparsemc.kernels.words import prefetch
 
-_AHEAD = 12
+# How many entries ahead to fetch: enough to cover a read from main memory.
+_AHEAD = 32
 _TINY = 1e-20
 
 

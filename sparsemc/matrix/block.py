@@ -98,11 +98,14 @@ class StoredBlock:
     def load(self, cache: Cache, evict: bool = True) -> Block:
         return cache.fetch(self.family, self.index, self.read, evict=evict)
 
-    def read(self) -> Block:
+    def load_pattern(self, cache: Cache) -> Block:
+        return cache.peek(self.family, self.index) or self.read(values=False)
+
+    def read(self, *, values: bool = True) -> Block:
         indptr = read_array(self.path / "indptr", self.rows + 1)
-        indices, data, *others = (
-            read_array(self.path / name, self.entries) for name in ("indices", "data", *self.beside)
-        )
+        indices = read_array(self.path / "indices", self.entries)
+        data = read_array(self.path / "data", self.entries) if values else np.empty(0, np.float32)
+        beside = {name: read_array(self.path / name, self.entries) for name in self.beside if values}
         # The kernels check no bounds.
         if not (
             (indptr.dtype.name, indices.dtype.name) == ("int64", "int32")
@@ -113,4 +116,4 @@ class StoredBlock:
             raise DamagedError(
                 f"The block {self.path} is not a valid CSR matrix. Restore it, or build it again."
             )
-        return Block(indptr, indices.view(np.uint32), data, dict(zip(self.beside, others, strict=True)))
+        return Block(indptr, indices.view(np.uint32), data, beside)

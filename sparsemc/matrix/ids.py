@@ -38,13 +38,13 @@ def text_array(offsets: Array, data: Array) -> pa.Array:
 
 def as_id_array(ids: Any, name: str) -> pa.Array:
     """Return any sequence of ids as Arrow large strings, int64 or uint64. Missing ids stay null."""
+    if isinstance(ids, Ids):
+        return ids.to_arrow()
     if isinstance(ids, pa.ChunkedArray):
         ids = ids.combine_chunks()
     if not isinstance(ids, pa.Array):
         if isinstance(ids, str | bytes) or not hasattr(ids, "__iter__"):
             ids = [ids]
-        elif isinstance(ids, Ids):
-            return ids.to_arrow()
         elif not hasattr(ids, "__getitem__"):
             ids = list(ids)
         try:

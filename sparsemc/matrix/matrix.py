@@ -67,10 +67,20 @@ class Matrix:
         """Return the matrix that another view of the same rows shows. It has no times."""
         return dataclasses.replace(self, view=view, timed=None)
 
+    def mapped(self, change: Callable[..., Block], *arguments: Any) -> "Matrix":
+        """Return the same entries, without times, with the values of `change(block, *arguments)`."""
+        changed = self.through(self.view.derive(change, *arguments))
+        changed.__dict__["degrees"] = self.degrees
+        return changed
+
     def where(self, choose: Callable[..., Array], *arguments: Any, by_time: bool = False) -> "Matrix":
         """Return the entries for which `choose(block, *arguments)` is true, with arguments as in a pass."""
-        timed = self.timed and self.timed.derive(_chosen, choose, *arguments)
-        view = timed.derive(_untimed) if timed and by_time else self.view.derive(_chosen, choose, *arguments)
+        timed = self.timed and self.timed.derive(_chosen, choose, *arguments, filters=True)
+        view = (
+            timed.derive(_untimed)
+            if timed and by_time
+            else self.view.derive(_chosen, choose, *arguments, filters=True)
+        )
         return dataclasses.replace(self, view=view, timed=timed)
 
     def sample(self, entries: int) -> "Matrix":

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sparsemc.arrays import Array
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
 from sparsemc.kernels.entries import rescale
-from sparsemc.matrix.block import Block
+from sparsemc.matrix.block import Block, StoredBlock
 from sparsemc.matrix.passes import Blockwise, Held, Piece, combined
 from sparsemc.matrix.state import RowState
 
@@ -23,6 +23,7 @@ class _Derived:
     recipe: Piece
     family: str
     index: int
+    same_pattern: Piece | None
 
     def load(self, cache: Cache, evict: bool = True) -> Block:
         # What it is made from is kept only in spare room.
@@ -30,6 +31,21 @@ class _Derived:
             self.family, self.index, lambda: self.recipe.load(cache, False), evict=evict
         )
         return block
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    """A block whose values may be missing, which saves reading and mapping them."""
+
+    piece: Piece
+
+    def load(self, cache: Cache, evict: bool = True) -> Block:
+        piece = self.piece
+        while (
+            isinstance(piece, _Derived) and piece.same_pattern and not cache.peek(piece.family, piece.index)
+        ):
+            piece = piece.same_pattern
+        return piece.load_pattern(cache) if isinstance(piece, StoredBlock) else piece.load(cache, evict)
 
 
 class View(Blockwise):
@@ -67,15 +83,27 @@ class View(Blockwise):
     def by_row(self, array: Array) -> RowState:
         return RowState.from_array(array, self.bounds)
 
-    def derive(self, change: Callable[..., Block], *arguments: Any) -> "View":
-        """Return the view whose blocks are `change(block, *arguments)`, with arguments as in a pass."""
+    def derive(self, change: Callable[..., Block], *arguments: Any, filters: bool = False) -> "View":
+        """Return the view whose blocks are `change(block, *arguments)`, with arguments as in a pass.
+
+        It must keep the entries as they are, unless it `filters`.
+        """
         recipes, lease = combined(change, self, *arguments), Lease()
-        pieces = [_Derived(recipe, lease.family, k) for k, recipe in enumerate(recipes.pieces)]
+        pieces = [
+            _Derived(recipe, lease.family, k, None if filters else self.pieces[k])
+            for k, recipe in enumerate(recipes.pieces)
+        ]
         return View(pieces, self.bounds, self.shape[1], self.stored_entries, (recipes, lease))
 
     def pattern(self) -> "View":
         """Return 1_Ω."""
-        return self.derive(_ones)
+        return self.without_values().derive(_ones)
+
+    def without_values(self) -> "View":
+        """Return the view for a pass that looks at `indptr` and `indices` alone."""
+        return View(
+            [_Pattern(piece) for piece in self.pieces], self.bounds, self.shape[1], self.stored_entries, self
+        )
 
     def rescaled(
         self,

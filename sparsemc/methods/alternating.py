@@ -152,9 +152,10 @@ def sweep_columns(
         )
 
     in_slices(start, len(columns), threads)
+    view = data.view.without_values() if rule.weighing.confidence is None else data.view
     for _ in range(STEPS):
         images = _sums(data, lanes)
-        run_pass(_column_product, data.view, rule.weighing, rows.left, directions, images)
+        run_pass(_column_product, view, rule.weighing, rows.left, directions, images)
         in_slices(step, len(columns), threads)
     return columns, sums[:, lanes:]
 

@@ -30,7 +30,7 @@ _SWEEPS_AFTER_SPIKES = 5
 # A spike rests on fewer rows, or columns, than this.
 _SPIKE_WIDTH = 10
 _SPIKE_SIZE = 100
-_TOL = 0.02
+_TOL, _SETTLED, _PLENTY = 0.02, 1e-3, 100
 _LEAST_NOISE = 1e-12
 # A column's own noise is pulled to the usual by this many entries.
 _NOISE_PRIOR = 10
@@ -100,6 +100,9 @@ class BayesSolver:
             new = self._with_column_noise(new)
         change, iteration, tol = 1 - new.noise / state.noise, state.iteration + 1, self._settings.tol
         done = change < (_TOL if tol is None else tol) and iteration >= state.earliest_stop and tol != 0
+        # With many entries to each parameter the priors matter little, so a settled noise is enough.
+        settled = abs(change) < _SETTLED and data.entries > _PLENTY * sum(data.shape)
+        done |= tol is None and settled and iteration >= _SWEEPS_AFTER_SPIKES
         new = dataclasses.replace(new, iteration=iteration, change=change, earliest_stop=state.earliest_stop)
         return (self._without_spikes(new) or dataclasses.replace(new, done=True)) if done else new
 

@@ -51,7 +51,7 @@ def in_units(data: Matrix) -> Conditioned:
     squares = Total(data.shape[1])
     run_pass(_add_squares, data.view, squares)
     scaling = Scaling.by_unit(data.shape[1], float(np.sqrt(squares.value.sum() / data.entries)) or 1.0)
-    return Conditioned(data.through(data.view.derive(scaled, scaling.table)), scaling)
+    return Conditioned(data.mapped(scaled, scaling.table), scaling)
 
 
 def _add_squares(block: Block, squares: Array) -> None:
@@ -123,7 +123,7 @@ def conditioned(data: Matrix) -> Conditioned:
             on_scale | ((found.fractions == 0) & (levels <= np.minimum(degrees / 2, 101)))
         )
         limits[:cols][own_range] = np.column_stack([found.low, found.high])[own_range]
-    prepared, clipped = data.through(data.view.derive(scaled, table)), np.isfinite(limits).any()
+    prepared, clipped = data.mapped(scaled, table), np.isfinite(limits).any()
     return Conditioned(
         prepared, Scaling(table), limits if clipped else None, by_column, int(found.capped.sum())
     )

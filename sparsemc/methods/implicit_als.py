@@ -93,7 +93,7 @@ class ImplicitSolver:
     state_type = FactorState
 
     def __init__(self, data: Matrix, method: ImplicitALS, settings: Settings) -> None:
-        self._data, self._seed = data.through(data.view.derive(strengths, "count")), settings.seed
+        self._data, self._seed = data.mapped(strengths, "count"), settings.seed
         self._lanes, self._weighing = (
             Lanes(method.rank or 0, biased=False),
             Weighing(confidence=method.alpha or 0.0),

@@ -49,7 +49,7 @@ def features(data: Matrix) -> Features:
         (col_scale[:, None] * svd.v[:, kept] / svd.s[kept]).astype(np.float32), usual[0], np.empty((0, 0))
     )
     rows = NewRowState(data.view.bounds, (kept.sum() + 2,), np.float32)
-    row_gram = added(run_pass(_describe_rows, data.view, rule, rows))
+    row_gram = added(run_pass(_describe_rows, data.view.without_values(), rule, rows))
     cols = pattern_features(
         unit_rows(svd.v[:, kept]) * (data.degrees[1] > 0)[:, None], data.degrees[1], usual[1]
     )

@@ -66,7 +66,7 @@ class Prior:
 
 @dataclass(frozen=True)
 class Weighing:
-    """Entries weigh by column, or as the block says. With `confidence` α, an entry y is instead a 1 of
+    """Entries weigh alike, or by column. With `confidence` α, an entry y is instead a 1 of
     weight 1 + α·y among zeros of weight 1, and its weight here is the excess.
     """
 
@@ -78,7 +78,7 @@ class Weighing:
             return np.asarray(np.float32(self.confidence) * block.data)
         if self.col_weights is not None:
             return np.asarray(self.col_weights.take(block.indices))
-        return block.beside.get("weight")
+        return None
 
 
 @dataclass(frozen=True)

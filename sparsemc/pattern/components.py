@@ -46,7 +46,7 @@ def _link(block: Block, parent: Array) -> Array:
 @per_matrix
 def components(data: Matrix) -> Components:
     forest = _Forest(data.shape[1])
-    first_cols = np.concatenate(run_pass(_link, data.view, forest))
+    first_cols = np.concatenate(run_pass(_link, data.view.without_values(), forest))
     roots = forest.merge(forest.open(), forest.value)
     entries = np.bincount(roots, data.degrees[1], len(roots)).astype(np.int64)
     by_size = np.argsort(-entries, kind="stable")[: np.count_nonzero(entries)]

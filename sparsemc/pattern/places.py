@@ -39,12 +39,12 @@ def places(data: Matrix) -> Places | None:
     cols = unit_rows(np.random.default_rng(0).standard_normal((data.shape[1], LANES), np.float32))
     for _ in range(_STEPS):
         sums = ColumnSums(data.shape[1], LANES, np.float32)
-        run_pass(_spread, data.view, as_panels(cols, np.float32), sums)
+        run_pass(_spread, data.view.without_values(), as_panels(cols, np.float32), sums)
         cols = unit_rows(sums.value).astype(np.float32)
         if (cols[filled] @ unit_rows(cols.sum(axis=0, keepdims=True)).T).min() > np.sqrt((1 + CLOSE) / 2):
             return None
     rows = NewRowState(data.view.bounds, (LANES,), np.float32)
-    run_pass(_place_rows, data.view, cols, rows)
+    run_pass(_place_rows, data.view.without_values(), cols, rows)
     return Places(rows.state, cols)
 
 

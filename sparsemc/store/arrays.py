@@ -5,38 +5,29 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
+import google_crc32c
 import numpy as np
 import zarr
-from zarr.abc.store import ByteRequest, Store
+from numcodecs import blosc
+from zarr.abc.store import Store
 from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import LocalStore, ObjectStore, WrapperStore
+from zarr.storage import LocalStore, ObjectStore
 
 from sparsemc.arrays import Array
 from sparsemc.errors import DamagedError
 from sparsemc.store.locations import Location, Remote, bucket_store, reaching
 
 _CHUNK_BYTES = 16 << 20
+# The CRC-32C of any bytes followed by their own CRC-32C.
+_INTACT = 0x48674BC7
 
 
-class _NoMissingChunks(WrapperStore[Store]):
-    """Zarr would read a missing chunk as zeros."""
-
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer:
-        found = await self._store.get(key, prototype, byte_range)
-        if found is None:
-            raise FileNotFoundError(2, f"{key} is missing")
-        return found
-
-
-def _zarr_store(path: Location, read_only: bool) -> Store:
+def _zarr_store(path: Location) -> Store:
     if isinstance(path, Remote):
-        return ObjectStore(bucket_store(path.bucket, path.key), read_only=read_only)
+        return ObjectStore(bucket_store(path.bucket, path.key))
     # Zarr would make the parents, even on a worker that cannot see the real ones.
     path.parent.stat()
-    return LocalStore(path, read_only=read_only)
+    return LocalStore(path)
 
 
 def write_array(
@@ -47,7 +38,7 @@ def write_array(
     chunk_rows = max(-(-len(array) // max(-(-len(array) // most), 1)), 1)
     with reaching(path):
         stored = zarr.create_array(
-            _zarr_store(path, read_only=False),
+            _zarr_store(path),
             shape=array.shape,
             dtype=array.dtype,
             chunks=(chunk_rows, *(max(length, 1) for length in array.shape[1:])),
@@ -62,24 +53,48 @@ def write_array(
 
 
 def read_array(path: Location, length: int, part: slice = slice(None)) -> Array:
-    """Read an array that was written with `length` rows."""
+    """Read an array that `write_array` wrote with `length` rows.
+
+    Chunks are decoded here, in place. Zarr's own reader would take a missing one for zeros, and funnels all
+    threads through one event loop, which doubles the time of a pass from disk.
+    """
     try:
-        with reaching(path):
-            array = zarr.open_array(
-                _NoMissingChunks(_zarr_store(path, read_only=True)), mode="r", zarr_format=3
-            )
-            if array.shape[0] != length:
-                raise ValueError(f"it has {array.shape[0]} rows, not {length}")
-            return np.asarray(array[part])
-    except (FileNotFoundError, ValueError, TypeError, KeyError, RuntimeError) as error:
-        reason = (
-            "a checksum does not match"
-            if "checksum do not match" in str(error)
-            else getattr(error, "strerror", error)
+        metadata = json.loads((path / "zarr.json").read_bytes())
+        (rows, *row_shape), step = (
+            metadata["shape"],
+            metadata["chunk_grid"]["configuration"]["chunk_shape"][0],
         )
+        if rows != length:
+            raise ValueError(f"it has {rows} rows, not {length}")
+        start, stop, _ = part.indices(length)
+        chunks = range(start // step, -(-stop // step))
+        out = np.empty((len(chunks) * step, *row_shape), metadata["data_type"])
+        for at, number in enumerate(chunks if out.size else ()):
+            key = "/".join(["c", str(number), *"0" * len(row_shape)])
+            _decode(path, key, len(metadata["codecs"]) == 3, out[at * step : (at + 1) * step])
+        return out[start - chunks.start * step : stop - chunks.start * step]
+    except (FileNotFoundError, ValueError, TypeError, LookupError, RuntimeError, ZeroDivisionError) as error:
+        reason = "zarr.json is missing" if isinstance(error, FileNotFoundError) else error
         raise DamagedError(
             f"The array {path} is damaged ({reason}). Restore it, or build it again.", path
         ) from None
+
+
+def _decode(path: Location, key: str, compressed: bool, out: Array) -> None:
+    try:
+        chunk = (path / key).read_bytes()
+    except FileNotFoundError:
+        raise ValueError(f"{key} is missing") from None
+    if google_crc32c.value(chunk) != _INTACT:
+        raise ValueError("a checksum does not match")
+    content, raw = np.frombuffer(chunk, np.uint8)[:-4], out.reshape(-1).view(np.uint8)
+    # Blosc's header holds the decoded size.
+    if (int.from_bytes(chunk[4:8], "little") if compressed else len(content)) != len(raw):
+        raise ValueError(f"{key} is not the size that zarr.json says")
+    if compressed:
+        blosc.decompress(content, raw)
+    else:
+        raw[:] = content
 
 
 def group_metadata(attributes: Mapping[str, Any]) -> bytes:

@@ -1,0 +1,63 @@
+"""Time `als` on two Dask workers against Spark's ALS on the same cores, data, rank and sweeps."""
+
+import tempfile
+from pathlib import Path
+
+from measuring import header, parser, planted_store, row, timed  # isort: skip
+
+from pyspark.ml.evaluation import RegressionEvaluator
+from pyspark.ml.recommendation import ALS
+from pyspark.sql import SparkSession
+
+import sparsemc as smc
+from sparsemc.jobs.export import write_split
+
+RANK, SWEEPS, PENALTY = 32, 10, 0.05
+
+
+def with_dask(train, test):
+    """Each side's time runs from the Parquet file to the factors, with its cluster up and warm."""
+    method = smc.methods.ALS(rank=RANK, penalty=PENALTY, per_entry=True)
+    with smc.runtime(workers=2, threads=1):
+        smc.fit(test, method, max_iter=1)
+        reading, data = timed(lambda: smc.ingest(train))
+        fitting, model = timed(lambda: smc.fit(data, method, max_iter=SWEEPS, tol=0))
+        return reading + fitting, smc.evaluate(model, test).rmse
+
+
+def with_spark(train, test):
+    builder = SparkSession.builder.master("local[2]")
+    settings = {
+        "driver.memory": "8g",
+        "driver.bindAddress": "127.0.0.1",
+        "driver.host": "127.0.0.1",
+        "ui.enabled": "false",
+    }
+    for name, value in settings.items():
+        builder = builder.config(f"spark.{name}", value)
+    with builder.getOrCreate() as spark:
+        columns = {"userCol": "row", "itemCol": "col", "ratingCol": "value", "coldStartStrategy": "drop"}
+        als = ALS(rank=RANK, regParam=PENALTY, maxIter=1, numUserBlocks=2, numItemBlocks=2, **columns)
+        als.fit(spark.read.parquet(str(test)))
+        seconds, model = timed(lambda: als.setMaxIter(SWEEPS).fit(spark.read.parquet(str(train))))
+        return seconds, RegressionEvaluator(labelCol="value").evaluate(
+            model.transform(spark.read.parquet(str(test)))
+        )
+
+
+def main():
+    options = parser(__doc__, entries=11_000_000).parse_args()
+    store = planted_store(
+        options.data, rows=options.entries // 100, cols=27_000, entries=options.entries, rank=10, noise=0.5
+    )
+    with tempfile.TemporaryDirectory(dir=options.data) as folder:
+        files = Path(folder) / "train.parquet", Path(folder) / "test.parquet"
+        write_split(store, *files, overwrite=False, share=0.02)
+        header("Fit", "Time", "RMSE", "Ratio")
+        ours = with_dask(*files)
+        for name, (seconds, rmse) in (("als on Dask", ours), ("Spark", with_spark(*files))):
+            row(name, f"{seconds:.1f} s", f"{rmse:.4f}", f"{seconds / ours[0]:.1f}×")
+
+
+if __name__ == "__main__":
+    main()
