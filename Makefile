@@ -11,7 +11,7 @@ test: .venv/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

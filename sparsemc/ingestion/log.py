@@ -120,7 +120,7 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
     )
     if adopted:
         writer.adopt(adopted, lines)
-    elif run.declared:
+    elif run.declared is not None:
         writer.add(run.declared)
     with contextlib.closing(read_ahead(run.inputs.numbered_batches(position), run.ahead)) as batches:
         for position, batch in batches:

@@ -9,6 +9,9 @@ from sparsemc.ingestion.batch import Faults, flags, shown
 
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _GROUPED = {".": r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$", ",": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"}
+# Thousands may also be set off by a space or an apostrophe.
+_GAP = "[ \u00a0\u202f'’]"
+_SPACED = rf"^[+-]?[1-9]\d{{0,2}}({_GAP}\d{{3}})+([.,]\d*)?$"
 _OTHER = {".": ",", ",": "."}
 
 
@@ -24,6 +27,9 @@ def plain_numbers(text: pa.Array) -> Array:
 def _with_mark(text: pa.Array, mark: str) -> Array:
     """Read `text` with this decimal mark. The other mark may only set off thousands."""
     other = _OTHER[mark]
+    text = pc.if_else(
+        pc.match_substring_regex(text, _SPACED), pc.replace_substring_regex(text, _GAP, ""), text
+    )
     allowed = pc.or_(
         pc.invert(pc.match_substring(text, other)), pc.match_substring_regex(text, _GROUPED[mark])
     )

@@ -108,7 +108,7 @@ def choose_roles(
         if role not in chosen:
             if not free:
                 raise InputError(
-                    f"{source} needs a column of row ids and one of column ids, and {len(sample)} was found. "
+                    f"{source} needs a column of row ids and one of column ids, and lacks the {role} ids. "
                     "Check --sep, --row and --col."
                 )
             chosen[role] = free.pop(0)

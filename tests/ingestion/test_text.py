@@ -91,6 +91,7 @@ def test_options_settle_what_the_file_does_not(file, content, options):
         ("user 1,item 2\nuser 3,item 4\n", {("user 1", "item 2"): 1, ("user 3", "item 4"): 1}),
         ("u1,a|b,5\nu2,c|d,3\n", {("u1", "a|b"): 5, ("u2", "c|d"): 3}),
         ("#tag,x,1\n#other,y,2\n", {("#tag", "x"): 1, ("#other", "y"): 2}),
+        ("a;x;1\u00a0234,5\nb;x;2 000\n", {("a", "x"): 1234.5, ("b", "x"): 2000}),
         ("user,item,rating\nNA,null,1\n", {("NA", "null"): 1}),
         ('a,"x, ""y""",1\n', {("a", 'x, "y"'): 1}),
         ('a,x,"1,234.5"\nb,x,"2,000"\n', {("a", "x"): 1234.5, ("b", "x"): 2000}),

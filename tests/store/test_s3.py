@@ -1,9 +1,11 @@
-import logging
+import re
+import subprocess
+import sys
+import time
 
 import boto3
 import pandas as pd
 import pytest
-from moto.server import ThreadedMotoServer
 
 import sparsemc as smc
 from sparsemc.store.locations import locate
@@ -14,12 +16,16 @@ SECRET = "not-a-real-secret-0123"
 
 
 @pytest.fixture(scope="module")
-def endpoint():
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    server.stop()
+def endpoint(tmp_path_factory):
+    # In a process of its own: obstore holds the GIL while it waits for a body.
+    command = [sys.executable, "-u", "-m", "moto.server", "--host", "127.0.0.1", "--port", "0"]
+    log = tmp_path_factory.mktemp("moto") / "log"
+    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as server:
+        while not (started := re.search(r"http://127\.0\.0\.1:\d+\s", log.read_text())):
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.1)
+        yield started[0].strip()
+        server.terminate()
 
 
 @pytest.fixture
