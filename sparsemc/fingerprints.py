@@ -2,16 +2,17 @@
 
 import dataclasses
 import hashlib
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
+from sparsemc import __version__
+
 
 def fingerprint(*parts: Any) -> str:
-    return hashlib.sha256(
-        repr((version("sparsemc"), _plain(parts))).encode(errors="backslashreplace")
-    ).hexdigest()[:16]
+    return hashlib.sha256(repr((__version__, _plain(parts))).encode(errors="backslashreplace")).hexdigest()[
+        :16
+    ]
 
 
 def _plain(part: Any) -> Any:

@@ -10,19 +10,20 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster
 
+from sparsemc import __version__
 from sparsemc.errors import SparsemcError
 from sparsemc.execution.cache import Cache, live_families
 from sparsemc.execution.memory import keep_within, spare
 from sparsemc.execution.threads import Merge, Result, Task, run_together
 
-_VERSION = version("sparsemc")
+_VERSION = __version__
 _WORKER_PATIENCE = 120
 _worker_caches: dict[str, Cache] = {}
 
@@ -42,7 +43,8 @@ class _Failure:
 
     def explained(self, address: str) -> Exception:
         if self.unseen and (
-            self.unseen.exists() or (isinstance(self.error, OSError) and self.unseen.parent.exists())
+            self.unseen.exists()
+            or (isinstance(self.error, FileNotFoundError) and self.unseen.parent.exists())
         ):
             return SparsemcError(
                 f"The Dask worker {address} cannot see {self.unseen}. Keep the input, the store and --scratch "
@@ -91,7 +93,7 @@ class ClusterExecutor:
         self._client, self._memory, self._default_memory = client, memory, default_memory
         self._owner = uuid.uuid4().hex
         # A function of the standard library, which a worker without sparsemc can run too.
-        for address, theirs in client.run(version, "sparsemc", on_error="return").items():
+        for address, theirs in client.run(resolve_name, "sparsemc:__version__", on_error="return").items():
             if theirs != _VERSION:
                 raise _other_version(address, theirs, _VERSION)
 

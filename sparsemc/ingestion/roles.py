@@ -25,7 +25,7 @@ _WORDS = {
 }
 _ID_WORDS = ("id", "ids", "idx", "index", "key", "no", "number", "name")
 _INDEX_NAME = re.compile(r"|unnamed: \d+|index|__index_level_\d+__|#", re.IGNORECASE)
-_NUMBER = re.compile(r"[+−-]?(\d+([.,]\d+)*\.?|[.,]\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+−-]?(\d+([ \u00a0\u202f'’]\d{3})*([.,]\d+)*\.?|[.,]\d+)([eE][+-]?\d+)?")
 
 
 def is_number(cell: str) -> bool:

@@ -20,7 +20,7 @@ from sparsemc.methods.method import Method, Settings
 from sparsemc.methods.trend import half_lives
 from sparsemc.model.recommending import check_top
 from sparsemc.pattern.diagnosis import diagnose
-from sparsemc.store.files import check_replaceable, is_vacant, remove, write_whole
+from sparsemc.store.files import TEMPORARY_PREFIX, check_replaceable, is_vacant, members, remove, write_whole
 from sparsemc.store.formats import MODEL
 from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.tables import TableFile
@@ -65,7 +65,9 @@ def complete(
             )
             model = run(method, data, settings, checkpoints.part("final"))
             work.begin_writing()
-            remove(folder / "summary.json")
+            half_written = [m for m in members(folder) if m.name.startswith(TEMPORARY_PREFIX) and m.is_file()]
+            for outdated in (folder / "summary.json", *half_written):
+                remove(outdated)
             model.save(folder / "model", overwrite=True)
             recommend(model, folder / "top.parquet", top=top, overwrite=True)
         summary = Figures(data.summary() | model.summary(), diagnosis=diagnosis, validation=validation)

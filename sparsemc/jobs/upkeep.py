@@ -12,6 +12,7 @@ from sparsemc.store.arrays import read_array, read_attributes
 from sparsemc.store.files import remove, size_and_age
 from sparsemc.store.formats import MODEL, STORE
 from sparsemc.store.locations import Address, Location, locate
+from sparsemc.store.locks import Lock
 from sparsemc.store.pruning import unneeded_in_model, unneeded_in_store
 from sparsemc.store.versions import current_version
 
@@ -57,8 +58,10 @@ def prune(path: Address, *, older_than: float = 86400, dry_run: bool = False) ->
     running reader or writer may need.
     """
     root, is_store = _root(path)
-    unneeded = (unneeded_in_store if is_store else unneeded_in_model)(root, older_than)
-    size = sum(size_and_age(member)[0] for member in unneeded)
-    for member in () if dry_run else unneeded:
-        remove(member)
+    # Held throughout, so that no writer takes up what is about to go.
+    with Lock(root, exclusive=True, wait=False) as alone:
+        unneeded = (unneeded_in_store if is_store else unneeded_in_model)(root, older_than, not alone.taken)
+        size = sum(size_and_age(member)[0] for member in unneeded)
+        for member in () if dry_run else unneeded:
+            remove(member)
     return Figures(unneeded=len(unneeded), bytes=size, removed=not dry_run)

@@ -12,6 +12,7 @@ from sparsemc.execution.progress import stage
 from sparsemc.execution.resources import serial_blas
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.ingest import as_matrix
+from sparsemc.ingestion.reading import split_options
 from sparsemc.linalg.svd import usable_rank
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods import METHODS
@@ -46,10 +47,11 @@ def fit(
         method: One of `sparsemc.methods`, or its name.
         max_iter, tol: When to stop. Each method has its own defaults.
         checkpoint: A folder in which an interrupted fit of the same stored data finds its progress again.
-        options: Options of the method, such as `rank`.
+        options: Options of the method, such as `rank`, and of `ingest`.
     """
-    method, settings = as_method(method, options), Settings(seed, tol, max_iter)
-    matrix = as_matrix(data)
+    reading, method_options = split_options(options)
+    method, settings = as_method(method, method_options), Settings(seed, tol, max_iter)
+    matrix = as_matrix(data, **reading)
     if checkpoint is None:
         return run(method, matrix, settings, Checkpoints())
     folder = locate(checkpoint).absolute() / f"{TEMPORARY_PREFIX}checkpoints"

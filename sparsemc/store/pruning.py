@@ -10,12 +10,12 @@ from sparsemc.store.snapshots import manifests, read_snapshot, unfinished_segmen
 from sparsemc.store.versions import current_version
 
 
-def unneeded_in_store(root: Location, grace: float) -> list[Location]:
+def unneeded_in_store(root: Location, grace: float, writing: bool) -> list[Location]:
     """Return what is referenced by no snapshot in use, and is not a writer's that may still be at work.
 
     A snapshot is in use if it is the latest, was until `grace` seconds ago, or is locked by a reader.
     """
-    cutoff, writing = time.time() - grace, not Lock(root, exclusive=True, wait=False).taken
+    cutoff = time.time() - grace
     # Listed before the snapshots are, so that anything committed meanwhile is seen to be referenced.
     stored = [
         member
@@ -57,15 +57,10 @@ def unneeded_in_store(root: Location, grace: float) -> list[Location]:
     return superseded + stale
 
 
-def unneeded_in_model(root: Location, grace: float) -> list[Location]:
-    with Lock(root, exclusive=True, wait=False) as lock:
-        found, current = members(root), current_version(root)
+def unneeded_in_model(root: Location, grace: float, writing: bool) -> list[Location]:
+    cutoff, found, current = time.time() - grace, members(root), current_version(root)
     ours = (m for m in found if VERSION_NAME.fullmatch(m.name) or m.name.startswith(TEMPORARY_PREFIX))
-    return [
-        member
-        for member in ours
-        if lock.taken and member != current and _written(member) < time.time() - grace
-    ]
+    return [member for member in ours if not writing and member != current and _written(member) < cutoff]
 
 
 def _written(path: Location) -> float:

@@ -71,7 +71,7 @@ def test_complete_gives_the_same_result_after_a_fault(cli, tmp_path, fault, stri
         assert status == STATUS[fault]
         resumed.add(cli(*job, "out").json["resumed_from"])
         assert pd.read_parquet("out/top.parquet").equals(pd.read_parquet("expected/top.parquet"))
-        assert not list(tmp_path.glob("out/.sparsemc-job*"))
+        assert not list(tmp_path.glob("out/.sparsemc-*"))
     assert resumed - {None}
 
 
