@@ -132,3 +132,7 @@ class Running:
     """Print no progress or notices."""
     json: Flag = False
     """Print the result as one JSON object."""
+
+
+Paths = Annotated[list[Path], Parameter(negative="")]
+ENTRIES, LOG, FITTING, RUNNING = EntryColumns(), LogColumns(), Fitting(), Running()

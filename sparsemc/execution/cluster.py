@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 import tempfile
+import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +25,8 @@ from sparsemc.execution.memory import keep_within, spare
 from sparsemc.execution.threads import Merge, Result, Task, run_together
 
 _VERSION = __version__
-_WORKER_PATIENCE = 120
+# In seconds.
+_WORKER_PATIENCE, _WORKER_NEWS = 120, 0.5
 _worker_caches: dict[str, Cache] = {}
 
 
@@ -92,6 +94,8 @@ class ClusterExecutor:
     def __init__(self, client: Client, memory: int | None, default_memory: int) -> None:
         self._client, self._memory, self._default_memory = client, memory, default_memory
         self._owner = uuid.uuid4().hex
+        self._known: dict[str, Any] = {}
+        self._known_until = 0.0
         # A function of the standard library, which a worker without sparsemc can run too.
         for address, theirs in client.run(resolve_name, "sparsemc:__version__", on_error="return").items():
             if theirs != _VERSION:
@@ -156,6 +160,9 @@ class ClusterExecutor:
             )
 
     def _workers(self) -> dict[str, Any]:
+        # A pass asks several times, and a pin to a worker that has just gone does no harm.
+        if time.monotonic() < self._known_until:
+            return self._known
         workers = self._client.scheduler_info(n_workers=-1)["workers"]
         if not workers:
             try:
@@ -163,7 +170,8 @@ class ClusterExecutor:
             except TimeoutError:
                 raise SparsemcError(f"The Dask cluster had no workers for {_WORKER_PATIENCE} s.") from None
             return self._workers()
-        return dict(sorted(workers.items()))
+        self._known, self._known_until = dict(sorted(workers.items())), time.monotonic() + _WORKER_NEWS
+        return self._known
 
 
 @contextlib.contextmanager

@@ -70,9 +70,6 @@ class RowState(Blockwise):
     def blocks(self) -> Iterator[Array]:
         return (piece.load(LOCAL_CACHE) for piece in self.pieces)
 
-    def times(self, matrix: Array) -> "RowState":
-        return self.mapped(np.matmul, matrix.shape[1], matrix.astype(self.dtype))
-
     def extended(self, bounds: Array) -> "RowState":
         """Return this state with zeros in the further blocks of `bounds`."""
         added = np.diff(bounds[len(self.pieces) :])

@@ -10,16 +10,16 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import in_slices
 from sparsemc.kernels.panels import aligned_zeros, as_panels
 from sparsemc.kernels.products import masked_product
-from sparsemc.linalg.directions import unit_rows
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.state import RowState
-from sparsemc.methods.alternating import Lanes, balancing, projected_start, sweep_columns, sweep_rows
+from sparsemc.methods.alternating import Lanes, projected_start, sweep_columns, sweep_rows
 from sparsemc.methods.biases import biases
 from sparsemc.methods.conditioning import Conditioned
 from sparsemc.methods.method import Settings
 from sparsemc.methods.priors import SMALLEST_VARIANCE, features, learn_prior, moments
+from sparsemc.methods.spikes import despiking, turned
 from sparsemc.model.estimate import Estimate, Folding, Reach
 from sparsemc.model.factored import Factored
 from sparsemc.model.rules import RidgeRule, Weighing, value_lanes, variance_lanes
@@ -27,10 +27,9 @@ from sparsemc.pattern.places import CLOSE, places
 
 _FEWEST_SWEEPS = 15
 _SWEEPS_AFTER_SPIKES = 5
-# A spike rests on fewer rows, or columns, than this.
-_SPIKE_WIDTH = 10
-_SPIKE_SIZE = 100
-_TOL, _SETTLED, _PLENTY = 0.02, 1e-3, 100
+_TOL = 0.02
+# With this many entries to each row and column the priors matter little, so a settled noise is enough.
+_PLENTY, _SETTLED, _FEWEST_IF_SETTLED = 100, 1e-3, 5
 _LEAST_NOISE = 1e-12
 # A column's own noise is pulled to the usual by this many entries.
 _NOISE_PRIOR = 10
@@ -100,9 +99,8 @@ class BayesSolver:
             new = self._with_column_noise(new)
         change, iteration, tol = 1 - new.noise / state.noise, state.iteration + 1, self._settings.tol
         done = change < (_TOL if tol is None else tol) and iteration >= state.earliest_stop and tol != 0
-        # With many entries to each parameter the priors matter little, so a settled noise is enough.
         settled = abs(change) < _SETTLED and data.entries > _PLENTY * sum(data.shape)
-        done |= tol is None and settled and iteration >= _SWEEPS_AFTER_SPIKES
+        done |= tol is None and settled and iteration >= _FEWEST_IF_SETTLED
         new = dataclasses.replace(new, iteration=iteration, change=change, earliest_stop=state.earliest_stop)
         return (self._without_spikes(new) or dataclasses.replace(new, done=True)) if done else new
 
@@ -154,37 +152,18 @@ class BayesSolver:
         )
 
     def _without_spikes(self, state: BayesState) -> BayesState | None:
-        """Drop the dimensions that belong to a few rows or columns, if there are any.
-
-        Early on the prior holds back a row of unusually large values, and a spare dimension takes up its
-        entries. That fits them, but predicts nothing else in the row. Without it, the row uses the true ones.
-        """
         rank, width = self._lanes.rank, self._lanes.width
-        row_gram = added(run_pass(_gram, state.left, width))
-        turns = balancing(row_gram, _gram(state.columns, width), rank)
-        sizes = np.diag(turns[0].T @ row_gram @ turns[0])[:rank]
-        spreads = added(run_pass(_spread, state.left, turns[0], rank)), _spread(state.columns, turns[1], rank)
-        spiky = np.zeros(rank, bool)
-        for length, (fourth_powers, shares) in zip(self._data.shape, spreads, strict=True):
-            few = min(_SPIKE_WIDTH, length / 30)
-            spiky |= (sizes**2 < few * fourth_powers) & (shares < few)
-        # Only one that stands out of the noise can mislead.
-        spiky &= sizes**2 > _SPIKE_SIZE * state.noise * max(self._data.shape)
-        if not spiky.any():
+        if not (found := despiking(state.left, state.columns, rank, state.noise)):
             return None
-        # Much smaller dimensions would only grow into the same spikes again.
-        spiky |= sizes < 0.05 * sizes[spiky].max()
-        for turn in turns:
-            turn[:, :rank] *= ~spiky
-        row_turn, col_turn = (turn.astype(np.float32) for turn in turns)
+        row_turn, col_turn = found.row_turn, found.col_turn
         row_variance, col_variance = state.row_variance.copy(), state.col_variance.copy()
         for variance, length in zip((row_variance, col_variance), self._data.shape, strict=True):
-            variance[:rank] = np.maximum(sizes * ~spiky / length, SMALLEST_VARIANCE)
+            variance[:rank] = np.maximum(found.sizes / length, SMALLEST_VARIANCE)
         doubt = state.doubt.copy()
         doubt[:, :rank] = 0
         return dataclasses.replace(
             state,
-            left=state.left.mapped(_turned, width, row_turn),
+            left=state.left.mapped(turned, width, row_turn),
             columns=state.columns @ col_turn,
             doubt=doubt,
             row_coefficients=state.row_coefficients @ row_turn,
@@ -206,24 +185,6 @@ class BayesSolver:
 
 def _squares(lanes: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->j", lanes, lanes, dtype=np.float64))
-
-
-def _gram(lanes: Array, width: int) -> Array:
-    means = lanes[:, :width].astype(np.float64)
-    return np.asarray(means.T @ means)
-
-
-def _turned(lanes: Array, turn: Array) -> Array:
-    return np.asarray(lanes[:, : len(turn)] @ turn)
-
-
-def _spread(lanes: Array, turn: Array, rank: int) -> Array:
-    """Sum each dimension's fourth powers, and its shares of the rows' lengths.
-
-    A true dimension may be dominated by a few large rows too, but it has a share in the small ones.
-    """
-    turned = _turned(lanes, turn)[:, :rank]
-    return np.array([_squares(turned**2), _squares(unit_rows(turned))])
 
 
 def _row_moments(left: Array, degrees: Array, own_features: Array) -> Array:

@@ -9,7 +9,9 @@ import sparsemc as smc
 from tests.samples import cells
 
 
-@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("format-*.tar.gz")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "archive", sorted(Path(__file__).parent.glob("format-*.tar.gz")), ids=lambda path: path.name
+)
 def test_a_released_store_and_model_open_whole(archive, tmp_path):
     with tarfile.open(archive) as files:
         files.extractall(tmp_path, filter="data")
@@ -17,6 +19,8 @@ def test_a_released_store_and_model_open_whole(archive, tmp_path):
     assert smc.verify(tmp_path / "model").intact
     assert cells(smc.open(tmp_path / "store")) == cells(smc.ingest(tmp_path / "log.csv"))
     model, expected = smc.load(tmp_path / "model"), smc.ingest(tmp_path / "predictions.csv", value="value")
-    assert {cell: model.predict(*cell)[0] for cell in cells(expected)} == pytest.approx(cells(expected), rel=1e-5)
+    assert {cell: model.predict(*cell)[0] for cell in cells(expected)} == pytest.approx(
+        cells(expected), rel=1e-5
+    )
     assert len(model.fold_in(tmp_path / "log.csv").recommend(top=1)) == model.shape[0]
     assert smc.ingest(tmp_path / "log.csv", tmp_path / "store").summary()["snapshot"] == 2
