@@ -17,6 +17,8 @@ def _run(folder, arguments, fault, at):
     from sparsemc.cli.main import run
 
     os.chdir(folder)
+    # A job started in the background inherits an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
     sparsemc.methods.checkpoints.LEAST_SECONDS = 0
     sparsemc.ingestion.segments.SEGMENT_LINES = 1
