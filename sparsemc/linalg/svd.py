@@ -11,12 +11,8 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.ingest import as_matrix
-from sparsemc.kernels.entries import add_squares
 from sparsemc.linalg.lanczos import BLOCK, SVD, Lanczos
 from sparsemc.linalg.operator import Operator
-from sparsemc.matrix.block import Block
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.view import View
 
 log = logging.getLogger(__name__)
@@ -66,12 +62,7 @@ def _heavy_start(view: View, seed: int) -> Array:
 
     That saves two or three passes. A twentieth of its length is spread evenly, so no direction is missed.
     """
-    cols, squares = view.shape[1], Total(view.shape[1])
-    run_pass(_add_squares, view, squares)
-    lean = (squares.value / max(squares.value.max(), 1e-300)) ** 3
+    cols, squares = view.shape[1], view.column_squares()
+    lean = (squares / max(squares.max(), 1e-300)) ** 3
     lean = lean / max(float(np.linalg.norm(lean)), 1) + 0.05 / math.sqrt(cols)
     return np.asarray(lean[:, None] * np.random.default_rng(seed).standard_normal((cols, min(BLOCK, cols))))
-
-
-def _add_squares(block: Block, squares: Array) -> None:
-    add_squares(block.indices, block.data, squares)

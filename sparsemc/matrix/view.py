@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from sparsemc.arrays import Array
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
-from sparsemc.kernels.entries import rescale
+from sparsemc.kernels.entries import add_squares, rescale
 from sparsemc.matrix.block import Block, StoredBlock
-from sparsemc.matrix.passes import Blockwise, Held, Piece, combined
+from sparsemc.matrix.passes import Blockwise, Held, Piece, combined, run_pass
+from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.state import RowState
 
 # A row costs a kernel about as much as this many entries.
@@ -80,6 +81,12 @@ class View(Blockwise):
             [*self.pieces, *empty], bounds, self.shape[1], np.pad(self.stored_entries, (0, len(empty))), self
         )
 
+    def column_squares(self) -> Array:
+        """Return the sum of each column's squared values."""
+        squares = Total(self.shape[1])
+        run_pass(_add_squares, self, squares)
+        return squares.value
+
     def by_row(self, array: Array) -> RowState:
         return RowState.from_array(array, self.bounds)
 
@@ -118,6 +125,10 @@ class View(Blockwise):
         rows, cols = np.empty((self.shape[0], 2)), np.empty((self.shape[1], 2))
         rows[:, 0], rows[:, 1], cols[:, 0], cols[:, 1] = row_shift, row_scale, col_shift, col_scale
         return self.derive(_rescaled, self.by_row(rows), cols, dtype)
+
+
+def _add_squares(block: Block, squares: Array) -> None:
+    add_squares(block.indices, block.data, squares)
 
 
 def _ones(block: Block) -> Block:

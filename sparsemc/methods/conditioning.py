@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.entries import add_squares, describe_columns
+from sparsemc.kernels.entries import describe_columns
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix, per_matrix
 from sparsemc.matrix.passes import Reduction, run_pass
-from sparsemc.matrix.reductions import Total
 from sparsemc.methods.values import is_rating_scale, outlier_caps
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.scaling import Scaling, scaled
@@ -48,14 +47,9 @@ class Conditioned:
 @per_matrix
 def in_units(data: Matrix) -> Conditioned:
     """Only divide by the values' RMS, for methods that solve a formula on the values as they are."""
-    squares = Total(data.shape[1])
-    run_pass(_add_squares, data.view, squares)
-    scaling = Scaling.by_unit(data.shape[1], float(np.sqrt(squares.value.sum() / data.entries)) or 1.0)
+    squares = data.view.column_squares()
+    scaling = Scaling.by_unit(data.shape[1], float(np.sqrt(squares.sum() / data.entries)) or 1.0)
     return Conditioned(data.mapped(scaled, scaling.table), scaling)
-
-
-def _add_squares(block: Block, squares: Array) -> None:
-    add_squares(block.indices, block.data, squares)
 
 
 @dataclass(frozen=True)
