@@ -136,6 +136,10 @@ class ClusterExecutor:
             ) from None
         except CancelledError:
             raise SparsemcError("The Dask cluster went away. Run the same command again to resume.") from None
+        finally:
+            # Left to the garbage collector, results could stay on the workers after the job.
+            for future in futures.values():
+                future.release()
         for address, result in results.items():
             if isinstance(result, _Failure):
                 raise result.explained(address)
