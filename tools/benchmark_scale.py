@@ -12,6 +12,15 @@ def shape(entries):
     return {"rows": entries // 200, "cols": 100_000, "entries": entries, "rank": 10, "noise": 0.5}
 
 
+def shuffled(log):
+    import numpy as np
+    import pyarrow.parquet as pq
+
+    path, table = log.with_name(f"shuffled-{log.name}"), pq.read_table(log)
+    pq.write_table(table.take(np.random.default_rng(0).permutation(len(table))), path)
+    return path
+
+
 def command(*arguments):
     from sparsemc.cli.main import run
 
@@ -25,9 +34,11 @@ def command(*arguments):
 def main():
     options = parser(__doc__, entries=100_000_000)
     options.add_argument("--memory", default="1GB")
-    options.add_argument("--methods", nargs="+", default=["auto", "debiased"])
+    options.add_argument("--methods", nargs="*", default=["auto", "debiased"])
+    options.add_argument("--shuffled", action="store_true", help="put the lines in random order first")
     options = options.parse_args()
     log, limit = planted_file(options.data, **shape(options.entries)), ("--memory", options.memory)
+    log = in_fresh_process(shuffled, log)[0] if options.shuffled else log
     store, model, top = (log.with_suffix(suffix) for suffix in (".zarr", ".model", ".top.parquet"))
     shutil.rmtree(store, ignore_errors=True)
 

@@ -15,13 +15,13 @@ from sparsemc.jobs.export import write_split
 RANK, SWEEPS, PENALTY = 32, 10, 0.05
 
 
-def with_dask(train, test):
+def with_dask(train, test, sweeps):
     """Each side's time runs from the Parquet file to the factors, with its cluster up and warm."""
     method = smc.methods.ALS(rank=RANK, penalty=PENALTY, per_entry=True)
     with smc.runtime(workers=2, threads=1):
         smc.fit(test, method, max_iter=1)
         reading, data = timed(lambda: smc.ingest(train))
-        fitting, model = timed(lambda: smc.fit(data, method, max_iter=SWEEPS, tol=0))
+        fitting, model = timed(lambda: smc.fit(data, method, max_iter=sweeps, tol=0))
         return reading + fitting, smc.evaluate(model, test).rmse
 
 
@@ -54,8 +54,9 @@ def main():
         files = Path(folder) / "train.parquet", Path(folder) / "test.parquet"
         write_split(store, *files, overwrite=False, share=0.02)
         header("Fit", "Time", "RMSE", "Ratio")
-        ours = with_dask(*files)
-        for name, (seconds, rmse) in (("als on Dask", ours), ("Spark", with_spark(*files))):
+        ours = with_dask(*files, SWEEPS)
+        fits = {"als on Dask": ours, "The same, half the sweeps": with_dask(*files, SWEEPS // 2)}
+        for name, (seconds, rmse) in (fits | {"Spark": with_spark(*files)}).items():
             row(name, f"{seconds:.1f} s", f"{rmse:.4f}", f"{seconds / ours[0]:.1f}×")
 
 

@@ -18,6 +18,7 @@ from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.model.model import Model, as_model
 from sparsemc.model.recommending import listers, offered_columns, popularity_listers
+from sparsemc.model.serving import serving
 from sparsemc.store.locations import Address
 
 _JUDGED_ROWS = 20_000
@@ -33,7 +34,7 @@ def evaluate(model: Model | Address, test: Any, **reading: Any) -> Figures:
     model = as_model(model)
     test = lined_up(model, test, Reading(**reading))
     row_degrees = np.pad(np.asarray(model.row_degrees), (0, test.shape[0] - model.shape[0]))
-    with stage("Evaluating"):
+    with stage("Evaluating"), serving(model):
         if model.estimate.ranks or test.kind == "events" != model.kind:
             known = (
                 test.view.by_row(row_degrees > 0),

@@ -183,7 +183,9 @@ def local_client(workers: int, threads: int) -> Iterator[Client]:
     """Start worker processes that listen on loopback only."""
     environment = dict(os.environ)
     # Dask's default makes malloc return every freed page, and kernels then fault them all in again.
-    settings = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+    settings: dict[str, Any] = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+    # With no dashboard, nobody would see the profiles, and sampling them holds up each pass.
+    settings["distributed.worker.profile.enabled"] = False
     try:
         with (
             dask.config.set(settings),
@@ -199,7 +201,7 @@ def local_client(workers: int, threads: int) -> Iterator[Client]:
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,
             ) as cluster,
-            Client(cluster, set_as_default=False) as client,
+            Client(cluster, set_as_default=False, direct_to_workers=True) as client,
         ):
             yield client
     finally:

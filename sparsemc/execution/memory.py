@@ -38,6 +38,10 @@ def reserving(reservation: Reservation) -> Iterator[None]:
         _reservation.reset(token)
 
 
+def reserved() -> int:
+    return (_reservation.get() or Reservation(0)).working
+
+
 def most_rank() -> int:
     return (_reservation.get() or Reservation(0)).most_rank
 

@@ -78,10 +78,8 @@ def write_log(
     runtime = current_runtime()
     on_workers = runtime.executor.is_remote and inputs.are_files
     parts = inputs.in_runs(runtime.executor.slots()) if on_workers else [inputs]
-    memory, ahead = (
-        runtime.thread_memory if on_workers else runtime.memory,
-        _READ_AHEAD * (runtime.threads > 1 and not on_workers),
-    )
+    memory = runtime.thread_memory if on_workers else runtime.memory
+    ahead = _READ_AHEAD * (len(parts) < runtime.executor.slots())
     runs = []
     for k, part in enumerate(parts):
         progress = (

@@ -1,11 +1,12 @@
 """What a user may say about how input is laid out."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 from sparsemc.errors import InputError
+
+_OF_THE_STORE = {"kind", "duplicates"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,11 @@ class Reading:
     decimal: str | None = None
     time_format: str | None = None
 
+    @staticmethod
+    def among(options: dict[str, Any]) -> "Reading":
+        """Return the reading that some of `ingest`'s options describe."""
+        return Reading(**{name: options[name] for name in options.keys() - _OF_THE_STORE})
+
     def __post_init__(self) -> None:
         if isinstance(self.na_values, str):
             object.__setattr__(self, "na_values", (self.na_values,))
@@ -45,8 +51,7 @@ class Reading:
                 f"--sep {self.sep!r} cannot separate fields. Give 1 to 8 characters, such as ';'."
             )
         try:
-            codecs.lookup(self.encoding or "utf-8")
-            b"".decode(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError:
             raise InputError(
                 f"--encoding {self.encoding} is unknown. Try cp1252, latin-1 or utf-16."
@@ -55,7 +60,7 @@ class Reading:
 
 def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the options that `ingest` takes, and the others."""
-    names = {"kind", "duplicates", *(field.name for field in fields(Reading))}
+    names = {*_OF_THE_STORE, *(field.name for field in fields(Reading))}
     return {name: options[name] for name in options.keys() & names}, {
         name: options[name] for name in options.keys() - names
     }

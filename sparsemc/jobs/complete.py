@@ -57,7 +57,7 @@ def complete(
     check_top(top)
     with workspace(folder, folder) as work:
         data = work.matrix(inputs, reading)
-        with planned(method, data):
+        with planned(method, data) as method:
             checkpoints = checkpoints_of(work.checkpoints, data, method, settings, split)
             diagnosis = checkpoints.remember("diagnosis", lambda: Figures(diagnose(data, seed=seed)))
             validation = checkpoints.remember(

@@ -26,12 +26,12 @@ def fit_and_save(
     method, settings = as_method(method, options), Settings(seed, tol, max_iter)
     target = locate(path)
     beside = target.resolve().parent
-    check_replaceable(target, "model", MODEL.is_at, overwrite or was_writing(target, beside))
+    overwrite |= was_writing(target, beside)
+    check_replaceable(target, "model", MODEL.is_at, overwrite)
     with workspace(target, beside) as work:
         matrix = work.matrix(data, reading)
-        with planned(method, matrix):
+        with planned(method, matrix) as method:
             model = run(method, matrix, settings, checkpoints_of(work.checkpoints, matrix, method, settings))
-            overwrite |= was_writing(target, beside)
             work.begin_writing()
             model.save(target, overwrite=overwrite)
         return Figures(model.summary(), model=str(target))

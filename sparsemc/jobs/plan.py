@@ -25,8 +25,7 @@ def plan(data: Any, method: Method | str = "auto", **options: Any) -> Figures:
     """
     reading, method_options = split_options(options)
     method, stored = as_method(method, method_options), only_store(data)
-    reading = {name: option for name, option in reading.items() if name not in ("kind", "duplicates")}
-    size = Size.of(stored) if stored else _survey(Inputs(data, Reading(**reading)))
+    size = Size.of(stored) if stored else _survey(Inputs(data, Reading.among(reading)))
     figures = make_plan(size, method).figures(method, size)
     figures["scratch_disk"] += 0 if stored else (_STORED_BYTES + _SORTING_BYTES) * size.entries
     figures["model_disk"] = 3 * size.entries + 16 * (method.rank or 32) * (size.rows + 4 * size.cols)

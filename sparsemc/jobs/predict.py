@@ -16,6 +16,7 @@ from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.jobs.delivery import Destination, deliver
 from sparsemc.model.model import Model, as_model
+from sparsemc.model.serving import serving
 from sparsemc.store.locations import Address
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,8 @@ def predict(
         tables = _predictions(
             fitted, folded, Inputs(pairs, dataclasses.replace(Reading(**reading), value=False, time=False))
         )
-    return deliver(tables, out, ["row", "col", "value", "basis"], overwrite)
+    with serving(fitted):
+        return deliver(tables, out, ["row", "col", "value", "basis"], overwrite)
 
 
 def _missing(model: Model) -> Iterator[pa.Table]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
+from sparsemc.execution.runtime import current_runtime
 from sparsemc.figures import Figures
 from sparsemc.ingestion.id_lists import read_id_list
 from sparsemc.jobs.delivery import Destination, deliver
@@ -20,7 +21,8 @@ from sparsemc.matrix.passes import each, run_pass
 from sparsemc.model.catalogue import Lister
 from sparsemc.model.model import Model, as_model
 from sparsemc.model.recommending import Order, Wording, block_lists, list_maker, recommendations
-from sparsemc.model.waves import in_waves
+from sparsemc.model.serving import serving
+from sparsemc.model.waves import in_waves, lines_at_once
 from sparsemc.store.files import replacing
 from sparsemc.store.locations import Address, Location, Remote, locate
 from sparsemc.store.tables import table_parts, write_parquet
@@ -54,7 +56,8 @@ def recommend(
     if isinstance(out, str | os.PathLike | Remote) and not locate(out).suffix:
         if rows is not None or history is not None:
             raise InputError("A folder of parts is for all of a model's rows. Name a .csv or .parquet file.")
-        return _write_parts(fitted, locate(out).absolute(), overwrite, *choices)
+        with serving(fitted):
+            return _write_parts(fitted, locate(out).absolute(), overwrite, *choices)
     asked = [(fitted, None if rows is None else as_id_array(rows, "Row ids"))]
     if history is not None:
         asked = _shared_out(asked[0][1], fitted.fold_in(history, **reading), fitted)
@@ -77,7 +80,8 @@ def recommend(
         if popular:
             log.warning("%s rows have no entries in the model, and got the popular columns.", f"{popular:,}")
 
-    return deliver(tables(), out, ["row", "rank", "col", "score"], overwrite)
+    with serving(fitted):
+        return deliver(tables(), out, ["row", "rank", "col", "score"], overwrite)
 
 
 def _write_parts(model: Model, folder: Location, overwrite: bool, *choices: Any) -> Figures:
@@ -86,11 +90,13 @@ def _write_parts(model: Model, folder: Location, overwrite: bool, *choices: Any)
     # Copied, or each slice would travel with all the ids.
     rows = each([pa.concat_arrays([ids[start:stop]]) for start, stop in itertools.pairwise(bounds.tolist())])
     with stage("Recommending"), table_parts(folder, len(bounds) - 1, overwrite) as files:
-        return Figures(lines=sum(run_pass(_write_part, source, rows, each(files), wording)), out=str(folder))
+        at_once = lines_at_once() // current_runtime().executor.worker_threads()
+        lines = run_pass(_write_part, source, rows, each(files), wording, at_once)
+    return Figures(lines=sum(lines), out=str(folder))
 
 
-def _write_part(lister: Lister, ids: pa.Array, file: Location, wording: Wording) -> int:
-    waves = (np.arange(part.start, part.stop) for part in in_waves(len(ids), wording.top))
+def _write_part(lister: Lister, ids: pa.Array, file: Location, wording: Wording, at_once: int) -> int:
+    waves = (np.arange(part.start, part.stop) for part in in_waves(len(ids), wording.top, at_once))
     with replacing(file) as staged, staged.open("wb") as stream:
         return write_parquet(
             (wording.table(ids.take(rows), *block_lists(lister, rows, wording.top)) for rows in waves), stream

@@ -36,10 +36,9 @@ class Workspace:
 
     def matrix(self, data: Any, options: dict[str, Any]) -> Matrix:
         """Return the data as a matrix. Files are ingested here, unless an interrupted run did that."""
-        if only_store(data) is not None:
-            return as_matrix(data, **options)
-        reading = {name: option for name, option in options.items() if name not in ("kind", "duplicates")}
-        inputs = Inputs(data, Reading(**reading))
+        if (stored := only_store(data)) is not None:
+            return as_matrix(stored, **options)
+        inputs = Inputs(data, Reading.among(options))
         store = self.folder / "stores" / fingerprint(inputs.fingerprint, options)
         for other in members(store.parent):
             if other != store:

@@ -1,9 +1,10 @@
 """Running any method: plan, tune, solve, and put the model together."""
 
+import contextlib
 import dataclasses
 import logging
 import math
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from typing import Any
 
 from sparsemc.errors import InputError
@@ -65,11 +66,13 @@ def checkpoints_of(folder: Location, data: Matrix, *job: Any) -> Checkpoints:
     return Checkpoints.of_job(folder, fingerprint(data.snapshot, data.degrees, data.timed is None, *job))
 
 
-def planned(method: Method, data: Matrix) -> AbstractContextManager[None]:
-    """Refuse a fit that would not fit in memory, and otherwise keep its working space free."""
+@contextlib.contextmanager
+def planned(method: Method, data: Matrix) -> Iterator[Method]:
+    """Refuse a fit that would not fit in memory, or else keep its working space free and yield the method to run."""
     if method.rank is not None:
-        usable_rank(method.rank, data.shape)
-    return reserving(make_plan(Size.of(data), method).reservation)
+        method = dataclasses.replace(method, rank=usable_rank(method.rank, data.shape))
+    with reserving(make_plan(Size.of(data), method).reservation):
+        yield method
 
 
 def as_method(method: Method | str, options: dict[str, Any]) -> Method:
@@ -92,9 +95,7 @@ def _option_names(kind: type[Method]) -> set[str]:
 def run(
     method: Method, data: Matrix, settings: Settings, checkpoints: Checkpoints, purpose: str = ""
 ) -> Model:
-    if method.rank is not None:
-        method = dataclasses.replace(method, rank=usable_rank(method.rank, data.shape))
-    with planned(method, data), serial_blas():
+    with planned(method, data) as method, serial_blas():
         if reason := method.reason(data):
             log.info("%s", reason)
         tuned, metrics, estimate = _solve(method, data, settings, checkpoints.part("main"), purpose)

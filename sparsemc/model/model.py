@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparsemc.arrays import Array
+from sparsemc.execution.memory import Reservation, reserved, reserving, usable
+from sparsemc.execution.runtime import current_runtime
 from sparsemc.figures import Figures
 from sparsemc.ingestion.reading import Reading
 from sparsemc.matrix.ids import Ids
@@ -149,7 +151,9 @@ def load(path: Address) -> Model:
     """Load a saved model, or the one in a folder that `complete` wrote."""
     root = model_root(locate(path).absolute())
     MODEL.read_root(root)
-    return read_parts(current_version(root), Model)
+    # Most of the memory is left for the column side, and for the work that follows.
+    with reserving(Reservation(max(usable(current_runtime().memory) * 7 // 8, reserved()))):
+        return read_parts(current_version(root), Model)
 
 
 def model_root(path: Location) -> Location:

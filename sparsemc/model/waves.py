@@ -8,12 +8,14 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.execution.runtime import current_runtime
 
-_LINES_AT_ONCE = 1 << 20
+
+def lines_at_once() -> int:
+    return min(current_runtime().executor.worker_memory() // 4000, 1 << 20)
 
 
-def in_waves(rows: int, lines_each: int) -> Iterator[slice]:
+def in_waves(rows: int, lines_each: int, lines: int | None = None) -> Iterator[slice]:
     """Yield runs of rows whose results are small enough to hold. There is always one."""
-    step = max(_LINES_AT_ONCE // lines_each, 1)
+    step = max((lines or lines_at_once()) // lines_each, 1)
     return (slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))
 
 

@@ -38,3 +38,10 @@ def test_a_full_row_and_a_full_column_in_any_order(small_blocks):
     data = smc.ingest(log.sample(frac=1, random_state=0))
     assert cells(data) == cells(smc.ingest(log))
     assert np.isfinite(smc.fit(data, "bayes", rank=2).predict([0, 5], [7, 7])).all()
+
+
+def test_serving_is_planned_too(cli):
+    smc.fit(scipy.sparse.eye_array(50, 200_000), "projection", rank=32).save("model")
+    refused = cli("recommend", "model", "--memory", "500MB", "--out", "top.csv")
+    assert (refused.status, "Serving a model of 50 × 200,000 needs" in refused.err) == (2, True)
+    assert cli("recommend", "model", "--memory", "1GB", "--out", "top.csv", "--json").json["lines"] == 500

@@ -40,7 +40,7 @@ def test_selection_is_exact_and_breaks_ties_by_position(rows, cols, rank, top, s
 
 
 def test_lists_are_the_best_unseen_predictions_in_any_waves(model, monkeypatch):
-    monkeypatch.setattr("sparsemc.model.waves._LINES_AT_ONCE", 70)
+    monkeypatch.setattr("sparsemc.model.waves.lines_at_once", lambda: 70)
     scores, lists = np.where(PROBLEM.mask, -np.inf, dense(model)), model.recommend(top=5).to_pandas()
     assert np.array_equal(lists.col.to_numpy().reshape(120, 5), np.argsort(-scores)[:, :5])
     assert np.allclose(lists.score, scores[lists.row, lists.col], atol=1e-5)
@@ -99,7 +99,7 @@ def test_exported_factors_give_the_predictions(small_blocks, tmp_path):
 
 
 def test_missing_cells_are_all_predicted(model, monkeypatch):
-    monkeypatch.setattr("sparsemc.model.waves._LINES_AT_ONCE", 900)
+    monkeypatch.setattr("sparsemc.model.waves.lines_at_once", lambda: 900)
     table = smc.predict(model, missing=True).to_pandas()
     assert np.array_equal(table[["row", "col"]], np.argwhere(~PROBLEM.mask))
     assert np.array_equal(table.value, dense(model)[~PROBLEM.mask])

@@ -1,0 +1,37 @@
+"""The memory plan for answering from a model."""
+
+import dataclasses
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparsemc.execution.memory import Reservation, require, reserved, reserving
+from sparsemc.execution.runtime import current_runtime
+from sparsemc.model.waves import lines_at_once
+
+if TYPE_CHECKING:
+    from sparsemc.model.model import Model
+
+# In bytes: a row's id in each of its forms, a line of output on its way to a file, and an entry of a block in use.
+_PER_ROW, _PER_LINE, _PER_BLOCK_ENTRY = 60, 250, 16
+
+
+def serving(model: "Model") -> AbstractContextManager[None]:
+    """Refuse to serve a model that would not fit in memory, and otherwise keep the working space free."""
+    runtime, (rows, cols) = current_runtime(), model.shape
+    scores = (model.ranking or model.estimate).values.right
+    # The column side as it was loaded, and the scores' factors as they are laid out for selection.
+    for_cols = _array_bytes(model) + 3 * scores.nbytes
+    per_thread = _PER_BLOCK_ENTRY * model.seen.stored_entries.max()
+    per_thread += 32 * scores.shape[1] * np.diff(model.seen.bounds).max()
+    working = for_cols + _PER_ROW * rows + model.row_ids.text.nbytes + _PER_LINE * lines_at_once()
+    working = int(working + runtime.executor.worker_threads() * per_thread)
+    require(working, runtime.executor.worker_memory(), f"Serving a model of {rows:,} × {cols:,}")
+    return reserving(Reservation(max(working, reserved())))
+
+
+def _array_bytes(tree: Any) -> int:
+    if dataclasses.is_dataclass(tree):
+        return sum(_array_bytes(getattr(tree, field.name)) for field in dataclasses.fields(tree))
+    return tree.nbytes if isinstance(tree, np.ndarray) else 0
