@@ -4,7 +4,7 @@ import importlib
 import logging
 from typing import TYPE_CHECKING, Any
 
-from sparsemc.errors import DamagedError, InputError, SparsemcError
+from sparsemc.errors import DamagedError, InputError, RefusedError, SparsemcError
 
 if TYPE_CHECKING:
     from sparsemc import methods
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from sparsemc.ingestion.ingest import ingest
     from sparsemc.jobs.complete import complete
     from sparsemc.jobs.export import export
+    from sparsemc.jobs.history import history, rollback
+    from sparsemc.jobs.nightly import nightly
     from sparsemc.jobs.plan import plan
     from sparsemc.jobs.predict import predict
     from sparsemc.jobs.recommend import recommend, similar
@@ -31,20 +33,24 @@ __all__ = [
     "InputError",
     "Matrix",
     "Model",
+    "RefusedError",
     "SparsemcError",
     "complete",
     "diagnose",
     "evaluate",
     "export",
     "fit",
+    "history",
     "ingest",
     "load",
     "methods",
+    "nightly",
     "open",
     "plan",
     "predict",
     "prune",
     "recommend",
+    "rollback",
     "runtime",
     "similar",
     "split",
@@ -68,6 +74,9 @@ _HOMES = {
     "recommend": "jobs.recommend",
     "similar": "jobs.recommend",
     "split": "evaluation.splits",
+    "history": "jobs.history",
+    "nightly": "jobs.nightly",
+    "rollback": "jobs.history",
     "export": "jobs.export",
     "plan": "jobs.plan",
     "prune": "jobs.upkeep",

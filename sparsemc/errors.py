@@ -13,6 +13,16 @@ class InputError(SparsemcError, ValueError):
     exit_status = 2
 
 
+class RefusedError(SparsemcError):
+    """The nightly gate refused a night. `result` is what `nightly` would have returned."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, result: dict[str, object] | None = None) -> None:
+        super().__init__(message)
+        self.result = result or {}
+
+
 class DamagedError(SparsemcError):
     """A store or model is no longer as it was written."""
 

@@ -9,10 +9,10 @@ import numpy as np
 from sparsemc import __version__
 
 
-def fingerprint(*parts: Any) -> str:
-    return hashlib.sha256(repr((__version__, _plain(parts))).encode(errors="backslashreplace")).hexdigest()[
-        :16
-    ]
+def fingerprint(*parts: Any, lasting: bool = False) -> str:
+    """Unless it is `lasting`, it differs between versions of sparsemc."""
+    text = repr((None if lasting else __version__, _plain(parts)))
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
 def _plain(part: Any) -> Any:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sparsemc.cli.main import run
+from tests.nights import Site
 from tests.samples import SHARED
 
 settings.register_profile(
@@ -22,7 +23,7 @@ settings.load_profile("quick")
 def small_blocks(monkeypatch):
     """Cut even a small matrix into several blocks, and its log into several segments."""
     monkeypatch.setattr(
-        "sparsemc.ingestion.ingest.block_entries", lambda entries, memory: max(entries // 5, 4)
+        "sparsemc.ingestion.sorting.block_entries", lambda entries, memory: max(entries // 5, 4)
     )
     monkeypatch.setattr("sparsemc.ingestion.segments.SEGMENT_LINES", 500)
 
@@ -79,3 +80,16 @@ def client():
 
     with local_client(workers=2, threads=1) as started:
         yield started
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """Drawing takes longer than a small night's fit."""
+    monkeypatch.setattr(
+        "sparsemc.report.charts._chart", lambda caption, *drawing: {"caption": caption, "url": ""}
+    )
+
+
+@pytest.fixture
+def site(tmp_path, no_charts):
+    return Site(tmp_path)

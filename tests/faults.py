@@ -8,12 +8,21 @@ import signal
 import sys
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["sparsemc.cli.main", "sparsemc.jobs.complete", "tests.faults"])
+_context.set_forkserver_preload(
+    [
+        "sparsemc.cli.main",
+        "sparsemc.jobs.complete",
+        "sparsemc.jobs.nightly",
+        "sparsemc.report.charts",
+        "tests.faults",
+    ]
+)
 
 
 def _run(folder, arguments, fault, at):
     import sparsemc.ingestion.segments
     import sparsemc.methods.checkpoints
+    import sparsemc.report.charts
     from sparsemc.cli.main import run
 
     os.chdir(folder)
@@ -22,6 +31,7 @@ def _run(folder, arguments, fault, at):
     sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
     sparsemc.methods.checkpoints.LEAST_SECONDS = 0
     sparsemc.ingestion.segments.SEGMENT_LINES = 1
+    sparsemc.report.charts._chart = lambda caption, *drawing: {"caption": caption, "url": ""}
     writes = itertools.count(1)
 
     def faulty(write):

@@ -114,7 +114,7 @@ def evaluate(model: Path, test: Paths, /, *, columns: EntryColumns = ENTRIES, ru
     """Measure a model on test entries, beside baselines.
 
     Args:
-        model: A model, or a folder that `complete` wrote.
+        model: A model, a folder that `complete` wrote, or a nightly home.
         test: A store, or input files.
     """
     with running(run):

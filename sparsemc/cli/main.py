@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import CycloptsError
 
-from sparsemc.cli import data_commands, fitting_commands, serving_commands  # noqa: F401  # they join the app
+from sparsemc.cli import data_commands, fitting_commands, nightly_commands, serving_commands  # noqa: F401  # they join the app
 from sparsemc.cli.app import app
 from sparsemc.cli.display import say
 from sparsemc.errors import InputError, SparsemcError

@@ -87,8 +87,8 @@ class LogColumns(EntryColumns):
 @Parameter(name="*", group=Group("Fitting", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
-    method: str = "auto"
-    """One of auto, bayes, ranking, debiased, projection, als and implicit-als."""
+    method: str | None = None
+    """One of auto (the default), bayes, ranking, debiased, projection, als and implicit-als."""
     rank: int | None = None
     """By default, chosen on held-out entries."""
     max_iter: int | None = None

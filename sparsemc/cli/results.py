@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sparsemc.cli.display import printable
+from sparsemc.figures import figure_text
 
 
 def show(figures: Mapping[str, Any], as_json: bool) -> None:
@@ -55,16 +56,4 @@ def table_lines(records: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 
 
 def _text(figure: Any) -> str:
-    if isinstance(figure, Mapping):
-        return ", ".join(
-            f"{name.replace('_', ' ')} {_text(part)}" for name, part in figure.items() if part is not None
-        )
-    if isinstance(figure, bool):
-        return "yes" if figure else "no"
-    if isinstance(figure, int):
-        return f"{figure:,}"
-    if isinstance(figure, float):
-        return f"{figure:,.0f}" if 1e4 <= abs(figure) < 1e15 else f"{figure:.4g}"
-    if isinstance(figure, list):
-        return "; ".join(map(_text, figure))
-    return "-" if figure is None else printable(str(figure))
+    return printable(figure_text(figure))

@@ -36,7 +36,7 @@ def predict(
     """Predict the value of each pair of ids.
 
     Args:
-        model: A model, or a folder that `complete` wrote.
+        model: A model, a folder that `complete` wrote, or a nightly home.
         pairs: Files of row and column ids.
         out: A .csv or .parquet file. By default, CSV on stdout.
         missing: In place of PAIRS, predict every unobserved cell.
@@ -65,7 +65,7 @@ def recommend(
     """List each row's best unseen columns.
 
     Args:
-        model: A model, or a folder that `complete` wrote.
+        model: A model, a folder that `complete` wrote, or a nightly home.
         top: The length of each list.
         rows: A row id. Repeat it for several. By default all rows, or with --history all of its rows.
         out: A .csv or .parquet file, or a folder for the workers to write parts in. By default, CSV on stdout.
@@ -103,7 +103,7 @@ def similar(
     """List the columns most like a column.
 
     Args:
-        model: A model, or a folder that `complete` wrote.
+        model: A model, a folder that `complete` wrote, or a nightly home.
         to: A column id. Repeat it for several.
         top: The length of each list.
         out: A .csv or .parquet file. By default, CSV on stdout.
@@ -118,7 +118,7 @@ def export(model: Path, /, *, out: Path, ranking: Flag = False, run: Running = R
     """Write a model's factors with their ids, as rows.parquet and cols.parquet.
 
     Args:
-        model: A model, or a folder that `complete` wrote.
+        model: A model, a folder that `complete` wrote, or a nightly home.
         out: The folder for the two files.
         ranking: Write the factors that `recommend` ranks by, where the model has those beside its values.
     """

@@ -1,8 +1,10 @@
 """Errors of predicted values: overall, by how well sampled a row or column is, and by column."""
 
+from statistics import NormalDist
+
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, added
 from sparsemc.figures import Figures
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
@@ -15,6 +17,7 @@ from sparsemc.model.predictor import Predictor
 _DEGREE_BANDS = (0, 1, 5, 20, 100, 1000)
 BAND_NAMES = ("0", "1-4", "5-19", "20-99", "100-999", "1000+")
 _MOST_COLUMNS_LISTED = 200
+_LEVELS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 # Each group has these sums for the model and then for the baseline, after its count and its fallbacks.
 _SQUARES, _SIZES, _COVERED = range(3)
 
@@ -40,6 +43,11 @@ def value_errors(model: Model, test: Matrix) -> Figures:
         found[name] = [
             Figures(degree=band, **_figures(sums, has_intervals)) for band, sums in bands if sums[0]
         ]
+    if has_intervals:
+        shares = added(run_pass(_count_covered, test.view, predictors[0])) / found.entries
+        found["calibration"] = [
+            Figures(level=a, coverage=b) for a, b in zip(_LEVELS, shares.tolist(), strict=True)
+        ]
     scaling = model.baseline.folding.scaling
     if scaling and np.ptp(scaling.scale):
         # A pooled error would hide the columns with small units, so the worst come first.
@@ -48,6 +56,14 @@ def value_errors(model: Model, test: Matrix) -> Figures:
         listed = zip(test.col_ids.take(worst[:_MOST_COLUMNS_LISTED]).to_pylist(), worst, strict=False)
         found["by_column"] = [Figures(col=col, **_figures(sums[j], has_intervals)) for col, j in listed]
     return found
+
+
+def _count_covered(block: Block, model: Predictor) -> Array:
+    cells = Cells.of(block)
+    value, _, deviation = model.unclipped(cells)
+    halves = (NormalDist().inv_cdf((1 + level) / 2) * np.asarray(deviation) for level in _LEVELS)
+    ends = ((model.clipped(cells, value - half), model.clipped(cells, value + half)) for half in halves)
+    return np.array([np.count_nonzero((low <= block.data) & (block.data <= high)) for low, high in ends])
 
 
 def _figures(sums: Array, has_intervals: bool) -> Figures:

@@ -1,6 +1,7 @@
 """Holding entries out."""
 
 import zlib
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -11,7 +12,7 @@ from sparsemc.ingestion.ingest import as_matrix
 from sparsemc.kernels.entries import draw_cells
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix, per_matrix
-from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.passes import Blockwise, combined, run_pass
 
 SplitBy: TypeAlias = Literal["random", "time"]
 
@@ -23,22 +24,34 @@ def held_out_share(data: Matrix) -> float:
     return min(0.1, _MOST_HELD_OUT / data.entries)
 
 
-def random_split(data: Matrix, share: float, seed: int, purpose: str = "test") -> tuple[Matrix, Matrix]:
-    """Return the entries to train on, and `share` of them held out.
+@dataclass(frozen=True)
+class CellDraws:
+    row_keys: Array
+    col_keys: Array
+    salt: np.uint64
 
-    A cell's side depends only on its two ids, the seed and the purpose. So a split survives appends,
-    and splits for different purposes are independent and can be nested.
+    def of(self, block: Block) -> Array:
+        return draw_cells(block.indptr, block.indices, self.row_keys, self.col_keys, self.salt)
+
+
+def cell_draws(data: Matrix, seed: int, purpose: str) -> Blockwise:
+    """Return each block's `CellDraws`: a number from 0 to 1 that depends on a cell's ids, the seed and the purpose.
+
+    So a split survives appends, and splits for different purposes are independent and can be nested.
     """
     salt = np.uint64((seed * 0x9E3779B97F4A7C15 + zlib.crc32(purpose.encode())) % 2**64)
-    keys = data.view.by_row(data.row_ids.keys), data.col_ids.keys
-    train, held = (data.where(_drawn, *keys, salt, share, side) for side in (False, True))
+    return combined(CellDraws, data.view.by_row(data.row_ids.keys), data.col_ids.keys, salt)
+
+
+def random_split(data: Matrix, share: float, seed: int, purpose: str = "test") -> tuple[Matrix, Matrix]:
+    """Return the entries to train on, and `share` of them held out."""
+    draws = cell_draws(data, seed, purpose)
+    train, held = (data.where(_drawn, draws, share, side) for side in (False, True))
     return train, held
 
 
-def _drawn(
-    block: Block, row_keys: Array, col_keys: Array, salt: np.uint64, share: float, held: bool
-) -> Array:
-    return np.asarray((draw_cells(block.indptr, block.indices, row_keys, col_keys, salt) < share) == held)
+def _drawn(block: Block, draws: CellDraws, share: float, held: bool) -> Array:
+    return np.asarray((draws.of(block) < share) == held)
 
 
 def time_split(data: Matrix, share: float) -> tuple[Matrix, Matrix]:

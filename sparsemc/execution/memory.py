@@ -51,9 +51,12 @@ def usable(memory: int) -> int:
 
 
 def spare(memory: int) -> int:
-    """Return what is left for state and the cache. Work without a plan is given half."""
+    """Return what is left for state and the cache. Work without a plan is given half.
+
+    A sixteenth is kept back, because a full cache leaves the heap in fragments.
+    """
     reservation = _reservation.get()
-    return max(usable(memory) - reservation.working if reservation else usable(memory) // 2, 0)
+    return max(usable(memory) - reservation.working - memory // 16 if reservation else usable(memory) // 2, 0)
 
 
 class Holding:

@@ -5,6 +5,8 @@ import functools
 import math
 import os
 import re
+import resource
+import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,6 +39,11 @@ def allowed_memory() -> int:
     return min(
         [psutil.virtual_memory().total, *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")]
     )
+
+
+def peak_memory() -> int:
+    """Return the most that this process has had resident."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def allowed_cores() -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, live_families
-from sparsemc.execution.memory import held, keep_within, room_for_state, spare
+from sparsemc.execution.memory import held, keep_within, return_freed_memory, room_for_state, spare
 from sparsemc.execution.resources import serial_blas
 
 Result = TypeVar("Result")
@@ -65,6 +65,12 @@ class ThreadExecutor:
 
     def compute(self, delayed: Any) -> None:
         delayed.compute(scheduler="threads", num_workers=self.threads)
+
+
+def empty_cache() -> None:
+    """Make room in this process for work that no plan covers."""
+    LOCAL_CACHE.prepare(0, ())
+    return_freed_memory()
 
 
 def cache_budget(memory: int) -> int:

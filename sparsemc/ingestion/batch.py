@@ -1,5 +1,6 @@
 """A stretch of input, checked and typed, whatever it came from."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -27,9 +28,18 @@ class Batch:
     time: Array | None = None
     kind: Kind | None = None
     declared: tuple[pa.Array, pa.Array] | None = None
+    part: str = ""
 
     def __len__(self) -> int:
         return len(self.row)
+
+    def where(self, keep: Array) -> "Batch":
+        if keep.all():
+            return self
+        kept = np.flatnonzero(keep)
+        value, time = (None if array is None else array[kept] for array in (self.value, self.time))
+        ids = {"row": self.row.take(kept), "col": self.col.take(kept)}
+        return dataclasses.replace(self, place=lambda k: self.place(kept[k]), value=value, time=time, **ids)
 
 
 class Faults:

@@ -12,9 +12,17 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.errors import DamagedError
-from sparsemc.ingestion.segments import read_segment
+from sparsemc.ingestion.segments import read_since
 from sparsemc.kernels.graph import count_occurrences
-from sparsemc.kernels.sorting import LAST, MEAN, SUM, deal_records, order_by_cell, resolve_repeats
+from sparsemc.kernels.sorting import (
+    LAST,
+    MEAN,
+    SUM,
+    deal_records,
+    merged_order,
+    order_by_cell,
+    resolve_repeats,
+)
 from sparsemc.matrix.block import Block, StoredBlock, write_block
 from sparsemc.matrix.passes import Blockwise, Held, even_cuts, run_pass
 from sparsemc.store.arrays import read_array, write_array
@@ -49,11 +57,12 @@ def merge_blocks(
     rule: RepeatRule,
     scratch: ScratchFolder,
     run_lines: int,
+    since: float | None,
 ) -> tuple[BlockRecord, ...]:
     """Return the blocks of the new snapshot. An old block that nothing touches is used again."""
     root, old_records = transaction.root, old.blocks if old else ()
     timed = any(segment.has_time for segment in (*segments, *(old.segments if old else ())))
-    runs = _deal(root, [segment for segment in segments if segment.lines], bounds, timed, scratch, run_lines)
+    runs = _deal(root, [s for s in segments if s.lines], bounds, timed, scratch, run_lines, since)
     old_bounds = np.cumsum([0, *(record.rows for record in old_records)]).tolist()
     records: dict[int, BlockRecord] = {}
     orders: dict[int, _Order] = {}
@@ -88,6 +97,7 @@ def _deal(
     timed: bool,
     scratch: ScratchFolder,
     run_lines: int,
+    since: float | None,
 ) -> list[tuple[Location, Array]]:
     """Return each run's file, and where each block's records start in it."""
     if not segments:
@@ -96,20 +106,24 @@ def _deal(
     cuts = even_cuts(lines, -(-int(lines.sum()) // run_lines))
     runs = [(scratch.path / f"run-{start}", segments[start:stop]) for start, stop in itertools.pairwise(cuts)]
     work = Blockwise([Held(run) for run in runs], costs=np.add.reduceat(lines, cuts[:-1]))
-    return list(zip((path for path, _ in runs), run_pass(_write_run, work, root, bounds, timed), strict=True))
+    return list(
+        zip((path for path, _ in runs), run_pass(_write_run, work, root, bounds, timed, since), strict=True)
+    )
 
 
-def _write_run(run: tuple[Location, Sequence[Segment]], root: Location, bounds: Array, timed: bool) -> Array:
+def _write_run(
+    run: tuple[Location, Sequence[Segment]], root: Location, bounds: Array, timed: bool, since: float | None
+) -> Array:
     path, segments = run
     block_of_row = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint32), np.diff(bounds))
-    rows = [read_segment(root, segment, "row").view(np.uint32) for segment in segments]
+    rows = [read_since(root, segment, "row", since).view(np.uint32) for segment in segments]
     counts = np.zeros(len(bounds) - 1, np.int64)
     for row in rows:
         count_occurrences(block_of_row.take(row), counts)
     starts = np.concatenate([[0], np.cumsum(counts)])
     records, cursor = np.empty((starts[-1], 2 + timed), np.int64), starts.copy()
     for segment, row in zip(segments, rows, strict=True):
-        col, value, time = (read_segment(root, segment, name) for name in ("col", "value", "time"))
+        col, value, time = (read_since(root, segment, name, since) for name in ("col", "value", "time"))
         deal_records(row, col.view(np.uint32), value, time, block_of_row, cursor, records)
     write_array(path, records, compress=False, chunk_rows=max(len(records) // len(counts) // 2, 1 << 15))
     return starts
@@ -139,11 +153,13 @@ def _build(order: _Order, cols: int, rule: RepeatRule, timed: bool) -> BlockReco
         counts = np.concatenate(
             [counts, *(np.ones(len(part), np.int64) if n is None else n for part, n in parts)]
         )
+    in_order = sum(len(part) for part, _ in parts[: len(order.old)])
     del parts
-    if len(records) and np.any((records[:, 0] & 0xFFFFFFFF) >= cols):
+    if np.any((records[in_order:, 0] & 0xFFFFFFFF) >= cols):
         raise DamagedError(f"A segment of {order.path.parent.parent} names a column that does not exist.")
     if np.any(records[1:, 0] < records[:-1, 0]):
-        by_cell = order_by_cell(records, order.first_row, order.rows, cols)
+        by_cell = order_by_cell(records[in_order:], order.first_row, order.rows, cols)
+        by_cell = merged_order(records, in_order, by_cell) if in_order else by_cell
         records, counts = records.take(by_cell, axis=0), counts.take(by_cell) if rule == "mean" else counts
     indptr, indices = np.zeros(order.rows + 1, np.int64), np.empty(len(records), np.uint32)
     data, time = np.empty(len(records)), np.empty(len(records) * timed)

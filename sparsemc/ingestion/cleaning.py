@@ -53,12 +53,11 @@ class Cleaner:
         if "value" in columns:
             value, keep = self._values(self._plain(columns["value"]), faults)
         faults.stop_at_first()
-        if keep is None or value is None:
-            return Batch(self._source, faults.place, row, col, value, time, self._kind)
-        kept = np.flatnonzero(keep)
-        self._dropped += len(keep) - len(kept)
-        row, col, time = row.take(kept), col.take(kept), None if time is None else time[kept]
-        return Batch(self._source, lambda k: faults.place(kept[k]), row, col, value[kept], time, self._kind)
+        batch = Batch(self._source, faults.place, row, col, value, time, self._kind)
+        if keep is None:
+            return batch
+        self._dropped += int(np.count_nonzero(~keep))
+        return batch.where(keep)
 
     def finish(self) -> None:
         if self._dropped:

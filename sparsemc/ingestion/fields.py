@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,10 @@ from sparsemc.matrix.ids import text_array
 CHUNK_BYTES = 2 << 20
 LONGEST_RECORD = 8 << 20
 SPACES = " "
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,10 @@ class Records:
 class Splitter:
     """Splits with buffers that it reuses, so its records last only until the next call."""
 
-    def __init__(self, separator: str) -> None:
+    def __init__(self, separator: str, line: int = 1) -> None:
         self._separator = np.frombuffer(b"" if separator == SPACES else separator.encode(), np.uint8)
         self._room = -1
-        self.line = 1
+        self.line = line
 
     def split(self, chunk: bytes, final: bool) -> tuple[Records, int]:
         """Return the whole records in `chunk`, and how many bytes they take."""
@@ -68,9 +72,11 @@ class Splitter:
         return Records(self._text, self._spans, self._table[:found]), used
 
 
-def split_stream(source: str, head: bytes, stream: BinaryIO, separator: str) -> Iterator[Records]:
+def split_stream(
+    source: str, head: bytes, stream: Readable, separator: str, line: int = 1
+) -> Iterator[Records]:
     """Yield the records of `head`, which has been read already, and of the rest of the stream."""
-    splitter, pending = Splitter(separator), head
+    splitter, pending = Splitter(separator, line), head
     while True:
         more = stream.read(CHUNK_BYTES)
         pending += more

@@ -16,18 +16,23 @@ from sparsemc.store.locations import Remote, locate
 
 
 def read_id_list(ids: Any, known: Ids | None = None) -> pa.Array:
-    """Return a sequence of ids, or those in a file: one a line, or in the one column of a Parquet file.
+    return read_ids_and_role(ids, known)[0]
 
-    A first line such as `item_id` is a header, unless it is among the `known` ids.
+
+def read_ids_and_role(ids: Any, known: Ids | None) -> tuple[pa.Array, str | None]:
+    """Return a sequence of ids, or those in a file, with the role that any header gives them.
+
+    A file has one a line, or is Parquet with one column. A first line such as `item_id` is a header,
+    unless it is among the `known` ids.
     """
     if not isinstance(ids, str | os.PathLike | Remote):
-        return as_id_array(ids, "The listed ids").drop_null().cast(pa.large_string())
+        return as_id_array(ids, "The listed ids").drop_null().cast(pa.large_string()), None
     with opened(locate(ids), None) as stream:
         if stream.is_parquet:
             table = pq.read_table(stream.content)
             if table.num_columns != 1:
                 raise InputError(f"{ids} must hold one column of ids, and has {table.num_columns}.")
-            return read_id_list(table.column(0))
+            return read_id_list(table.column(0)), known_role(table.column_names[0])
         parts = split_stream(str(ids), read_head(stream.content)[0], stream.content, "\t")
         lines = [line for records in parts for line in records.cells(2)]
     if wide := next((line for line in lines if any(line[1:]) or "\ufffd" in line[0]), None):
@@ -36,4 +41,4 @@ def read_id_list(ids: Any, known: Ids | None = None) -> pa.Array:
     is_header = (
         lines and known_role(lines[0][0]) and not (known is not None and known.positions(found[:1])[0] >= 0)
     )
-    return found[1:] if is_header else found
+    return (found[1:], known_role(lines[0][0])) if is_header else (found, None)

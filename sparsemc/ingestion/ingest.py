@@ -1,5 +1,6 @@
 """Creating a store from any input, or appending to one."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
@@ -12,25 +13,21 @@ import pyarrow.compute as pc
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.execution.memory import require, return_freed_memory
-from sparsemc.execution.progress import stage
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch, flags, shown
-from sparsemc.ingestion.blocks import RepeatedCellError, merge_blocks
-from sparsemc.ingestion.bounds import block_entries, cut_rows
+from sparsemc.ingestion.blocks import RepeatedCellError
 from sparsemc.ingestion.log import Log, write_log
 from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.sorting import sort_log
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix import matrix
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import Matrix, stored_views
-from sparsemc.store.arrays import read_array
-from sparsemc.store.files import ScratchFolder, members, remove
+from sparsemc.store.files import ScratchFolder
 from sparsemc.store.formats import STORE
 from sparsemc.store.locations import Address, Location, Remote, locate
 from sparsemc.store.snapshots import (
-    BlockRecord,
     Kind,
     RepeatRule,
     Snapshot,
@@ -38,8 +35,6 @@ from sparsemc.store.snapshots import (
     latest_snapshot,
     opening_store,
 )
-
-_SORTING_BYTES = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,30 +100,25 @@ def ingest_inputs(
     rule: RepeatRule | None,
     frame: Frame | None = None,
 ) -> Matrix:
-    for name, choice, allowed in (("kind", kind, get_args(Kind)), ("duplicates", rule, get_args(RepeatRule))):
-        if choice not in (None, *allowed):
-            raise InputError(f"--{name} must be one of {', '.join(allowed)}, not {choice!r}.")
     temporary = ScratchFolder(current_runtime().scratch) if store is None else None
     root = temporary.path if temporary else locate(store or "").absolute()
     with opening_store(root):
         old = latest_snapshot(root)
-        if old:
-            _check_fixed(root, old, kind, rule)
-            kind, rule = old.kind, old.repeat_rule
-        if kind == "events" and not any(isinstance(source, Matrix) for source in inputs.sources):
-            inputs.reading = dataclasses.replace(inputs.reading, value=False)
+        if old and old.ledger:
+            raise InputError(f"{root} belongs to a nightly home. Give new files to `sparsemc nightly`.")
+        kind, rule = settled_options(root, old, inputs, kind, rule)
         with Transaction(root, fingerprint(inputs.fingerprint, kind, old and old.number)) as transaction:
             log = write_log(inputs, transaction, old, kind, frame.declaration() if frame else None)
             if old and not log.segments:
                 return matrix.open(root)
             if not old and not log.row_lines.any():
                 raise InputError(f"{inputs.names}: no entries were found.")
-            rule = rule or ("last" if log.kind == "values" else "sum")
-            try:
-                blocks = _sort_log(transaction, old, log, rule, frame)
-            except RepeatedCellError as repeat:
-                row, col = log.row_ids.text[repeat.args[0]], log.col_ids.text[repeat.args[1]]
-                raise _explain_repeat(inputs, row, col) from None
+            rule = rule or usual_rule(log.kind)
+            with explaining_repeats(inputs, log):
+                lines = log.segments, log.row_lines, len(log.col_ids)
+                blocks = sort_log(
+                    transaction, old, *lines, rule, fixed_bounds=frame.bounds if frame else None
+                )
             number, earlier, wide = (
                 (old.number + 1, old.segments, old.wide) if old else (1, (), inputs.are_wide)
             )
@@ -138,47 +128,38 @@ def ingest_inputs(
     return Matrix(root, snapshot, log.row_ids, log.col_ids, *stored_views(root, snapshot, temporary))
 
 
+def settled_options(
+    root: Location, old: Snapshot | None, inputs: Inputs, kind: Kind | None, rule: RepeatRule | None
+) -> tuple[Kind | None, RepeatRule | None]:
+    """Return the kind and the rule for repeats, which a store's own decide, and have the inputs read to suit."""
+    for name, choice, allowed in (("kind", kind, get_args(Kind)), ("duplicates", rule, get_args(RepeatRule))):
+        if choice not in (None, *allowed):
+            raise InputError(f"--{name} must be one of {', '.join(allowed)}, not {choice!r}.")
+    if old:
+        _check_fixed(root, old, kind, rule)
+        kind, rule = old.kind, old.repeat_rule
+    if kind == "events" and not any(isinstance(source, Matrix) for source in inputs.sources):
+        inputs.reading = dataclasses.replace(inputs.reading, value=False)
+    return kind, rule
+
+
+def usual_rule(kind: Kind) -> RepeatRule:
+    return "last" if kind == "values" else "sum"
+
+
 def _check_fixed(root: Location, stored: Snapshot, kind: Kind | None, rule: RepeatRule | None) -> None:
     for name, asked, fixed in (("kind", kind, stored.kind), ("duplicates", rule, stored.repeat_rule)):
         if asked not in (None, fixed):
             raise InputError(f"{root} was created with --{name} {fixed}. For {asked}, make a new store.")
 
 
-def _sort_log(
-    transaction: Transaction, old: Snapshot | None, log: Log, rule: RepeatRule, frame: Frame | None
-) -> tuple[BlockRecord, ...]:
-    runtime, row_entries, old_blocks = current_runtime(), log.row_lines.copy(), old.blocks if old else ()
-    old_bounds = np.cumsum([0, *(block.rows for block in old_blocks)])
-    for start, block in zip(old_bounds, old_blocks, strict=False):
-        indptr = read_array(transaction.root / "blocks" / block.name / "indptr", block.rows + 1)
-        row_entries[start : start + block.rows] += np.diff(indptr)
-    target = block_entries(int(row_entries.sum()), runtime.thread_memory)
-    if frame:
-        known = frame.bounds[-1]
-        bounds = np.concatenate([frame.bounds, known + cut_rows(row_entries[known:], target, old_bounds)[1:]])
-    else:
-        bounds = cut_rows(row_entries, target, old_bounds)
-    largest, threads = int(np.add.reduceat(row_entries, bounds[:-1]).max()), runtime.executor.worker_threads()
-    working = min(threads, len(bounds) - 1) * _SORTING_BYTES * largest
-    require(
-        working,
-        runtime.executor.worker_memory(),
-        f"Sorting a block of {largest:,} lines",
-        ", or use fewer --threads",
-    )
-    pa.default_memory_pool().release_unused()
-    return_freed_memory()
-    with stage("Sorting into blocks"):
-        # Runs that a killed ingest left are of no use.
-        for left_over in members(transaction.unfinished / "runs"):
-            remove(left_over)
-        scratch = ScratchFolder(runtime.scratch or transaction.unfinished / "runs")
-        try:
-            return merge_blocks(
-                transaction, old, log.segments, bounds, len(log.col_ids), rule, scratch, 4 * target
-            )
-        finally:
-            scratch.remove()
+@contextlib.contextmanager
+def explaining_repeats(inputs: Inputs, log: Log) -> Iterator[None]:
+    try:
+        yield
+    except RepeatedCellError as repeat:
+        row, col = log.row_ids.text[repeat.args[0]], log.col_ids.text[repeat.args[1]]
+        raise _explain_repeat(inputs, row, col) from None
 
 
 def _explain_repeat(inputs: Inputs, row: pa.Scalar, col: pa.Scalar) -> InputError:

@@ -22,7 +22,13 @@ from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.kinds import KindJudge
 from sparsemc.ingestion.registry import IdRegistry
-from sparsemc.ingestion.segments import SegmentWriter, read_segment, segment_ids, write_segment
+from sparsemc.ingestion.segments import (
+    SegmentWriter,
+    read_segment,
+    segment_arrays,
+    segment_ids,
+    write_segment,
+)
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import stored_ids
@@ -195,11 +201,6 @@ def _renumber(
     order: tuple[Segment, str, object, object], root: Location, rows: Array, cols: Array
 ) -> Segment:
     segment, name, new_rows, new_cols = order
-    arrays = {
-        "row": rows[read_segment(root, segment, "row")],
-        "col": cols[read_segment(root, segment, "col")],
-    }
-    arrays |= {
-        extra: array for extra in ("value", "time") if len(array := read_segment(root, segment, extra))
-    }
-    return write_segment(root, name, segment.source, arrays, new_rows, new_cols)
+    arrays = segment_arrays(root, segment)
+    arrays |= {"row": rows[arrays["row"]], "col": cols[arrays["col"]]}
+    return write_segment(root, name, (segment.source, segment.part), arrays, new_rows, new_cols)

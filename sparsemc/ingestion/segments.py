@@ -25,7 +25,7 @@ class SegmentWriter:
         self.rows, self.cols = IdRegistry(row_ids), IdRegistry(col_ids)
         self.segments: list[Segment] = []
         self.lines = 0
-        self._root, self._prefix, self._source = root, prefix, ""
+        self._root, self._prefix, self._source = root, prefix, ("", "")
         self._row_lines = np.zeros(len(self.rows), np.int64)
         self._pending: list[dict[str, Array]] = []
         self._lines_at_last_full = 0
@@ -55,12 +55,10 @@ class SegmentWriter:
         extras = {
             name: array for name, array in (("value", batch.value), ("time", batch.time)) if array is not None
         }
-        if self._pending and (batch.source, {"row", "col", *extras}) != (
-            self._source,
-            set(self._pending[0]),
-        ):
+        source = batch.source, batch.part
+        if self._pending and (source != self._source or {"row", "col", *extras} != set(self._pending[0])):
             self._write()
-        self._source = batch.source
+        self._source = source
         if batch.declared:
             self.rows.positions(batch.declared[0])
             self.cols.positions(batch.declared[1])
@@ -85,22 +83,33 @@ class SegmentWriter:
             if len(self.rows) > len(self._row_lines):
                 self._row_lines = np.pad(self._row_lines, (0, 2 * len(self.rows) - len(self._row_lines)))
             count_occurrences(arrays["row"].view(np.uint32), self._row_lines)
-            name, source = f"{self._prefix}-{len(self.segments):06}", PurePosixPath(self._source).name
+            name = f"{self._prefix}-{len(self.segments):06}"
+            source = PurePosixPath(self._source[0]).name, self._source[1]
             self.segments.append(write_segment(self._root, name, source, arrays, new_rows, new_cols))
 
 
 def write_segment(
-    root: Location, name: str, source: str, arrays: dict[str, Array], new_rows: pa.Array, new_cols: pa.Array
+    root: Location,
+    name: str,
+    source: tuple[str, str],
+    arrays: dict[str, Array],
+    new_rows: pa.Array,
+    new_cols: pa.Array,
 ) -> Segment:
+    """`source` is a file's name and the name of its part."""
     path = root / "segments" / name
     write_group(path, arrays)
     for side, new in (("row_ids", new_rows), ("col_ids", new_cols)):
         if len(new):
             write_ids(path / side, new)
     flush_tree(path)
-    return Segment(
-        name, source, len(arrays["row"]), len(new_rows), len(new_cols), "value" in arrays, "time" in arrays
-    )
+    counts = len(arrays["row"]), len(new_rows), len(new_cols)
+    return Segment(name, source[0], *counts, "value" in arrays, "time" in arrays, source[1])
+
+
+def segment_arrays(root: Location, segment: Segment) -> dict[str, Array]:
+    names = ["row", "col", *["value"] * segment.has_value, *["time"] * segment.has_time]
+    return {name: read_segment(root, segment, name) for name in names}
 
 
 def read_segment(root: Location, segment: Segment, name: str) -> Array:
@@ -108,6 +117,14 @@ def read_segment(root: Location, segment: Segment, name: str) -> Array:
     if (name == "value" and not segment.has_value) or (name == "time" and not segment.has_time):
         return np.empty(0)
     return read_array(root / "segments" / segment.name / name, segment.lines)
+
+
+def read_since(root: Location, segment: Segment, name: str, since: float | None) -> Array:
+    """Return one array without the lines from before a time. A line of unknown time stays."""
+    array = read_segment(root, segment, name)
+    if since is None or not segment.has_time or not len(array):
+        return array
+    return np.asarray(array[~(read_segment(root, segment, "time") < since)])
 
 
 def segment_ids(root: Location, segment: Segment) -> list[pa.Array]:

@@ -2,13 +2,10 @@
 
 import contextlib
 import copy
-import fnmatch
-import glob
+import dataclasses
 import itertools
-import os
-import re
 import uuid
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from stat import S_ISCHR, S_ISFIFO
 from typing import Any
@@ -21,29 +18,27 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.columns import ColumnChoices
+from sparsemc.ingestion.excerpts import Banned, Excerpt
+from sparsemc.ingestion.files import expand, read_file
 from sparsemc.ingestion.matrices import read_dense, read_matrix, read_sparse
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.streams import opened
-from sparsemc.ingestion.tables import read_arrow, read_pandas, read_parquet
-from sparsemc.ingestion.text import read_text
+from sparsemc.ingestion.tables import read_arrow, read_pandas
 from sparsemc.matrix import matrix
 from sparsemc.matrix.passes import even_cuts
-from sparsemc.store.files import ScratchFolder, members
-from sparsemc.store.formats import STORE
-from sparsemc.store.locations import Location, Remote, locate
+from sparsemc.store.files import ScratchFolder
+from sparsemc.store.locations import Remote
 
 
 class Inputs:
     """Files, folders of them, stores, frames and matrices, to be read in order."""
 
-    def __init__(self, inputs: Any, reading: Reading) -> None:
+    def __init__(self, inputs: Any, reading: Reading, banned: Banned | None = None) -> None:
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
         self._scratch: list[ScratchFolder] = []
-        self.sources = [source for one in given for source in _expand(self._as_files(one))]
-        self.reading = reading
-        self._stats = [
-            source.stat() if isinstance(source, Path | Remote) else None for source in self.sources
-        ]
+        found = (source for one in given for source in expand(self._as_files(one)))
+        self.sources = [Excerpt(source) if isinstance(source, Path | Remote) else source for source in found]
+        self.reading, self._banned = reading, banned
+        self._stats = [source.path.stat() if isinstance(source, Excerpt) else None for source in self.sources]
         self._sizes = np.array([stat.st_size if stat else 0 for stat in self._stats])
         self._wanted, self._bytes_read = range(len(self.sources)), 0
         self._salt = "" if self.are_files else uuid.uuid4().hex
@@ -68,11 +63,11 @@ class Inputs:
     def fingerprint(self) -> str:
         """The same for the same unchanged files, read in the same way."""
         files = [
-            (str(s.absolute()), stat.st_size, stat.st_mtime)
+            (str(s.path.absolute()), s.part, stat.st_size, stat.st_mtime)
             for s, stat in zip(self.sources, self._stats, strict=True)
             if stat
         ]
-        return fingerprint(files, self.reading, self._salt, self._wanted)
+        return fingerprint(files, self.reading, self._salt, self._wanted, self._banned)
 
     @property
     def share_read(self) -> float | None:
@@ -84,7 +79,7 @@ class Inputs:
         for start, stop in itertools.pairwise(even_cuts(self._sizes + 1, count)):
             runs.append(run := copy.copy(self))
             run.sources, run._wanted, run._scratch = (
-                [source.absolute() for source in self.sources],
+                [dataclasses.replace(source, path=source.path.absolute()) for source in self.sources],
                 range(start, stop),
                 [],
             )
@@ -103,17 +98,21 @@ class Inputs:
         for number in range(first, self._wanted.stop):
             for count, batch in enumerate(self._read(number, choices)):
                 if (number, count) >= start:
-                    yield (number, count), batch
+                    allowed = (
+                        batch.where(self._banned.allows(batch.row, batch.col)) if self._banned else batch
+                    )
+                    yield (number, count), allowed
 
     def _read(self, number: int, choices: ColumnChoices) -> Generator[Batch, None, None]:
         source = self.sources[number]
         name = _name(source)
-        if isinstance(source, Path | Remote):
-            with opened(source, self.reading.encoding) as stream:
-                read = read_parquet if stream.is_parquet else read_text
-                for batch in read(name, stream.content, self.reading, choices):
-                    self._bytes_read = int(self._sizes[:number].sum()) + stream.position()
-                    yield batch
+        if isinstance(source, Excerpt):
+            reading = source.reading or self.reading
+            for batch, position in read_file(
+                source, reading, ColumnChoices(reading) if source.reading else choices
+            ):
+                self._bytes_read = int(self._sizes[:number].sum()) + position
+                yield dataclasses.replace(batch, part=source.part)
         elif isinstance(source, matrix.Matrix):
             yield from read_matrix(name, source, self.reading)
         elif scipy.sparse.issparse(source):
@@ -143,36 +142,4 @@ class Inputs:
 
 
 def _name(source: Any) -> str:
-    if isinstance(source, matrix.Matrix):
-        return str(source.path)
-    return str(source) if isinstance(source, Path | Remote) else f"The {type(source).__name__}"
-
-
-def _in_natural_order(paths: Iterable[Location]) -> list[Location]:
-    """Sort so that part-2 comes before part-10: order decides which repeat is the latest."""
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(path)))
-
-
-def _expand(source: Any) -> list[Any]:
-    if not isinstance(source, str | os.PathLike | Remote):
-        return [source]
-    path = locate(source)
-    if path.is_file():
-        return [path]
-    if STORE.is_at(path):
-        return [matrix.open(path)]
-    if path.is_dir():
-        if (path / "zarr.json").exists():
-            raise InputError(f"{path} is a Zarr folder, but not a sparsemc store.")
-        # Spark and Hadoop leave _SUCCESS and .crc files beside the data.
-        inside = _in_natural_order(member for member in members(path) if member.name[0] not in "._")
-        return [found for member in inside for found in _expand(member)]
-    if path.exists():
-        return [path]
-    if isinstance(path, Remote):
-        matches = [member for member in members(path.parent) if fnmatch.fnmatchcase(member.name, path.name)]
-    else:
-        matches = [Path(match) for match in glob.iglob(str(path))]  # noqa: PTH207
-    if not matches:
-        raise InputError(f"{path} does not exist.")
-    return [found for match in _in_natural_order(matches) for found in _expand(match)]
+    return str(source.path) if isinstance(source, matrix.Matrix | Excerpt) else f"The {type(source).__name__}"

@@ -33,6 +33,10 @@ class Stream:
     content: Any
     is_parquet: bool
 
+    @property
+    def is_text(self) -> bool:
+        return not self.is_parquet
+
     def position(self) -> int:
         """Return how much of the file itself has been read."""
         return int(self.file.tell()) if not self.file.closed and self.file.seekable() else 0

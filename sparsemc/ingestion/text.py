@@ -3,7 +3,6 @@
 import codecs
 import logging
 from collections.abc import Iterator
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from sparsemc.errors import InputError
 from sparsemc.ingestion.batch import Batch, Faults, flags
 from sparsemc.ingestion.cleaning import Cleaner
 from sparsemc.ingestion.columns import ColumnChoices
-from sparsemc.ingestion.fields import LONGEST_RECORD, Records, line_numbers, split_stream
+from sparsemc.ingestion.fields import LONGEST_RECORD, Readable, Records, line_numbers, split_stream
 from sparsemc.ingestion.layout import Layout, find_layout
 from sparsemc.ingestion.reading import Reading
 from sparsemc.kernels.fields import FIELDS, FILLED, HASH, LINE, MARK, REMARK
@@ -23,8 +22,14 @@ log = logging.getLogger(__name__)
 _HEAD_BYTES = 256 << 10
 
 
-def read_text(source: str, stream: BinaryIO, reading: Reading, choices: ColumnChoices) -> Iterator[Batch]:
-    """Read a stream of UTF-8."""
+def read_text(
+    source: str,
+    stream: Readable,
+    reading: Reading,
+    choices: ColumnChoices,
+    later: tuple[Readable, int] | None = None,
+) -> Iterator[Batch]:
+    """Read a stream of UTF-8. Given `later` lines and the first one's number, read those in the stream's layout."""
     head, whole = read_head(stream)
     layout = find_layout(source, head, whole, reading)
     if layout is None:
@@ -36,7 +41,8 @@ def read_text(source: str, stream: BinaryIO, reading: Reading, choices: ColumnCh
     roles = choices.choose(source, layout.names, layout.sample)
     cleaner, needed = Cleaner(source, roles, reading), max(roles.positions.values()) + 1
     comments = 0
-    for records in split_stream(source, head, stream, layout.separator):
+    head, (stream, line) = (b"", later) if later else (head, (stream, 1))
+    for records in split_stream(source, head, stream, layout.separator, line):
         if records.table[0, LINE] <= layout.data_after:
             records = records.select(records.table[:, LINE] > layout.data_after)
         data = _without_comments(records, layout.width)
@@ -51,7 +57,7 @@ def read_text(source: str, stream: BinaryIO, reading: Reading, choices: ColumnCh
         log.info("%s: skipped %s comment lines.", source, f"{comments:,}")
 
 
-def read_head(stream: BinaryIO) -> tuple[bytes, bool]:
+def read_head(stream: Readable) -> tuple[bytes, bool]:
     """Return enough text to see the layout in, and whether that is all of it."""
     head = b""
     while more := stream.read(_HEAD_BYTES):

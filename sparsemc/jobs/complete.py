@@ -1,17 +1,17 @@
 """The main job: ingest, diagnose, validate, fit, and write the results."""
 
-import json
 import logging
 import time
 from typing import Any
 
-from sparsemc import __version__
 from sparsemc.errors import InputError
 from sparsemc.evaluation.evaluate import evaluate
 from sparsemc.evaluation.splits import SplitBy, held_out_share, random_split, time_split
+from sparsemc.execution.progress import timing
 from sparsemc.figures import Figures
 from sparsemc.ingestion.reading import split_options
 from sparsemc.jobs.recommend import recommend
+from sparsemc.jobs.summary import costs, describe, write_summary
 from sparsemc.jobs.workspace import was_writing, workspace
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.checkpoints import Checkpoints
@@ -20,7 +20,7 @@ from sparsemc.methods.method import Method, Settings
 from sparsemc.methods.trend import half_lives
 from sparsemc.model.recommending import check_top
 from sparsemc.pattern.diagnosis import diagnose
-from sparsemc.store.files import TEMPORARY_PREFIX, check_replaceable, is_vacant, members, remove, write_whole
+from sparsemc.store.files import TEMPORARY_PREFIX, check_replaceable, is_vacant, members, remove
 from sparsemc.store.formats import MODEL
 from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.tables import TableFile
@@ -43,7 +43,7 @@ def complete(
     overwrite: bool = False,
     **options: Any,
 ) -> Figures:
-    """Write `model`, `top.parquet` and `summary.json` in the folder `out`, and return the summary.
+    """Write `model`, `top.parquet`, `report.html` and `summary.json` in the folder `out`, and return the summary.
 
     `split` is how entries are held out to validate: by default by time for events and counts that have
     times, and otherwise at random. `options` are those of `ingest` and of the method. Other files
@@ -55,7 +55,7 @@ def complete(
     check_replaceable(folder, "result", _is_result, overwrite or was_writing(folder, folder))
     TableFile(folder / "top.parquet", [], overwrite=True)
     check_top(top)
-    with workspace(folder, folder) as work:
+    with workspace(folder, folder) as work, timing() as stages:
         data = work.matrix(inputs, reading)
         with planned(method, data) as method:
             checkpoints = checkpoints_of(work.checkpoints, data, method, settings, split)
@@ -66,20 +66,22 @@ def complete(
             model = run(method, data, settings, checkpoints.part("final"))
             work.begin_writing()
             half_written = [m for m in members(folder) if m.name.startswith(TEMPORARY_PREFIX) and m.is_file()]
-            for outdated in (folder / "summary.json", *half_written):
+            for outdated in (folder / "summary.json", folder / "report.html", *half_written):
                 remove(outdated)
             model.save(folder / "model", overwrite=True)
             recommend(model, folder / "top.parquet", top=top, overwrite=True)
-        summary = Figures(data.summary() | model.summary(), diagnosis=diagnosis, validation=validation)
-        summary |= {"seconds": round(time.monotonic() - started, 2), "sparsemc": __version__}
-        write_whole(folder / "summary.json", (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode())
+            summary = Figures(describe(data, model, top), diagnosis=diagnosis, validation=validation)
+        summary |= costs(stages, time.monotonic() - started)
+        write_summary(folder, summary)
     return summary
 
 
 def _is_result(folder: Location) -> bool:
-    summary, model = folder / "summary.json", folder / "model"
+    model, marks = folder / "model", {"summary.json": b'"sparsemc":', "report.html": b'content="sparsemc '}
     is_ours = MODEL.is_at(model) or (model.is_dir() and is_vacant(model))
-    return is_ours and (not summary.is_file() or b'"sparsemc":' in summary.read_bytes())
+    return is_ours and all(
+        mark in (folder / name).read_bytes() for name, mark in marks.items() if (folder / name).is_file()
+    )
 
 
 def _validate(

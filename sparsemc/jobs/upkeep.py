@@ -3,6 +3,7 @@
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
+from sparsemc.home.home import Home
 from sparsemc.matrix import matrix
 from sparsemc.matrix.block import StoredBlock
 from sparsemc.matrix.passes import each, run_pass
@@ -10,7 +11,7 @@ from sparsemc.model.model import model_root
 from sparsemc.model.parts import stored_pieces
 from sparsemc.store.arrays import read_array, read_attributes
 from sparsemc.store.files import remove, size_and_age
-from sparsemc.store.formats import MODEL, STORE
+from sparsemc.store.formats import HOME, MODEL, STORE
 from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.locks import Lock
 from sparsemc.store.pruning import unneeded_in_model, unneeded_in_store
@@ -27,7 +28,13 @@ def _root(path: Address) -> tuple[Location, bool]:
 
 
 def verify(path: Address) -> Figures:
-    """Read all of a model, or of a store's latest snapshot. Raise `DamagedError` at the first damaged array."""
+    """Read all of a model, a home or a store's latest snapshot. Raise `DamagedError` at the first damaged array."""
+    if HOME.is_at(locate(path)):
+        home = Home(path)
+        inside = [home.store, *(home.folder(run) for run in home.ledger.kept)]
+        return Figures(
+            path=str(path), holds="home", parts=sum(verify(one).parts for one in inside), intact=True
+        )
     root, is_store = _root(path)
     if is_store:
         data = matrix.open(root)

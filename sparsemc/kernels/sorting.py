@@ -52,6 +52,20 @@ def order_by_cell(records: Array, first_row: int, rows: int, cols: int) -> Array
 
 
 @compiled
+def merged_order(records: Array, in_order: int, order_of_rest: Array) -> Array:
+    """Return the stable order of records whose first `in_order` are sorted already."""
+    order, early = np.empty(len(records), np.uint32), 0
+    for k, late in enumerate(order_of_rest):
+        while early < in_order and records[early, 0] <= records[in_order + late, 0]:
+            order[early + k] = early
+            early += 1
+        order[early + k] = in_order + late
+    for e in range(early, in_order):
+        order[e + len(order_of_rest)] = e
+    return order
+
+
+@compiled
 def resolve_repeats(
     records: Array,
     counts: Array,

@@ -17,6 +17,8 @@ BLOCK = 16
 # A product's rounding error, as a share of σ₁².
 _ROUNDING = {"float32": 6e-8, "float64": 1e-14}
 _FLOAT32_TOL = 1e-5
+# A wider block would need a larger basis than the memory plan allows for.
+_WIDEST_RESTART = 3 * BLOCK
 
 
 class Products(Protocol):
@@ -94,14 +96,17 @@ class Lanczos:
             return self.finish(state)
 
     def start(self, guess: Array | None = None) -> LanczosState:
-        nothing = np.empty((self.operator.shape[1], 0))
-        precision = "float32" if self.tol >= _FLOAT32_TOL else "float64"
-        blank = LanczosState(nothing, np.empty((0, 0)), nothing, precision, np.empty(0))
-        return (
-            self._begin(blank, BLOCK, guess)
-            if guess is None
-            else self._begin(blank, padded(guess.shape[1]), guess)
-        )
+        return self._begin(self._blank(), BLOCK if guess is None else padded(guess.shape[1]), guess)
+
+    def restart(self, earlier: Array) -> LanczosState:
+        """Start from vectors that nearly span the answer, beside random ones that find what they miss."""
+        lengths = np.linalg.norm(earlier, axis=0)
+        guess = earlier[:, lengths > 0] / lengths[lengths > 0]
+        if guess.shape[1] >= _WIDEST_RESTART:
+            guess = guess @ np.random.default_rng(self.seed).standard_normal(
+                (guess.shape[1], _WIDEST_RESTART - 1)
+            )
+        return self._begin(self._blank(), padded(guess.shape[1] + 1), guess * np.sqrt(len(guess)))
 
     def step(self, state: LanczosState) -> LanczosState:
         # A basis that comes from a checkpoint is in C order, in which products round differently.
@@ -149,6 +154,11 @@ class Lanczos:
     def sketch(self, steps: int) -> SVD:
         """Return the best that a few steps find, after those that the rank itself needs."""
         return self.solve(-(-self.rank // BLOCK) + steps)
+
+    def _blank(self) -> LanczosState:
+        nothing = np.empty((self.operator.shape[1], 0))
+        precision = "float32" if self.tol >= _FLOAT32_TOL else "float64"
+        return LanczosState(nothing, np.empty((0, 0)), nothing, precision, np.empty(0))
 
     def _begin(self, state: LanczosState, width: int, guess: Array | None) -> LanczosState:
         cols, random = self.operator.shape[1], self._random(state)

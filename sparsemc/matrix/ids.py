@@ -30,6 +30,11 @@ def text_buffers(text: pa.Array) -> tuple[Array, Array]:
     return views
 
 
+def id_keys(ids: pa.Array) -> Array:
+    """Return a 64-bit hash of each id."""
+    return hash_strings(*text_buffers(ids.cast(pa.large_string())))
+
+
 def text_array(offsets: Array, data: Array) -> pa.Array:
     return pa.Array.from_buffers(
         pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)]
@@ -135,7 +140,7 @@ class Ids:
     @functools.cached_property
     def keys(self) -> Array:
         """A hash of each id, which no append or reordering changes."""
-        return hash_strings(*text_buffers(self.text))
+        return id_keys(self.text)
 
     @functools.cached_property
     def _table(self) -> StringTable:

@@ -102,7 +102,7 @@ class Matrix:
             "rows": self.shape[0],
             "cols": self.shape[1],
             "entries": entries,
-            "duplicates": sum(segment.lines for segment in self.snapshot.segments) - entries,
+            "duplicates": sum(s.lines for s in self.snapshot.segments if not s.retired) - entries,
             "snapshot": self.snapshot.number,
             "kind": self.kind,
         }
@@ -180,6 +180,10 @@ def open(store: Address) -> Matrix:
     snapshot = latest_snapshot(root)
     if snapshot is None:
         raise InputError(f"The store {store} holds no data: its first ingest did not finish. Run it again.")
+    return open_snapshot(root, snapshot)
+
+
+def open_snapshot(root: Location, snapshot: Snapshot) -> Matrix:
     ids = stored_ids(root, snapshot.segments, (snapshot.row_type, snapshot.col_type))
     return Matrix(root, snapshot, *ids, *stored_views(root, snapshot))
 

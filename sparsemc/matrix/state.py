@@ -15,7 +15,7 @@ from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
 from sparsemc.execution.memory import Holding
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.kernels.panels import aligned_zeros, realigned
-from sparsemc.matrix.passes import Blockwise, Held, Output, Piece, run_pass
+from sparsemc.matrix.passes import Applied, Blockwise, Held, Output, Piece, run_pass
 from sparsemc.store.arrays import read_array, write_array
 from sparsemc.store.files import ScratchFolder
 from sparsemc.store.locations import Location
@@ -76,6 +76,20 @@ class RowState(Blockwise):
         zeros = [_Blank((int(rows), *self.shape[1:]), self.dtype) for rows in added]
         return RowState([*self.pieces, *zeros], bounds, self.shape[1:], self.dtype, self)
 
+    def recut(self, bounds: Array) -> "RowState":
+        """Return the same rows in other blocks. Any further rows are zeros."""
+        pieces = []
+        for start, stop in itertools.pairwise(bounds.tolist()):
+            old = range(
+                np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds[:-1], stop)
+            )
+            blank = _Blank((stop - start, *self.shape[1:]), self.dtype)
+            skipped = start - int(self.bounds[old.start])
+            pieces.append(
+                Applied(functools.partial(_pasted, skipped), [blank, *(self.pieces[k] for k in old)])
+            )
+        return RowState(pieces, bounds, self.shape[1:], self.dtype, self)
+
     def to_dask(self) -> Any:
         """Return a Dask array whose chunks the workers read themselves."""
         from sparsemc.execution.cluster import stacked_array
@@ -97,6 +111,15 @@ class RowState(Blockwise):
 
     def __repr__(self) -> str:
         return f"RowState(shape={self.shape}, dtype={self.dtype}, blocks={len(self.pieces)})"
+
+
+def _pasted(skipped: int, blank: Array, *blocks: Array) -> Array:
+    at = 0
+    for block in blocks:
+        rows = block[skipped : skipped + len(blank) - at]
+        blank[at : at + len(rows)] = rows
+        at, skipped = at + len(rows), 0
+    return blank
 
 
 def _load_alone(piece: Piece) -> Any:

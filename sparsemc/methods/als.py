@@ -15,6 +15,7 @@ from sparsemc.methods.alternating import (
     Lanes,
     balancing,
     column_grams,
+    earlier_start,
     grams,
     projected_start,
     sweep_columns,
@@ -103,6 +104,7 @@ class ALSSolver:
 
     def __init__(self, prepared: Conditioned, method: ALS, settings: Settings) -> None:
         self._prepared, self._seed, self._per_entry = prepared, settings.seed, method.per_entry
+        self._earlier = prepared.suiting(settings.earlier)
         self._summarise = functools.partial(grams, per_entry=method.per_entry)
         self._lanes = lanes = Lanes(method.rank or 0, bool(method.centred))
         self._tol = 2e-5 if settings.tol is None else settings.tol
@@ -117,7 +119,10 @@ class ALSSolver:
             self._terms.append(lanes.terms(side, *ridges))
 
     def start(self) -> FactorState:
-        left, columns = projected_start(self._prepared, self._lanes, self._seed)
+        if self._earlier and (rule := self._earlier.folding.ridge):
+            left, columns = earlier_start(self._earlier, rule, self._lanes)
+        else:
+            left, columns = projected_start(self._prepared, self._lanes, self._seed)
         return FactorState(left, columns, column_grams(self._prepared.data, columns, self._per_entry))
 
     def step(self, state: FactorState) -> FactorState:

@@ -19,6 +19,8 @@ from sparsemc.matrix.state import NewRowState, RowState
 from sparsemc.methods.biases import biases
 from sparsemc.methods.conditioning import Conditioned
 from sparsemc.methods.spectral import Projector, Shrinkage
+from sparsemc.model.alignment import unturned_rows
+from sparsemc.model.estimate import Estimate
 from sparsemc.model.rules import RidgeRule, Weighing
 
 STEPS = 3
@@ -63,6 +65,14 @@ def projected_start(prepared: Conditioned, lanes: Lanes, seed: int) -> tuple[Row
     left = found.left.mapped(_row_lanes, lanes.width, data.view.by_row(row_trust), lanes)
     col_bias = biases(data).offset[:-1] if lanes.biased else None
     return left, lanes.filled(1, found.right[:-1] * col_trust[:, None], col_bias)
+
+
+def earlier_start(earlier: Estimate, rule: RidgeRule, lanes: Lanes) -> tuple[RowState, Array]:
+    """Return the lanes of an earlier estimate, which `rule` is from. A new row or column starts at zero."""
+    rows = unturned_rows(earlier)
+    ones = RowState.from_array(np.ones(len(rows), np.float32), rows.bounds)
+    col_bias = rule.columns[:, lanes.rank + 1] if lanes.biased else None
+    return rows.mapped(_row_lanes, lanes.width, ones, lanes), lanes.filled(1, rule.columns, col_bias)
 
 
 def _row_lanes(left: Array, trust: Array, lanes: Lanes) -> Array:

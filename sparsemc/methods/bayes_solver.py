@@ -14,11 +14,18 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.state import RowState
-from sparsemc.methods.alternating import Lanes, projected_start, sweep_columns, sweep_rows
+from sparsemc.methods.alternating import Lanes, earlier_start, projected_start, sweep_columns, sweep_rows
 from sparsemc.methods.biases import biases
 from sparsemc.methods.conditioning import Conditioned
 from sparsemc.methods.method import Settings
-from sparsemc.methods.priors import SMALLEST_VARIANCE, features, learn_prior, moments
+from sparsemc.methods.priors import (
+    SMALLEST_VARIANCE,
+    feature_gram,
+    features,
+    learn_prior,
+    moments,
+    refreshed_features,
+)
 from sparsemc.methods.spikes import despiking, turned
 from sparsemc.model.estimate import Estimate, Folding, Reach
 from sparsemc.model.factored import Factored
@@ -27,6 +34,7 @@ from sparsemc.pattern.places import CLOSE, places
 
 _FEWEST_SWEEPS = 15
 _SWEEPS_AFTER_SPIKES = 5
+_SWEEPS_PER_NEW_SHARE = 100
 _TOL = 0.02
 # With this many entries to each row and column the priors matter little, so a settled noise is enough.
 _PLENTY, _SETTLED, _FEWEST_IF_SETTLED = 100, 1e-3, 5
@@ -60,9 +68,13 @@ class BayesSolver:
 
     def __init__(self, prepared: Conditioned, rank: int, widen: float, settings: Settings) -> None:
         self._prepared, self._data, self._widen, self._settings = prepared, prepared.data, widen, settings
-        self._lanes, self._features = Lanes(rank, biased=True), features(prepared.data)
+        self._lanes, self._earlier = Lanes(rank, biased=True), prepared.suiting(settings.earlier)
+        prior = self._earlier and self._earlier.folding.ridge and self._earlier.folding.ridge.prior
+        self._features = refreshed_features(self._data, prior) if prior else features(self._data)
 
     def start(self) -> BayesState:
+        if self._earlier and (rule := self._earlier.folding.ridge):
+            return self._restart(self._earlier, rule)
         left, columns = projected_start(self._prepared, self._lanes, self._settings.seed)
         row_variance = np.maximum(sum(run_pass(_squares, left)) / len(left), 1e-6)
         col_variance = np.maximum(_squares(columns) / len(columns), 1e-6)
@@ -138,6 +150,23 @@ class BayesSolver:
         """Count the dimensions that explain next to nothing."""
         explained = (_squares(state.columns) / len(state.columns) * state.row_variance)[: self._lanes.rank]
         return int(np.count_nonzero(explained < 1e-3 * state.noise))
+
+    def _restart(self, earlier: Estimate, rule: RidgeRule) -> BayesState:
+        assert rule.doubt is not None
+        assert rule.prior is not None
+        (left, columns), known = earlier_start(earlier, rule, self._lanes), self._features
+        # The columns that it had, which are those with a doubt, teach the prior.
+        degrees = self._data.degrees[1] * rule.doubt.any(axis=1)
+        col_prior = learn_prior(
+            moments(columns, rule.doubt, degrees, known.cols), feature_gram(known.cols, degrees)
+        )
+        row_prior = rule.prior.coefficients, rule.noise / rule.terms[1].astype(np.float64)
+        weights = rule.weighing.col_weights if self._prepared.by_column else None
+        weights = None if weights is None else np.where(weights > 0, weights, np.float32(1))
+        sweeps = min(max(round(_SWEEPS_PER_NEW_SHARE * self._settings.new_share), 1), _FEWEST_SWEEPS)
+        return BayesState(
+            left, columns, rule.doubt, *row_prior, *col_prior, rule.noise, weights, earliest_stop=sweeps
+        )
 
     def _rule(self, state: BayesState) -> RidgeRule:
         return RidgeRule(

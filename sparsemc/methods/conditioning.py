@@ -32,6 +32,16 @@ class Conditioned:
     def unit(self) -> float:
         return float(self.scaling.scale[-1])
 
+    def suiting(self, earlier: Estimate | None) -> Estimate | None:
+        """Return an earlier estimate, unless it was fitted in units too unlike these to start from."""
+        if earlier is None or (old := earlier.folding.scaling) is None:
+            return None
+        moved = (
+            np.abs(np.log(old.scale / self.scaling.scale))
+            + np.abs(old.centre - self.scaling.centre) / old.scale
+        )
+        return earlier if np.quantile(moved, 0.9) < 0.3 else None
+
     def restore(self, estimate: Estimate) -> Estimate:
         """Return an estimate of `data` in the units of the original values."""
         scale = self.scaling.scale

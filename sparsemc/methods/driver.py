@@ -3,9 +3,10 @@
 import contextlib
 import dataclasses
 import logging
-import math
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from sparsemc.errors import InputError
 from sparsemc.execution.memory import reserving
@@ -21,8 +22,9 @@ from sparsemc.methods.biases import baseline
 from sparsemc.methods.checkpoints import Checkpoints
 from sparsemc.methods.conditioning import conditioned
 from sparsemc.methods.loop import converge
-from sparsemc.methods.method import Method, Settings
+from sparsemc.methods.method import Method, Settings, State
 from sparsemc.methods.plan import Size, make_plan
+from sparsemc.model.alignment import aligned
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.model import Model
 from sparsemc.store.files import TEMPORARY_PREFIX, remove
@@ -67,11 +69,15 @@ def checkpoints_of(folder: Location, data: Matrix, *job: Any) -> Checkpoints:
 
 
 @contextlib.contextmanager
-def planned(method: Method, data: Matrix) -> Iterator[Method]:
+def planned(method: Method, data: Matrix, earlier: "Earlier | None" = None) -> Iterator[Method]:
     """Refuse a fit that would not fit in memory, or else keep its working space free and yield the method to run."""
     if method.rank is not None:
         method = dataclasses.replace(method, rank=usable_rank(method.rank, data.shape))
-    with reserving(make_plan(Size.of(data), method).reservation):
+    sized = method
+    if earlier and not earlier.retune:
+        kept = earlier.model.estimate, earlier.model.ranking or earlier.model.estimate
+        sized = dataclasses.replace(method, rank=max(1, *(estimate.rank for estimate in kept)))
+    with reserving(make_plan(Size.of(data), sized).reservation):
         yield method
 
 
@@ -92,17 +98,50 @@ def _option_names(kind: type[Method]) -> set[str]:
     return {field.name for field in dataclasses.fields(kind)}
 
 
+@dataclasses.dataclass(frozen=True)
+class Earlier:
+    """A model in the data's shape, with which the new factors are lined up.
+
+    Unless `retune`, its options are kept. If `new_share` is below 1, so is its solution, as a start.
+    """
+
+    model: Model
+    retune: bool
+    new_share: float
+
+
 def run(
-    method: Method, data: Matrix, settings: Settings, checkpoints: Checkpoints, purpose: str = ""
+    method: Method,
+    data: Matrix,
+    settings: Settings,
+    checkpoints: Checkpoints,
+    purpose: str = "",
+    earlier: Earlier | None = None,
 ) -> Model:
-    with planned(method, data) as method, serial_blas():
+    def solved(method: Method, settings: Settings, beside: bool) -> tuple[Method, dict[str, Any], Estimate]:
+        own, old = checkpoints.part("companion" if beside else "main"), earlier and earlier.model
+        if not (earlier and old and (before := old.ranking if beside else old.estimate)):
+            return _solve(_tuned(method, data, settings, own), data, settings, own, purpose)
+        if earlier.retune:
+            method = _tuned(method, data, settings, own)
+        else:
+            method = (
+                method.with_options(old.options[method.name])
+                if beside
+                else _named(method, old.method, old.options)
+            )
+            if earlier.new_share < 1:
+                settings = dataclasses.replace(settings, earlier=before, new_share=earlier.new_share)
+        method, metrics, estimate = _solve(method, data, settings, own, purpose)
+        return method, metrics, aligned(estimate, before, old.col_degrees)
+
+    with planned(method, data, earlier) as method, serial_blas():
         if reason := method.reason(data):
             log.info("%s", reason)
-        tuned, metrics, estimate = _solve(method, data, settings, checkpoints.part("main"), purpose)
+        tuned, metrics, estimate = solved(method, settings, beside=False)
         options, ranking = tuned.options() | {"seed": settings.seed}, None
         if companion := method.companion(data):
-            beside = Settings(settings.seed), checkpoints.part("companion"), purpose
-            companion, _, ranking = _solve(companion, data, *beside)
+            companion, _, ranking = solved(companion, Settings(settings.seed), beside=True)
             options[companion.name] = companion.options()
         usual, degrees = baseline(data), (data.view.by_row(data.degrees[0]), data.degrees[1])
     if not metrics["converged"]:
@@ -130,25 +169,39 @@ def run(
     )
 
 
-def _solve(
-    method: Method, data: Matrix, settings: Settings, checkpoints: Checkpoints, purpose: str
-) -> tuple[Method, dict[str, Any], Estimate]:
+def _tuned(method: Method, data: Matrix, settings: Settings, checkpoints: Checkpoints) -> Method:
     def tune() -> tuple[str, dict[str, Any]]:
         tuned = method.tuned(data, settings)
         return tuned.name, tuned.options()
 
-    name, options = checkpoints.remember("tuned", tune)
-    options = {option: math.inf if choice == "inf" else choice for option, choice in options.items()}
-    method = dataclasses.replace(method if method.name == name else METHODS[name](), **options)
-    with stage(f"Fitting {name} {purpose}".strip()) as update:
-        solver = method.solver(data, settings)
+    return _named(method, *checkpoints.remember("tuned", tune))
+
+
+def _named(asked: Method, name: str, options: dict[str, Any]) -> Method:
+    """The method asked for may have options that JSON cannot hold."""
+    return (asked if asked.name == name else METHODS[name]()).with_options(options)
+
+
+def _solve(
+    method: Method, data: Matrix, settings: Settings, checkpoints: Checkpoints, purpose: str
+) -> tuple[Method, dict[str, Any], Estimate]:
+    with stage(f"Fitting {method.name} {purpose}".strip()) as update:
+        solver, changes = method.solver(data, settings), list[float]()
         resumed: Any = checkpoints.state(solver.state_type)
         metrics = {"resumed_from": resumed and resumed.iteration}
         if resumed:
-            log.info("Resuming %s from iteration %d.", name, resumed.iteration)
-        state = converge(solver, settings.max_iter, update, resumed, checkpoints)
-        return (
-            method,
-            {"iterations": state.iteration, "converged": bool(state.done), **metrics},
-            solver.finish(state),
-        )
+            log.info("Resuming %s from iteration %d.", method.name, resumed.iteration)
+
+        def after_step(state: State) -> None:
+            checkpoints.offer(state)
+            changes.append(float(np.clip(state.change, -1e300, 1e300)))
+            update(None, f"iteration {state.iteration}, change {state.change:.1e}")
+
+        state = converge(solver, settings.max_iter, resumed, after_step)
+        metrics = {
+            "iterations": state.iteration,
+            "converged": bool(state.done),
+            **metrics,
+            "changes": changes,
+        }
+        return method, metrics, solver.finish(state)

@@ -13,7 +13,15 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.state import RowState
-from sparsemc.methods.alternating import FactorState, Lanes, column_grams, grams, sweep_columns, sweep_rows
+from sparsemc.methods.alternating import (
+    FactorState,
+    Lanes,
+    column_grams,
+    earlier_start,
+    grams,
+    sweep_columns,
+    sweep_rows,
+)
 from sparsemc.methods.list_judge import ListJudge, clearly_beats, popularity
 from sparsemc.methods.loop import converge
 from sparsemc.methods.method import Method, Settings, Solver
@@ -93,7 +101,11 @@ class ImplicitSolver:
     state_type = FactorState
 
     def __init__(self, data: Matrix, method: ImplicitALS, settings: Settings) -> None:
-        self._data, self._seed = data.mapped(strengths, "count"), settings.seed
+        self._data, self._seed, self._earlier = (
+            data.mapped(strengths, "count"),
+            settings.seed,
+            settings.earlier,
+        )
         self._lanes, self._weighing = (
             Lanes(method.rank or 0, biased=False),
             Weighing(confidence=method.alpha or 0.0),
@@ -105,6 +117,9 @@ class ImplicitSolver:
         self._of_zero = sum(run_pass(_confidence, self._data.view, method.alpha or 0.0))
 
     def start(self) -> FactorState:
+        if self._earlier and (rule := self._earlier.folding.ridge):
+            left, columns = earlier_start(self._earlier, rule, self._lanes)
+            return FactorState(left, columns, column_grams(self._data, columns, self._per_entry))
         factors = 0.1 * np.random.default_rng(self._seed).standard_normal(
             (self._data.shape[1], self._lanes.rank)
         )

@@ -1,20 +1,18 @@
 """The one loop that steps every solver, in a fit and in tuning."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from sparsemc.errors import SparsemcError
-from sparsemc.execution.progress import Update
-from sparsemc.methods.checkpoints import Checkpoints
 from sparsemc.methods.method import Solver, State
 
 
 def converge(
     solver: Solver,
     max_iter: int | None = None,
-    update: Update | None = None,
     state: State | None = None,
-    checkpoints: Checkpoints | None = None,
+    after_step: Callable[[State], None] = lambda state: None,
 ) -> Any:
     """Return the solver's last state, going on from `state` if there is one."""
     state = state or solver.start()
@@ -22,8 +20,5 @@ def converge(
         state = solver.step(state)
         if math.isnan(state.change):
             raise SparsemcError(f"The fit broke down at iteration {state.iteration}, so no model was made.")
-        if checkpoints:
-            checkpoints.offer(state)
-        if update:
-            update(None, f"iteration {state.iteration}, change {state.change:.1e}")
+        after_step(state)
     return state

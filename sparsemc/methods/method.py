@@ -14,11 +14,17 @@ from sparsemc.model.estimate import Estimate
 
 @dataclass(frozen=True)
 class Settings:
-    """What all methods share. None means the method's own default."""
+    """What all methods share. None means the method's own default.
+
+    A solver starts from any `earlier` estimate, which has its options and its data's shape. `new_share` of the
+    entries have come since.
+    """
 
     seed: int = 0
     tol: float | None = None
     max_iter: int | None = None
+    earlier: Estimate | None = None
+    new_share: float = 1.0
 
     def __post_init__(self) -> None:
         check_stopping(self.max_iter, self.tol, self.seed)
@@ -90,6 +96,14 @@ class Method(ABC):
         named = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         plain = {name: option for name, option in named.items() if isinstance(option, int | float | str)}
         return {name: "inf" if option == math.inf else option for name, option in plain.items()}
+
+    def with_options(self, options: dict[str, Any]) -> "Method":
+        """Return the method with those of these options that it has, spelled as `options` gives them."""
+        names = options.keys() & {field.name for field in dataclasses.fields(self)}
+        changes: dict[str, Any] = {
+            name: math.inf if options[name] == "inf" else options[name] for name in names
+        }
+        return dataclasses.replace(self, **changes)
 
     def _require(self, name: str, low: float, *, above: bool = False, high: float = 1e100) -> None:
         """Refuse an option that is given and out of range."""

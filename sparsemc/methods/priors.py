@@ -40,27 +40,44 @@ def _weighted(features: Array, degrees: Array) -> Array:
 
 @per_matrix
 def features(data: Matrix) -> Features:
-    row_scale, col_scale = (1 / np.sqrt(degrees + _SMOOTHING) for degrees in data.degrees)
-    pattern = Operator(data.view.pattern().rescaled(row_scale=row_scale, col_scale=col_scale))
+    pattern, _ = _scaled_pattern(data)
     svd = Lanczos(pattern, min(_DIRECTIONS, *data.shape), 1e-2).sketch(_STEPS)
     kept = svd.s > 1e-3 * svd.s[0]
+    return _features(data, svd.v[:, kept], svd.s[kept])
+
+
+def refreshed_features(data: Matrix, earlier: Prior) -> Features:
+    """Move the directions by one step of subspace iteration, so that earlier coefficients still suit them."""
+    pattern, col_scale = _scaled_pattern(data)
+    old = np.linalg.qr(earlier.col_vectors / col_scale[:, None])
+    v, triangle = np.linalg.qr(pattern.gram(old.Q * np.copysign(1, np.diag(old.R)), np.float32))
+    squares = np.diag(triangle)
+    return _features(data, v * np.copysign(1, squares), np.sqrt(np.abs(squares).clip(1e-6)))
+
+
+def _scaled_pattern(data: Matrix) -> tuple[Operator, Array]:
+    row_scale, col_scale = (1 / np.sqrt(degrees + _SMOOTHING) for degrees in data.degrees)
+    return Operator(data.view.pattern().rescaled(row_scale=row_scale, col_scale=col_scale)), col_scale
+
+
+def _features(data: Matrix, v: Array, s: Array) -> Features:
     usual = [float(np.log1p(degrees).mean()) for degrees in data.degrees]
-    rule = Prior(
-        (col_scale[:, None] * svd.v[:, kept] / svd.s[kept]).astype(np.float32), usual[0], np.empty((0, 0))
-    )
-    rows = NewRowState(data.view.bounds, (kept.sum() + 2,), np.float32)
+    vectors = v / s / np.sqrt(data.degrees[1] + _SMOOTHING)[:, None]
+    rule = Prior(vectors.astype(np.float32), usual[0], np.empty((0, 0)))
+    rows = NewRowState(data.view.bounds, (len(s) + 2,), np.float32)
     row_gram = added(run_pass(_describe_rows, data.view.without_values(), rule, rows))
-    cols = pattern_features(
-        unit_rows(svd.v[:, kept]) * (data.degrees[1] > 0)[:, None], data.degrees[1], usual[1]
-    )
-    new_row, new_col = (pattern_features(np.zeros((1, kept.sum())), np.zeros(1), level)[0] for level in usual)
-    col_gram = (_weighted(cols, data.degrees[1]).T @ cols).astype(np.float64)
-    return Features(rows.state, cols, new_row, new_col, rule, (row_gram, col_gram))
+    cols = pattern_features(unit_rows(v) * (data.degrees[1] > 0)[:, None], data.degrees[1], usual[1])
+    new_row, new_col = (pattern_features(np.zeros((1, len(s))), np.zeros(1), level)[0] for level in usual)
+    return Features(rows.state, cols, new_row, new_col, rule, (row_gram, feature_gram(cols, data.degrees[1])))
 
 
 def _describe_rows(block: Block, rule: Prior, out: Array) -> Array:
     out[:] = rule.features(block)
-    return np.asarray(_weighted(out, block.degrees).T @ out)
+    return feature_gram(out, block.degrees)
+
+
+def feature_gram(own_features: Array, degrees: Array) -> Array:
+    return np.asarray(_weighted(own_features, degrees).T @ own_features, np.float64)
 
 
 def moments(means: Array, variances: Array, degrees: Array, own_features: Array) -> Array:

@@ -164,7 +164,7 @@ class RankingSolver:
     state_type = LanczosState
 
     def __init__(self, data: Matrix, method: Ranking, rank: int, settings: Settings) -> None:
-        self._data, self._method = data, method
+        self._data, self._method, self._earlier = data, method, settings.earlier
         self._strengths = data.view.derive(strengths, method.transform)
         rows, cols = (degrees + degrees.mean() for degrees in data.degrees)
         self._col_weights = cols ** (method.power or 0)
@@ -173,6 +173,8 @@ class RankingSolver:
         self._lanczos = Lanczos(weighted, min(rank + 1, *data.shape), tol, settings.seed)
 
     def start(self) -> LanczosState:
+        if self._earlier and (rule := self._earlier.folding.linear):
+            return self._lanczos.restart(rule.vectors * self._col_weights[:, None])
         return self._lanczos.start()
 
     def step(self, state: LanczosState) -> LanczosState:

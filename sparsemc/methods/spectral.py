@@ -127,11 +127,13 @@ class SpectralSolver:
     def __init__(
         self, projector: Projector, shrinkage: Shrinkage, settings: Settings, default_tol: float
     ) -> None:
-        self._projector, self._shrinkage = projector, shrinkage
+        self._projector, self._shrinkage, self._earlier = projector, shrinkage, settings.earlier
         tol = default_tol if settings.tol is None else settings.tol
         self._lanczos = projector.lanczos(max(shrinkage.rank + shrinkage.soft, 1), tol, settings.seed)
 
     def start(self) -> LanczosState:
+        if self._earlier and (rule := self._earlier.folding.linear):
+            return self._lanczos.restart(rule.vectors * reciprocal(self._projector.col_scale)[:, None])
         return self._lanczos.start()
 
     def step(self, state: LanczosState) -> LanczosState:

@@ -10,12 +10,16 @@ from sparsemc.model.scaling import Scaling
 
 @dataclass(frozen=True)
 class Folding:
-    """A new row's values go through `scaling`, or are counts under `transform`, and then through one rule."""
+    """A new row's values go through `scaling`, or are counts under `transform`, and then through one rule.
+
+    Its factors are then multiplied by any `turn`, which has lined the model up with an earlier one.
+    """
 
     scaling: Scaling | None = None
     transform: str | None = None
     linear: LinearRule | None = None
     ridge: RidgeRule | None = None
+    turn: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -45,3 +49,5 @@ class Estimate:
     limits: Array | None = None
     variance: Factored | None = None
     reach: Reach | None = None
+
+    column_fields = ("limits",)

@@ -41,6 +41,8 @@ class Factored:
     offset: Array
     rowless: Array
 
+    column_fields = ("right", "offset", "rowless")
+
     @staticmethod
     def product(left: RowState, right: Array) -> "Factored":
         """Return left·rightᵀ, where `right` lacks the last slot."""

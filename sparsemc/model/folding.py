@@ -98,3 +98,5 @@ def _fold(
         values[:] = value_lanes(left, values.shape[1])
         if variance is not None:
             variance[:] = variance_lanes(left, ridge.rank)
+    if folding.turn is not None:
+        values[:] = values @ folding.turn

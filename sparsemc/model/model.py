@@ -22,8 +22,9 @@ from sparsemc.model.estimate import Estimate
 from sparsemc.model.parts import read_parts, write_parts
 from sparsemc.model.predictor import Predictor, column_slots
 from sparsemc.store.files import check_replaceable
-from sparsemc.store.formats import MODEL
+from sparsemc.store.formats import HOME, MODEL
 from sparsemc.store.locations import Address, Location, locate
+from sparsemc.store.pointer import current_model
 from sparsemc.store.snapshots import Kind
 from sparsemc.store.versions import current_version, new_version
 
@@ -48,6 +49,8 @@ class Model:
     metrics: dict[str, Any]
     ranking: Estimate | None = None
 
+    column_fields = ("col_degrees",)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.seen.shape
@@ -66,7 +69,8 @@ class Model:
 
     def summary(self) -> Figures:
         shape = {"rows": self.shape[0], "cols": self.shape[1], "entries": int(self.col_degrees.sum())}
-        return Figures(method=self.method, rank=self.rank, **self.metrics, **shape, options=self.options)
+        metrics = {name: figure for name, figure in self.metrics.items() if name != "changes"}
+        return Figures(method=self.method, rank=self.rank, **metrics, **shape, options=self.options)
 
     def predict(self, rows: Any, cols: Any) -> Array:
         """Return the value at each pair of ids. One id on either side is paired with all of the other's."""
@@ -148,7 +152,7 @@ class Model:
 
 
 def load(path: Address) -> Model:
-    """Load a saved model, or the one in a folder that `complete` wrote."""
+    """Load a saved model, the one in a folder that `complete` wrote, or a nightly home's current one."""
     root = model_root(locate(path).absolute())
     MODEL.read_root(root)
     # Most of the memory is left for the column side, and for the work that follows.
@@ -157,6 +161,9 @@ def load(path: Address) -> Model:
 
 
 def model_root(path: Location) -> Location:
+    if HOME.is_at(path):
+        HOME.read_root(path)
+        return current_model(path)
     return path / "model" if not MODEL.is_at(path) and MODEL.is_at(path / "model") else path
 
 

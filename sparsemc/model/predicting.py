@@ -31,13 +31,22 @@ def paired_ids(rows: Any, cols: Any) -> tuple[pa.Array, pa.Array]:
 
 
 def predict_pairs(model: "Model", row_ids: pa.Array, col_ids: pa.Array) -> dict[str, Array]:
-    cols, bounds = (
-        model.col_ids.positions(col_ids).astype(np.int64) % (model.shape[1] + 1),
-        model.bounds_with_unknown,
+    return predict_positions(model, model.row_ids.positions(row_ids), model.col_ids.positions(col_ids))
+
+
+def predict_positions(
+    model: "Model", rows: Array, cols: Array, *, of_baseline: bool = False
+) -> dict[str, Array]:
+    """A position outside the model's is an unknown id."""
+    rows, cols = (
+        np.where((at < 0) | (at > length), length, at).astype(np.int64)
+        for at, length in zip((rows, cols), model.shape, strict=True)
     )
-    blocks, local_rows, requests, place = by_block(model.row_positions(row_ids), bounds)
-    queries = [_cells(rows, cols[numbers]) for rows, numbers in zip(local_rows, requests, strict=True)]
-    answers = run_pass(Predictor.predict, model.predictors(bounds).only(blocks), each(queries))
+    bounds = model.bounds_with_unknown
+    blocks, local_rows, requests, place = by_block(rows, bounds)
+    queries = [_cells(own, cols[numbers]) for own, numbers in zip(local_rows, requests, strict=True)]
+    predictors = model.predictors(bounds, of_baseline=of_baseline)
+    answers = run_pass(Predictor.predict, predictors.only(blocks), each(queries))
     return {name: np.concatenate([answer[name] for answer in answers])[place] for name in answers[0]}
 
 

@@ -59,13 +59,16 @@ class Predictor:
     def predict(self, cells: Cells) -> dict[str, Array]:
         """Return `value` and `basis`, and `low` and `high` where there is a variance."""
         value, basis, deviation = self.unclipped(cells)
-        found = {"value": value, "basis": basis}
+        found = {"value": self.clipped(cells, value), "basis": basis}
         if deviation is not None:
-            found |= {"low": value - NINETY_PERCENT * deviation, "high": value + NINETY_PERCENT * deviation}
-        if self.limits is not None:
-            low, high = self.limits[self.col_slots.take(cells.cols, mode="clip")].T
-            found |= {name: np.clip(found[name], low, high) for name in found if name != "basis"}
+            for name, side in (("low", -NINETY_PERCENT), ("high", NINETY_PERCENT)):
+                found[name] = self.clipped(cells, value + side * deviation)
         return found
+
+    def clipped(self, cells: Cells, values: Array) -> Array:
+        if self.limits is None:
+            return values
+        return np.asarray(np.clip(values, *self.limits[self.col_slots.take(cells.cols, mode="clip")].T))
 
     def unclipped(self, cells: Cells) -> tuple[Array, Array, Array | None]:
         """Return the values, their bases, and the standard deviations of new observations."""

@@ -40,6 +40,8 @@ class LinearRule:
     shift: Array | None = None
     shrinkage: float = 0.0
 
+    column_fields = ("vectors", "mass", "shift")
+
     def factors(self, block: Block) -> Array:
         values, bias = block.data.astype(np.float64), np.empty((block.rows, 0))
         if self.shift is not None:
@@ -60,6 +62,8 @@ class Prior:
     usual_log_degree: float
     coefficients: Array
 
+    column_fields = ("col_vectors",)
+
     def features(self, block: Block) -> Array:
         return pattern_features(mean_direction(block, self.col_vectors), block.degrees, self.usual_log_degree)
 
@@ -72,6 +76,8 @@ class Weighing:
 
     col_weights: Array | None = None
     confidence: float | None = None
+
+    column_fields = ("col_weights",)
 
     def weights(self, block: Block) -> Array | None:
         if self.confidence is not None:
@@ -96,6 +102,8 @@ class RidgeRule:
     doubt: Array | None = None
     noise: float = 0.0
     prior: Prior | None = None
+
+    column_fields = ("columns", "doubt")
 
     def blank_rows(self, rows: int) -> Array:
         left = aligned_zeros((rows, self.columns.shape[1] * (1 + (self.doubt is not None))), np.float32)

@@ -15,6 +15,8 @@ class Scaling:
 
     table: Array
 
+    column_fields = ("table",)
+
     @staticmethod
     def by_unit(cols: int, unit: float) -> "Scaling":
         return Scaling(np.tile([-np.inf, np.inf, 0, unit], (cols + 1, 1)))

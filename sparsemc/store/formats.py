@@ -49,3 +49,4 @@ class Format:
 
 STORE = Format("store", 1, ("segments", "blocks", "snapshots"))
 MODEL = Format("model", 1, ())
+HOME = Format("home", 1, ("store",))

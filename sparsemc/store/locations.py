@@ -6,6 +6,7 @@ import importlib.util
 import io
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -105,7 +106,9 @@ class Remote:
     def stat(self) -> os.stat_result:
         with reaching(self):
             found = obstore.head(bucket_store(self.bucket), self.key)
-        return os.stat_result((0,) * 6 + (found["size"], 0, found["last_modified"].timestamp(), 0))
+        # The tag stands in for an inode, as the time is only to the second.
+        tag = zlib.crc32(str(found["e_tag"]).encode())
+        return os.stat_result((0, tag, 0, 0, 0, 0, found["size"], 0, found["last_modified"].timestamp(), 0))
 
     def is_file(self) -> bool:
         try:

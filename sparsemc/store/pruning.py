@@ -1,13 +1,17 @@
 """Removing what no snapshot or model needs."""
 
+import dataclasses
 import time
 from collections import defaultdict
 
-from sparsemc.store.files import TEMPORARY_PREFIX, VERSION_NAME, members, size_and_age
+from sparsemc.store.arrays import group_metadata
+from sparsemc.store.files import TEMPORARY_PREFIX, VERSION_NAME, members, size_and_age, write_whole
 from sparsemc.store.locations import Location
 from sparsemc.store.locks import Lock
-from sparsemc.store.snapshots import manifests, read_snapshot, unfinished_segments
+from sparsemc.store.snapshots import Snapshot, manifest_of, manifests, read_snapshot, unfinished_segments
 from sparsemc.store.versions import current_version
+
+_WHOLE_MANIFESTS = 10
 
 
 def unneeded_in_store(root: Location, grace: float, writing: bool) -> list[Location]:
@@ -55,6 +59,15 @@ def unneeded_in_store(root: Location, grace: float, writing: bool) -> list[Locat
         if all(member.name not in adopted and _written(member) < cutoff for member in own_members):
             stale += own_members
     return superseded + stale
+
+
+def empty_old_manifests(root: Location, latest: Snapshot) -> None:
+    """Keep only the numbers of a home's old manifests, whose sizes would otherwise add up to the square of its age."""
+    number = latest.number - _WHOLE_MANIFESTS
+    while number > 0 and (old := read_snapshot(manifest_of(root, number))).segments:
+        empty = dataclasses.replace(old, segments=(), blocks=(), ledger=None)
+        write_whole(manifest_of(root, number), group_metadata(dataclasses.asdict(empty)))
+        number -= 1
 
 
 def unneeded_in_model(root: Location, grace: float, writing: bool) -> list[Location]:

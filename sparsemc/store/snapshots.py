@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from sparsemc.errors import InputError, SparsemcError
 from sparsemc.store.arrays import group_metadata, read_attributes
@@ -32,7 +32,7 @@ IdType: TypeAlias = Literal["string", "int64", "uint64"]
 
 @dataclass(frozen=True)
 class Segment:
-    """A stretch of the log, and how many ids it introduced."""
+    """A stretch of the log, and how many ids it introduced. If `retired`, only its ids count."""
 
     name: str
     source: str
@@ -41,6 +41,8 @@ class Segment:
     new_cols: int
     has_value: bool
     has_time: bool
+    part: str = ""  # its name in a nightly home's ledger
+    retired: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Snapshot:
     segments: tuple[Segment, ...]
     blocks: tuple[BlockRecord, ...]
     wide: bool  # it came as a table with blanks, not as a log
+    since: float | None = None  # the blocks leave out lines of an earlier time
+    ledger: dict[str, Any] | None = None  # a nightly home's, which so changes in one step with the data
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -158,7 +162,7 @@ class Transaction:
         except FileExistsError:
             self._committed, self._lost_race = False, True
             raise SparsemcError(
-                f"Another writer changed {self.root} during this ingest, so nothing was added. Run it again."
+                f"Another writer changed {self.root} meanwhile, so this job changed nothing. Run it again."
             ) from None
 
     def __enter__(self) -> Self:

@@ -8,7 +8,7 @@ import pytest
 
 import sparsemc as smc
 from sparsemc.execution.progress import displaying
-from sparsemc.ingestion import ingest as ingesting
+from sparsemc.ingestion import sorting
 from sparsemc.methods import METHODS, checkpoints
 from sparsemc.store.snapshots import Transaction
 from tests.faults import run_with_fault
@@ -46,7 +46,7 @@ def test_an_append_survives_a_fault_at_each_write(cli, tmp_path, logs, fault, st
 
 
 @pytest.mark.parametrize(("fault", "stride"), [("kill", 31), ("full disk", 101)])
-def test_complete_gives_the_same_result_after_a_fault(cli, tmp_path, fault, stride):
+def test_complete_gives_the_same_result_after_a_fault(cli, no_charts, tmp_path, fault, stride):
     plant(60, 40, noise=0.1).write_csv(tmp_path / "log.csv")
     job = (
         "complete",
@@ -165,10 +165,10 @@ def test_verify_finds_any_missing_or_altered_file(cli, tmp_path, logs):
 def test_prune_spares_readers_writers_and_recent_work(tmp_path, logs, monkeypatch):
     store = tmp_path / "store"
     reader = smc.ingest(tmp_path / "old.csv", store, duplicates="sum")
-    sort = ingesting.merge_blocks
+    sort = sorting.merge_blocks
     with monkeypatch.context() as patch:
         patch.setattr(
-            ingesting, "merge_blocks", lambda *order: (sort(*order), smc.prune(store, older_than=0))[0]
+            sorting, "merge_blocks", lambda *order: (sort(*order), smc.prune(store, older_than=0))[0]
         )
         smc.ingest(tmp_path / "new-*.csv", store)
     assert smc.prune(store, older_than=0).unneeded == 0

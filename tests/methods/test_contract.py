@@ -97,6 +97,24 @@ def test_folding_an_old_row_in_gives_its_own_predictions(name):
     assert relative(found, dense(model)[:20]) < 0.03
 
 
+def test_a_warm_night_is_as_good_as_a_cold_fit_and_keeps_its_factors(name, site):
+    (truth, log), method = world(), same_settings(fitted(name))
+    late = (log.row >= ROWS - 5) | (log.col == COLS - 1)
+    models = []
+    for number, part in enumerate((log[~late], log[late])):
+        part.to_parquet(site.logs / f"{number}.parquet")
+        assert site.night(method=method, force=True).start == ("cold", "warm")[number]
+        models.append(smc.load(site.home))
+    warm, cold = (
+        np.corrcoef(dense(model).ravel(), truth.ravel())[0, 1] for model in (models[1], fitted(name))
+    )
+    assert warm > cold - 0.02
+    old, new = (model.estimate.values.right[: COLS - 1, : model.rank] for model in models)
+    assert relative(new, old) < 0.35
+    folded = models[1].fold_in(log[log.row == 0])
+    assert relative(folded.predict(0, range(COLS)), dense(models[1])[0]) < 0.1
+
+
 def test_lists_hold_only_unseen_columns(name):
     lists, log = fitted(name).recommend(top=4).to_pandas(), world()[1]
     assert len(lists) == 4 * ROWS

@@ -1,9 +1,11 @@
+import json
 import re
 import subprocess
 import sys
 import time
 
 import boto3
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -101,3 +103,20 @@ def test_failures_are_explained_without_credentials(bucket, cli):
         assert ran.status
         assert message in ran.err
         assert SECRET not in ran.err
+
+
+def test_a_nightly_home_by_url(bucket, no_charts):
+    home, options = f"{bucket}/home", {"method": "debiased", "rank": 1, "keep": 1}
+    assert smc.nightly(f"{bucket}/logs/1.csv", home, **options).run == 1
+    assert smc.nightly(f"{bucket}/logs", home).run == 2
+    assert not smc.nightly(f"{bucket}/logs", home).published
+    top = locate(home) / json.loads(locate(f"{home}/current.json").read_bytes())["top"]
+    assert "new" in set(pd.read_parquet(top.open()).row)
+    assert len(list(locate(f"{home}/runs").iterdir())) == 1
+
+
+def test_workers_read_and_write_s3_themselves(bucket):
+    with smc.runtime(workers=2, threads=1):
+        data = smc.ingest(f"{bucket}/logs", f"{bucket}/store")
+        top = smc.svd(data, 2)
+    assert top.s == pytest.approx(np.linalg.svd(data.to_scipy().toarray())[1][:2], rel=1e-4)

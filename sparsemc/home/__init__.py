@@ -1,0 +1,1 @@
+"""A nightly home: its ledger, what is new, the gate, and undoing."""

@@ -1,0 +1,75 @@
+"""Setting parts aside, as Parquet files that people can open, and releasing them."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+import pyarrow as pa
+
+from sparsemc.errors import InputError
+from sparsemc.home.arrivals import Arrival, scan
+from sparsemc.home.home import Home
+from sparsemc.home.ledger import Ledger, Part
+from sparsemc.ingestion.excerpts import Excerpt
+from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.segments import segment_arrays
+from sparsemc.matrix.ids import Ids
+from sparsemc.store.locations import Address, locate
+from sparsemc.store.snapshots import Segment
+from sparsemc.store.tables import TableFile
+
+
+def set_aside(home: Home, part: Part, segments: Sequence[Segment], ids: tuple[Ids, Ids], reason: str) -> Part:
+    """Copy a part's entries out of its segments, since the user's file may not last."""
+
+    def tables() -> Iterator[pa.Table]:
+        for segment in segments:
+            arrays = segment_arrays(home.store, segment)
+            sides = {
+                name: side.text.take(arrays[name]) for name, side in zip(("row", "col"), ids, strict=True)
+            }
+            yield pa.table(
+                {name: pa.array(array, from_pandas=True) for name, array in arrays.items()} | sides
+            )
+
+    with home.adding("aside", part.name, ".parquet") as path:
+        TableFile(path, [], overwrite=False).write(tables())
+    return dataclasses.replace(part, status="aside", reason=reason, copy=path.name, run=None, accepted=False)
+
+
+def waiting_arrivals(home: Home, ledger: Ledger) -> list[Arrival]:
+    return [
+        Arrival(part, Excerpt(home.root / "aside" / part.copy, part.name, reading=Reading()))
+        for part in ledger.parts
+        if part.status == "waiting"
+    ]
+
+
+def accepting(
+    ledger: Ledger, files: Sequence[Address], arrivals: list[Arrival], encoding: str | None
+) -> tuple[Ledger, list[Arrival]]:
+    """Release the parts of these files, each known by its path, its name, its copy or its content."""
+    parts, chosen = [*ledger.parts, *(arrival.part for arrival in arrivals)], set[str]()
+    for file in files:
+        path = locate(file).absolute()
+        content = scan(path, encoding, ()) if path.is_file() else None
+        digest = content.end.digest if content and not isinstance(content, InputError) else None
+        named = [p for p in parts if p.path == str(path) or p.digest == digest or p.copy == path.name]
+        named = named or [part for part in parts if PurePosixPath(part.path).name == str(file)]
+        if not named:
+            raise InputError(
+                f"--accept {file}: no such file was set aside. `sparsemc history` lists those that were."
+            )
+        if broken := next((part for part in named if part.status == "unreadable"), None):
+            raise InputError(f"--accept {file}: it cannot be read. {broken.reason}")
+        # Of the days of a file that is rewritten daily, only the one that it now holds, or else the last.
+        aside = [part for part in named if part.status != "taken" or part in parts[len(ledger.parts) :]]
+        last = next((part for part in aside if part.digest == digest), aside[-1] if aside else None)
+        chosen |= {part.name for part in aside if last and part.origin == last.origin}
+    released = [
+        dataclasses.replace(p, status="waiting", accepted=True) for p in ledger.parts if p.name in chosen
+    ]
+    return ledger.with_parts(released, in_place=True), [
+        dataclasses.replace(a, part=dataclasses.replace(a.part, accepted=a.part.name in chosen))
+        for a in arrivals
+    ]

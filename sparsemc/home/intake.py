@@ -1,0 +1,170 @@
+"""Reading what is new into the store, but for the files that the gate objects to."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sparsemc.errors import InputError
+from sparsemc.fingerprints import fingerprint
+from sparsemc.home.arrivals import Arrival, check_unchanged
+from sparsemc.home.aside import set_aside
+from sparsemc.home.contents import arranged
+from sparsemc.home.home import Home
+from sparsemc.home.ledger import Ledger, Part
+from sparsemc.home.surveys import Sample, by_part, is_correction, samples, time_spans
+from sparsemc.ingestion.excerpts import Banned
+from sparsemc.ingestion.ingest import explaining_repeats, settled_options, usual_rule
+from sparsemc.ingestion.kinds import KindJudge
+from sparsemc.ingestion.log import Log, write_log
+from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.sources import Inputs
+from sparsemc.store.snapshots import Snapshot, Transaction, opening_store
+
+log = logging.getLogger(__name__)
+
+# Given the new log and a sample of each part, says why some of the parts are suspect.
+Gate = Callable[[Log, dict[str, Sample]], dict[str, str]]
+
+
+@dataclass
+class Intake:
+    """`options` are those of `ingest`. `rejected` gathers the parts that are suspect or unreadable."""
+
+    home: Home
+    ledger: Ledger
+    options: dict[str, Any]
+    window: float | None
+    rejected: list[Part] = dataclasses.field(default_factory=list)
+
+    def take(self, arrivals: list[Arrival], gate: Gate | None, finish: Callable[["Intake"], Ledger]) -> None:
+        """Commit the arrivals that pass, with the ledger that `finish` makes. Those are read again if any fails."""
+        with opening_store(self.home.store):
+            while arrivals:
+                inputs = self._inputs(arrivals)
+                with self.home.transaction(
+                    fingerprint(inputs.fingerprint, self.home.snapshot)
+                ) as transaction:
+                    try:
+                        new = self._read(inputs, transaction)
+                    except InputError:
+                        if (readable := self._readable(arrivals)) == arrivals:
+                            raise
+                        arrivals = readable
+                        continue
+                    check_unchanged(arrivals, inputs.reading.encoding)
+                    arrivals = self._described(arrivals, new)
+                    if len(passed := self._passed(arrivals, new, gate)) == len(arrivals):
+                        self._note(arrivals)
+                        with explaining_repeats(inputs, new):
+                            snapshot = arranged(transaction, self._old(new), self.ledger, self.window, new)
+                        self.home.commit(finish(self), snapshot, transaction)
+                        return
+                    arrivals, gate = passed, None
+            if (old := self.home.snapshot) is None:
+                raise InputError("The input holds no entries, and the home has none yet.")
+            with self.home.transaction() as transaction:
+                snapshot, ledger = arranged(transaction, old, self.ledger, self.window), finish(self)
+                if snapshot is not old or ledger != self.home.ledger:
+                    self.home.commit(ledger, snapshot, transaction)
+
+    def _inputs(self, arrivals: Sequence[Arrival]) -> Inputs:
+        banned: Banned | None = self.home.banned(self.ledger) if self.ledger.forgotten else None
+        inputs = Inputs([arrival.excerpt for arrival in arrivals], Reading.among(self.options), banned)
+        asked = self.options.get("kind"), self.options.get("duplicates")
+        self._kind, self._rule = settled_options(self.home.store, self.home.snapshot, inputs, *asked)
+        return inputs
+
+    def _read(self, inputs: Inputs, transaction: Transaction) -> Log:
+        return write_log(inputs, transaction, self.home.snapshot, self._kind, None)
+
+    def _old(self, new: Log) -> Snapshot:
+        rule = self._rule or usual_rule(new.kind)
+        return self.home.snapshot or Snapshot(0, new.kind, rule, "string", "string", (), (), wide=False)
+
+    def _readable(self, arrivals: list[Arrival]) -> list[Arrival]:
+        """Read each alone, to find which cannot be. A new home sets none aside: there, the options may be at fault."""
+        readable = []
+        for arrival in arrivals:
+            error = self._fault(arrival)
+            if error and arrival.whole_lines and not self._fault(shorter := arrival.without_last_line()):
+                log.warning(
+                    "%s: its last line is unfinished, and is left for a later night.", arrival.part.path
+                )
+                readable.append(shorter)
+            elif error and self.home.snapshot and not arrival.part.copy:
+                tried = fingerprint(Reading.among(self.options), lasting=True)
+                part = dataclasses.replace(
+                    arrival.part, status="unreadable", reason=str(error), reading=tried
+                )
+                self._reject(dataclasses.replace(arrival, part=part))
+            else:
+                readable.append(arrival)
+        return readable
+
+    def _fault(self, arrival: Arrival) -> InputError | None:
+        inputs = self._inputs([arrival])
+        judge = KindJudge(self._kind)
+        try:
+            for batch in filter(len, inputs.batches()):
+                judge.check(batch)
+        except InputError as error:
+            return error
+        return None
+
+    def _described(self, arrivals: list[Arrival], new: Log) -> list[Arrival]:
+        """Fill in each part's lines and time, and whether it is a correction."""
+        segments, spans, described = by_part(new.segments), time_spans(self.home.store, new.segments), []
+        stored = by_part(self.home.snapshot.segments if self.home.snapshot else ())
+        for arrival in arrivals:
+            own, (first, last) = (
+                segments.get(arrival.part.name, []),
+                spans.get(arrival.part.name, (None, None)),
+            )
+            part = dataclasses.replace(arrival.part, lines=sum(segment.lines for segment in own), newest=last)
+            origin = arrival.rewrites or part.origin
+            earlier = [other for other in self.ledger.standing if other.origin == origin and other.lines]
+            # The same cells at later times are the next day's.
+            later = first is not None and all(
+                other.newest is not None and other.newest < first for other in earlier
+            )
+            if arrival.rewrites and own and earlier and not later:
+                before = [segment for other in earlier for segment in stored.get(other.name, ())]
+                if is_correction(self.home.store, own, before):
+                    log.info("%s is a correction, and replaces its earlier entries.", part.path)
+                    part = dataclasses.replace(part, origin=origin, corrects=True)
+            if part.corrects and earlier:
+                part = dataclasses.replace(part, turn=earlier[-1].turn)
+            described.append(dataclasses.replace(arrival, part=part))
+        return described
+
+    def _passed(self, arrivals: list[Arrival], new: Log, gate: Gate | None) -> list[Arrival]:
+        segments = by_part(new.segments)
+        checked = {
+            a.part.name: segments[a.part.name] for a in arrivals if a.part.lines and not a.part.accepted
+        }
+        reasons = gate(new, samples(self.home.store, checked)) if gate and checked else {}
+        for arrival in arrivals:
+            if reason := reasons.get(name := arrival.part.name):
+                part = set_aside(self.home, arrival.part, segments[name], (new.row_ids, new.col_ids), reason)
+                self._reject(dataclasses.replace(arrival, part=part))
+        return [arrival for arrival in arrivals if arrival.part.name not in reasons]
+
+    def _reject(self, arrival: Arrival) -> None:
+        self.rejected.append(arrival.part)
+        # The path may yet bring a sound correction of what it held before.
+        self._record(
+            [arrival.part], {arrival.part.path: [arrival.stamp, arrival.rewrites or arrival.part.origin]}
+        )
+
+    def _note(self, arrivals: list[Arrival]) -> None:
+        parts = [
+            dataclasses.replace(arrival.part, status="taken", copy="", reason="") for arrival in arrivals
+        ]
+        # An empty file says nothing about what its path will hold next.
+        origins = ((a, a.part.origin if a.part.lines else a.rewrites or a.part.origin) for a in arrivals)
+        self._record(parts, {a.part.path: [a.stamp, origin] for a, origin in origins if not a.part.copy})
+
+    def _record(self, parts: list[Part], files: dict[str, list[str]]) -> None:
+        self.ledger = dataclasses.replace(self.ledger.with_parts(parts), files=self.ledger.files | files)

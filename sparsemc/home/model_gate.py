@@ -1,0 +1,133 @@
+"""The gate's second step: is the candidate as good as the current model and the baseline, but for noise?"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.evaluation.lists import list_gains, spread_rows
+from sparsemc.evaluation.splits import CellDraws, cell_draws, sampled_times, time_split
+from sparsemc.home.surveys import Sample
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.passes import run_pass
+from sparsemc.model.factored import Cells
+from sparsemc.model.model import Model
+from sparsemc.model.predictor import Predictor
+from sparsemc.model.recommending import listers, popularity_listers
+
+_SHARE, _MOST_HELD_OUT = 0.01, 200_000
+# A row or column with fewer entries needs them all.
+_FEWEST_DEGREE = 5
+_FEWEST_TO_JUDGE, _JUDGED_ROWS = 30, 10_000
+_STANDARD_ERRORS, _VALUE_MARGIN, _LIST_MARGIN = 3, 0.02, 0.05
+
+
+@dataclass(frozen=True)
+class HoldOut:
+    """Cells drawn by a hash of their ids. The share never rises, so no model has been fitted on one that is held."""
+
+    train: Matrix
+    held: Matrix
+    share: float
+
+    @staticmethod
+    def of(data: Matrix, earlier_share: float) -> "HoldOut":
+        share = min(_SHARE, _MOST_HELD_OUT / data.entries, earlier_share)
+        well_sampled = data.view.by_row(data.degrees[0] >= _FEWEST_DEGREE), data.degrees[1] >= _FEWEST_DEGREE
+        draws = cell_draws(data, 0, "nightly")
+        train, held = (data.where(_held, draws, share, *well_sampled, side) for side in (False, True))
+        return HoldOut(train, held, share)
+
+    def sample(self) -> Sample:
+        found = run_pass(
+            _entries, self.held.view, self.held.view.by_row(np.arange(self.held.shape[0], dtype=np.int32))
+        )
+        return Sample.joined(found)
+
+    def latest(self) -> Matrix:
+        """Return the held-out entries by which to judge a model that follows time."""
+        return time_split(self.held, 0.1)[1] if len(sampled_times(self.held)) else self.held
+
+
+def _held(block: Block, draws: CellDraws, share: float, rows: Array, cols: Array, side: bool) -> Array:
+    held = draws.of(block) < share
+    at = np.flatnonzero(held)
+    held[at] = rows[np.searchsorted(block.indptr, at, "right") - 1] & cols[block.indices[at]]
+    return np.asarray(held == side)
+
+
+def _entries(block: Block, rows: Array) -> Sample:
+    return Sample(block.per_entry(rows), block.indices.view(np.int32), block.data.astype(np.float64))
+
+
+def follows_time(options: dict[str, object]) -> bool:
+    return options.get("half_life", "inf") != "inf" or bool(options.get("kappa"))
+
+
+def objections(candidate: Model, current: Model | None, split: HoldOut) -> list[str]:
+    """Both models are in the data's shape. The candidate has seen only the training entries."""
+    rivals = {"the current model": current} if current else {}
+    reasons, known = [], current or candidate
+
+    def shared(options: dict[str, object]) -> Matrix:
+        held = split.latest() if follows_time(options) else split.held
+        return held.where(_well_known, known.row_degrees, known.col_degrees)
+
+    if not candidate.estimate.ranks:
+        predictors = {
+            name: m.predictors(split.held.view.bounds) for name, m in rivals.items() if not m.estimate.ranks
+        }
+        predictors["the biases alone"] = candidate.predictors(split.held.view.bounds, of_baseline=True)
+        scaling, held = candidate.baseline.folding.scaling, shared(candidate.options)
+        table = scaling.table if scaling else None
+        own, *others = (
+            np.concatenate(run_pass(_squared_errors, held.view, predictor, table))
+            for predictor in (candidate.predictors(held.view.bounds), *predictors.values())
+        )
+        for name, other in zip(predictors, others, strict=True):
+            # The floor is for data so exact that the errors are those of stopping.
+            if _is_clearly_above(own - other, _VALUE_MARGIN * other + 0.002 * others[-1]):
+                rise = math.sqrt(own.mean() / max(other.mean(), 1e-300)) - 1
+                reasons.append(
+                    f"On {len(own):,} held-out entries, its RMSE is {rise:.1%} above that of {name}."
+                )
+    if candidate.estimate.ranks or candidate.ranking:
+        held = shared(candidate.options.get("ranking", candidate.options))
+        bounds, offered = (
+            held.view.bounds,
+            np.flatnonzero(np.minimum(known.col_degrees, candidate.col_degrees)),
+        )
+        sources = {
+            name: listers(dataclasses.replace(m, seen=candidate.seen), bounds, offered)
+            for name, m in rivals.items()
+        }
+        sources["popularity"] = popularity_listers(candidate, bounds, offered)
+        rows = spread_rows(held.degrees[0] > 0, _JUDGED_ROWS)
+        own = list_gains(listers(candidate, bounds, offered), held.view, rows)[:, 0]
+        for name, source in sources.items():
+            other = list_gains(source, held.view, rows)[:, 0]
+            if _is_clearly_above(other - own, _LIST_MARGIN * other):
+                reasons.append(
+                    f"For {len(own):,} rows, its nDCG is {own.mean():.3f}, and that of {name} is {other.mean():.3f}."
+                )
+    return reasons
+
+
+def _well_known(block: Block, row_degrees: Array, col_degrees: Array) -> Array:
+    return np.asarray(np.minimum(block.per_entry(row_degrees), col_degrees[block.indices]) >= _FEWEST_DEGREE)
+
+
+def _squared_errors(block: Block, predictor: Predictor, table: Array) -> Array:
+    low, high, _, scale = table[block.indices].T
+    errors = (predictor.predict(Cells.of(block))["value"] - block.data.clip(low, high)) / scale
+    return np.asarray(errors.clip(-1e50, 1e50) ** 2)
+
+
+def _is_clearly_above(differences: Array, margins: Array) -> bool:
+    if len(differences) < _FEWEST_TO_JUDGE:
+        return False
+    noise = _STANDARD_ERRORS * differences.std(ddof=1) / math.sqrt(len(differences))
+    return bool(differences.mean() > noise + margins.mean())

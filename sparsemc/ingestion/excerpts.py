@@ -1,0 +1,60 @@
+"""Reading only some of a file: a stretch of its lines, and none that holds certain ids."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsemc.arrays import Array
+from sparsemc.ingestion.batch import flags
+from sparsemc.ingestion.reading import Reading
+from sparsemc.matrix.ids import id_keys
+from sparsemc.store.locations import Location
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Bytes `start` to `stop` of a text file's content, as unpacked, or all of another file.
+
+    Its entries are labelled `part`. A `reading` takes the place of the job's.
+    """
+
+    path: Location
+    part: str = ""
+    start: int = 0
+    stop: int | None = None
+    first_line: int = 1
+    reading: Reading | None = None
+
+
+class Stretch:
+    """A stream from `start` to `stop`."""
+
+    def __init__(self, stream: Any, start: int, stop: int) -> None:
+        self._stream, self._left = stream, start
+        while self.read(8 << 20):
+            pass
+        self._left = stop - start
+
+    def read(self, size: int) -> bytes:
+        found: bytes = self._stream.read(min(size, self._left))
+        self._left -= len(found)
+        return found
+
+
+@dataclass(frozen=True)
+class Banned:
+    """The keys of row ids and of column ids."""
+
+    rows: Array
+    cols: Array
+
+    def allows(self, row: pa.Array, col: pa.Array) -> Array:
+        allowed = np.ones(len(row), bool)
+        for ids, keys in ((row, self.rows), (col, self.cols)):
+            if len(keys):
+                distinct = ids.unique()
+                allowed &= ~flags(pc.is_in(ids, distinct.filter(np.isin(id_keys(distinct), keys))))
+        return allowed

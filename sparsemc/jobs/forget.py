@@ -1,0 +1,104 @@
+"""Erasing ids from a nightly home, for good."""
+
+import dataclasses
+import logging
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.execution.progress import stage
+from sparsemc.figures import Figures
+from sparsemc.home.contents import arranged
+from sparsemc.home.erasing import erased_copy, erased_segments
+from sparsemc.home.home import Home
+from sparsemc.home.ledger import Ledger, Run
+from sparsemc.ingestion.batch import flags
+from sparsemc.ingestion.excerpts import Banned
+from sparsemc.ingestion.id_lists import read_id_list, read_ids_and_role
+from sparsemc.jobs.runs import denied_keys, write_model_and_lists
+from sparsemc.jobs.summary import read_summary, write_summary
+from sparsemc.matrix.ids import Ids, id_keys
+from sparsemc.matrix.matrix import stored_ids
+from sparsemc.model.parts import write_parts
+from sparsemc.model.reshaping import without
+
+log = logging.getLogger(__name__)
+
+
+def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
+    """Return the ledger, and how many ids were erased. A home without data is left for its first commit to change."""
+    old, ledger = home.snapshot, home.ledger
+    ids = stored_ids(home.store, old.segments if old else (), ("string", "string"))
+    before = home.banned(ledger)
+    rows, cols = _by_side(listed, listed_cols, ids, before)
+    banned = Banned(np.union1d(before.rows, id_keys(rows)), np.union1d(before.cols, id_keys(cols)))
+    if (len(banned.rows), len(banned.cols)) == (len(before.rows), len(before.cols)):
+        return ledger, 0
+    gone = np.isin(ids[0].keys, banned.rows), np.isin(ids[1].keys, banned.cols)
+    counts = [int(side.sum()) for side in gone]
+    with home.adding("forgotten", "keys") as path:
+        write_parts(path, banned)
+    ledger = dataclasses.replace(ledger, forgotten=path.name)
+    if old is None:
+        return ledger, 0
+    with stage("Forgetting"), home.transaction() as transaction:
+        ledger = dataclasses.replace(
+            ledger, parts=tuple(erased_copy(home, part, banned) for part in ledger.parts)
+        )
+        if any(counts):
+            window = ledger.current.choices.window if ledger.current else None
+            old = arranged(transaction, erased_segments(transaction, old, *gone), ledger, window)
+        if any(counts) or len(banned.cols) > len(before.cols):
+            ledger = dataclasses.replace(
+                ledger, runs=tuple(_erased_run(home, run, gone, banned) for run in ledger.runs)
+            )
+        home.commit(ledger, old, transaction)
+    log.warning(
+        "Erased %s rows and %s columns. All the ids listed will stay out.", *(f"{n:,}" for n in counts)
+    )
+    return home.ledger, sum(counts)
+
+
+def _by_side(
+    listed: Any, listed_cols: Any, ids: tuple[Ids, Ids], before: Banned
+) -> tuple[pa.Array, pa.Array]:
+    """Listed ids are rows', unless a header says otherwise, or one is text that only a column has."""
+    found, role = read_ids_and_role([] if listed is None else listed, ids[0])
+    is_text = ~flags(pc.match_substring_regex(found, r"^-?\d+$"))
+    keys = id_keys(found)
+    is_row = (ids[0].positions(found) >= 0) | np.isin(keys, before.rows)
+    is_col = (role == "col") | (
+        (role is None) & is_text & ~is_row & ((ids[1].positions(found) >= 0) | np.isin(keys, before.cols))
+    )
+    cols = read_id_list([] if listed_cols is None else listed_cols, ids[1])
+    return found.filter(~is_col), pa.concat_arrays([found.filter(is_col), cols])
+
+
+def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned) -> Run:
+    if not run.folder:
+        return run
+    old = home.folder(run)
+    model = home.model(run) if run.status == "published" else None
+    masks = [side[:length] for side, length in zip(gone, model.shape, strict=True)] if model else []
+    if any(mask.all() for mask in masks):
+        if run == home.ledger.current:
+            raise InputError("That would forget all of the current model. Remove the home instead.")
+        return dataclasses.replace(run, folder="")
+    with home.adding("runs", f"{run.number:06}") as folder:
+        if model:
+            write_model_and_lists(folder, without(model, *masks), run.choices.top, denied_keys(old))
+        write_summary(folder, _erased_summary(read_summary(old), banned))
+    return dataclasses.replace(run, folder=folder.name)
+
+
+def _erased_summary(summary: Figures, banned: Banned) -> Figures:
+    """A summary names no rows, and names columns in two places."""
+    for holder, name in ((summary, "most_listed"), (summary.get("validation") or {}, "by_column")):
+        if records := holder.get(name):
+            gone = np.isin(id_keys(pa.array([str(record["col"]) for record in records])), banned.cols)
+            holder[name] = [record for record, is_gone in zip(records, gone, strict=True) if not is_gone]
+    return summary

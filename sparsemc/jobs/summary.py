@@ -1,0 +1,81 @@
+"""A job's summary: all that `summary.json` holds, and that the report is drawn from."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc import __version__
+from sparsemc.arrays import Array
+from sparsemc.evaluation.lists import spread_rows
+from sparsemc.execution.progress import stage
+from sparsemc.execution.resources import peak_memory
+from sparsemc.execution.runtime import current_runtime
+from sparsemc.execution.threads import empty_cache
+from sparsemc.figures import Figures
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.model.model import Model
+from sparsemc.model.spectrum import spectrum
+from sparsemc.report.page import render
+from sparsemc.store.files import write_whole
+from sparsemc.store.locations import Location
+
+_SAMPLED_ROWS, _SAMPLED_TOP, _MOST_LISTED = 5000, 100, 10
+
+
+def describe(data: Matrix, model: Model, top: int, deny: Any = None) -> Figures:
+    lists = sampled_lists(model, model, top, deny)
+    counts = (
+        lists.group_by("col")
+        .aggregate([("row", "count")])
+        .sort_by([("row_count", "descending"), ("col", "ascending")])
+    )
+    rows = max(len(lists["row"].unique()), 1)
+    return Figures(
+        data.summary() | model.summary() | {"entries": data.entries},
+        changes=model.metrics["changes"],
+        spectrum=spectrum(model.estimate),
+        degree_counts=Figures(rows=_histogram(data.degrees[0]), cols=_histogram(data.degrees[1])),
+        most_listed=[
+            Figures(col=one["col"], share=one["row_count"] / rows)
+            for one in counts[:_MOST_LISTED].to_pylist()
+        ],
+    )
+
+
+def sampled_lists(model: Model, rows_of: Model, top: int, deny: Any) -> pa.Table:
+    """Return a model's lists for some of the rows of it, or of an earlier one."""
+    rows = spread_rows(np.asarray(rows_of.row_degrees) > 0, _SAMPLED_ROWS)
+    return model.recommend(rows_of.row_ids.text.take(rows), min(top, _SAMPLED_TOP), deny=deny)
+
+
+def _histogram(degrees: Array) -> list[int]:
+    """Count those with 1 entry, with 2 or 3, with 4 to 7, and so on."""
+    return list(np.bincount(np.log2(degrees[degrees > 0]).astype(int)).tolist())
+
+
+def costs(stages: dict[str, float], seconds: float) -> Figures:
+    return Figures(
+        seconds=round(seconds, 2),
+        stages={title: round(spent, 3) for title, spent in stages.items()},
+        peak_memory=peak_memory(),
+        memory_limit=current_runtime().memory,
+        sparsemc=__version__,
+    )
+
+
+def write_summary(folder: Location, summary: Figures) -> None:
+    """Write the report, and then `summary.json`."""
+    text = json.dumps(summary, indent=2, allow_nan=False) + "\n"
+    empty_cache()
+    with stage("Writing the report"):
+        write_whole(
+            folder / "report.html", render(json.loads(text, object_hook=Figures)).encode(errors="replace")
+        )
+    write_whole(folder / "summary.json", text.encode())
+
+
+def read_summary(folder: Location) -> Figures:
+    summary: Figures = json.loads((folder / "summary.json").read_bytes(), object_hook=Figures)
+    return summary

@@ -1,0 +1,81 @@
+"""A model with more rows and columns, or fewer."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.ids import Ids
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.passes import Blockwise, combined, each
+from sparsemc.matrix.state import RowState
+from sparsemc.matrix.view import View
+from sparsemc.model.model import Model
+
+Tree = TypeVar("Tree")
+
+
+def grown(model: Model, data: Matrix) -> Model:
+    """Return the model in the shape and blocks of data whose ids begin with its own. It has seen those data.
+
+    The further rows and columns have no entries in it.
+    """
+    cols, bounds = model.shape[1], data.view.bounds
+    wider = _reshaped(
+        model, lambda state: state.recut(bounds), np.minimum(np.arange(data.shape[1]), cols), cols
+    )
+    return dataclasses.replace(wider, row_ids=data.row_ids, col_ids=data.col_ids, seen=data.view)
+
+
+def without(model: Model, rows: Array, cols: Array) -> Model:
+    """Return the model without the rows and columns that these masks mark."""
+    keep = np.split(~rows, model.seen.bounds[1:-1])
+    blocks = [k for k, own in enumerate(keep) if own.any()]
+    bounds = np.cumsum([0, *(keep[k].sum() for k in blocks)])
+
+    def pieces(change: Callable[..., Any], side: Blockwise, *arguments: Any) -> Any:
+        return combined(change, side, each(keep), *arguments).only(blocks).pieces
+
+    def fewer(state: RowState) -> RowState:
+        return RowState(pieces(_kept_rows, state), bounds, state.shape[1:], state.dtype, state)
+
+    kept_cols, entries = np.flatnonzero(~cols), model.seen.stored_entries[blocks]
+    seen = View(pieces(_kept_entries, model.seen, ~cols), bounds, len(kept_cols), entries, model.seen)
+    row_ids, col_ids = (
+        Ids(ids.text.filter(~gone), ids.type) for ids, gone in ((model.row_ids, rows), (model.col_ids, cols))
+    )
+    smaller = _reshaped(model, fewer, kept_cols, model.shape[1])
+    return dataclasses.replace(smaller, row_ids=row_ids, col_ids=col_ids, seen=seen)
+
+
+def _kept_rows(block: Array, keep: Array) -> Array:
+    return np.asarray(block[keep])
+
+
+def _kept_entries(block: Block, rows: Array, cols: Array) -> Block:
+    block = block.where(block.per_entry(rows) & cols[block.indices])
+    positions = (np.cumsum(cols) - 1).astype(np.uint32)
+    return Block(np.append(0, block.indptr[1:][rows]), positions[block.indices], block.data)
+
+
+def _reshaped(tree: Tree, of_rows: Callable[[RowState], RowState], slots: Array, cols: int) -> Tree:
+    """Change all row-side state, and take `slots` of each array that its class names in `column_fields`.
+
+    The slot `cols` is that of a column without entries, or zero in an array that has no such slot.
+    """
+    changes: dict[str, Any] = {}
+    for field in dataclasses.fields(tree):  # type: ignore[arg-type]
+        part = getattr(tree, field.name)
+        if isinstance(part, RowState):
+            changes[field.name] = of_rows(part)
+        elif dataclasses.is_dataclass(part):
+            changes[field.name] = _reshaped(part, of_rows, slots, cols)
+        elif part is not None and field.name in getattr(tree, "column_fields", ()):
+            if len(part) > cols:
+                changes[field.name] = part[np.append(slots, cols)]
+            else:
+                changes[field.name] = np.concatenate([part, np.zeros_like(part[:1])])[slots]
+    return dataclasses.replace(tree, **changes)  # type: ignore[type-var]

@@ -1,0 +1,70 @@
+"""What a summary comes to, in plain words."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sparsemc.figures import Figures
+
+# A smaller difference from the baseline is called none.
+_VALUES_TIE, _LISTS_TIE = 0.005, 0.05
+_FEW_HELD_OUT = 300
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Literal["good", "doubtful", "bad"]
+    headline: str
+    points: list[str]
+
+
+def verdict(summary: Figures) -> Verdict:
+    night = summary.get("nightly")
+    if night and not night.published:
+        stays = (
+            f"Run {night.current} is still the current model." if night.current else "There is no model yet."
+        )
+        return Verdict("bad", f"Refused. {stays}", [*night.reasons, *night.notes])
+    lead, held = "Published. " if night else "", summary.validation
+    if not held:
+        headline = "There are too few entries to tell how good the model is."
+        return Verdict("doubtful", lead + headline, _cautions(summary))
+    points, standings = [], {}
+    if held.get("rmse") is not None:
+        gain = 1 - held.rmse / held.baseline_rmse if held.baseline_rmse else 0
+        standings["predicts values"] = _standing(gain, _VALUES_TIE), "row and column averages"
+        points.append(
+            f"On {held.entries:,} held-out entries its RMSE is {held.rmse:.4g}, against "
+            f"{held.baseline_rmse:.4g} for the mean and biases alone."
+        )
+    if held.get("coverage") is not None:
+        points.append(f"Its 90% intervals hold {held.coverage:.1%} of the held-out values.")
+    if held.get("ndcg") is not None and (not standings or "ranking" in summary.options):
+        gain = (held.ndcg - held.baseline_ndcg) / max(held.ndcg, held.baseline_ndcg, 1e-9)
+        standings["lists columns"] = _standing(gain, _LISTS_TIE), "popularity"
+        points.append(
+            f"Its top-10 lists have an nDCG of {held.ndcg:.3f}, against {held.baseline_ndcg:.3f} for "
+            "the most popular columns."
+        )
+    if held.entries < _FEW_HELD_OUT:
+        points.append("So few entries are held out that these figures are rough.")
+    clauses = " and ".join(f"{what} {standing} {rival}" for what, (standing, rival) in standings.items())
+    headline = f"The model {clauses}." if clauses else "No held-out entry could be used to judge the model."
+    good = bool(standings) and next(iter(standings.values()))[0] == "better than" and "worse" not in clauses
+    return Verdict(
+        "good" if good and summary.converged else "doubtful", lead + headline, points + _cautions(summary)
+    )
+
+
+def _standing(gain: float, tie: float) -> str:
+    return "better than" if gain > tie else "worse than" if gain < -tie else "about as well as"
+
+
+def _cautions(summary: Figures) -> list[str]:
+    cautions = [] if summary.converged else ["The fit stopped before it converged. Raise --max-iter."]
+    if summary.get("capped"):
+        cautions.append(
+            f"{summary.capped:,} extreme values were capped for fitting. Check the input for errors."
+        )
+    if summary.get("churn") is not None:
+        cautions.append(f"{summary.churn:.0%} of the listed columns are new since the last run.")
+    return cautions + (summary.nightly.notes if "nightly" in summary else [])

@@ -1,0 +1,30 @@
+"""`current.json`: the one file by which any program finds a nightly home's current run."""
+
+import json
+from typing import Any
+
+from sparsemc.errors import DamagedError, InputError
+from sparsemc.store.files import write_whole
+from sparsemc.store.locations import Location
+
+_NAME = "current.json"
+_MEMBERS = {"top": "top.parquet", "model": "model", "report": "report.html", "summary": "summary.json"}
+
+
+def point_at(home: Location, run: int, folder: str) -> None:
+    paths = {key: f"runs/{folder}/{name}" for key, name in _MEMBERS.items()}
+    content = (json.dumps({"run": run, **paths}, indent=2) + "\n").encode()
+    if not (home / _NAME).is_file() or (home / _NAME).read_bytes() != content:
+        write_whole(home / _NAME, content)
+
+
+def current_model(home: Location) -> Location:
+    try:
+        pointer: dict[str, Any] = json.loads((home / _NAME).read_bytes())
+        return home / str(pointer["model"])
+    except FileNotFoundError:
+        raise InputError(f"{home} has published no model yet. Run `sparsemc nightly`.") from None
+    except (ValueError, KeyError, TypeError):
+        raise DamagedError(
+            f"{home / _NAME} is damaged. Run `sparsemc nightly`, which writes it again."
+        ) from None

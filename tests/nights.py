@@ -1,0 +1,48 @@
+"""A folder of daily logs, and a home that they go to."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import sparsemc as smc
+from tests.samples import cells
+
+QUICK = {"method": "bayes", "rank": 3, "widen": 1.0}
+
+
+def ratings(rows=400, cols=120, seed=0):
+    """Return ratings from 1 to 5 in random order. Rows tend to have the columns that they like."""
+    random = np.random.default_rng(seed)
+    liking = random.standard_normal((rows, 2)) @ random.standard_normal((2, cols)) + random.normal(
+        0, 0.7, cols
+    )
+    user, item = np.nonzero(random.random(liking.shape) < 0.8 / (1 + np.exp(-2 * liking)))
+    rating = np.clip(np.rint(2.5 + 0.7 * liking[user, item] + random.normal(0, 0.3, len(user))), 1, 5)
+    log = pd.DataFrame({"user": [f"u{k}" for k in user], "item": [f"i{k}" for k in item], "rating": rating})
+    return log.sample(frac=1, random_state=seed).reset_index(drop=True)
+
+
+class Site:
+    def __init__(self, folder):
+        self.logs, self.home = Path(folder) / "logs", Path(folder) / "home"
+        self.logs.mkdir(exist_ok=True)
+
+    def write(self, name, content):
+        (self.logs / name).write_text(content if isinstance(content, str) else content.to_csv(index=False))
+        return self.logs / name
+
+    def append(self, name, text):
+        with (self.logs / name).open("a") as file:
+            file.write(text)
+
+    def night(self, **options):
+        return smc.nightly(self.logs, self.home, **options)
+
+    def cells(self):
+        return cells(smc.open(self.home / "store"))
+
+    def top(self):
+        """Find the lists as the docs tell other programs to."""
+        return pd.read_parquet(self.home / json.loads((self.home / "current.json").read_text())["top"])
