@@ -57,9 +57,11 @@ def _scored(model: Model, samples: list[Sample], ids: tuple[Ids, Ids]) -> _Score
     of_values, off_scale = model.kind == "values", np.zeros(len(rows), bool)
 
     def predict(own_rows: Array, own_cols: Array) -> Array:
-        return predict_positions(model, own_rows, own_cols, of_baseline=of_values and model.estimate.ranks)[
-            "value"
-        ]
+        found = predict_positions(model, own_rows, own_cols)
+        if not of_values:
+            return found["value"]
+        usual = predict_positions(model, own_rows, own_cols, of_baseline=True)["value"]
+        return usual if model.estimate.ranks else np.where(found["basis"] == 0, found["value"], usual)
 
     predicted = crossed = mismatched = predict(rows, cols)
     if of_values and (scaling := model.baseline.folding.scaling):

@@ -24,6 +24,7 @@ from sparsemc.methods.priors import (
     features,
     learn_prior,
     moments,
+    newcomer,
     refreshed_features,
 )
 from sparsemc.methods.spikes import despiking, turned
@@ -125,10 +126,11 @@ class BayesSolver:
         # The rows last saw the columns as they were before the sweep.
         left = sweep_rows(self._data, rule, state.left, _row_moments, features=known.rows, steps=8).left
         row_free, col_free = (self._lanes.terms(side, 0)[0] for side in (0, 1))
-        new_row, new_col = known.new_row @ state.row_coefficients, known.new_col @ state.col_coefficients
+        new_row, row_doubt = newcomer(known.new_row, state.row_coefficients, state.row_variance)
+        new_col, col_doubt = newcomer(known.new_col, state.col_coefficients, state.col_variance)
         new_row[rank + 1] = new_col[rank] = 1
         z = np.vstack([state.columns, new_col]).astype(np.float64)
-        z_doubt = np.vstack([state.doubt, state.col_variance * col_free]).astype(np.float64)
+        z_doubt = np.vstack([state.doubt, col_doubt * col_free]).astype(np.float64)
         noise = state.noise / (1 if state.col_weights is None else np.append(state.col_weights, 1))
         values = Factored(
             left.mapped(value_lanes, rank + 1, rank + 1), z[:, : rank + 1], z[:, rank + 1], z @ new_row
@@ -137,7 +139,7 @@ class BayesSolver:
             left.mapped(variance_lanes, 2 * rank + 1, rank),
             np.hstack([(z**2 + z_doubt)[:, : rank + 1], z_doubt[:, :rank]]),
             noise + z_doubt[:, rank + 1],
-            noise + (z**2 + z_doubt) @ (state.row_variance * row_free) + z_doubt @ new_row**2,
+            noise + (z**2 + z_doubt) @ (row_doubt * row_free) + z_doubt @ new_row**2,
         )
         tied = places(self._data)
         reach = Reach(Factored.product(tied.rows, tied.cols), CLOSE) if tied else None

@@ -24,7 +24,11 @@ SMALLEST_VARIANCE = 1e-12
 
 @dataclass(frozen=True)
 class Features:
-    """Of each row, each column, and a row and a column without entries. `grams` are the sides' weighted Grams."""
+    """Of each row and each column. `grams` are the sides' weighted Grams.
+
+    `new_row` and `new_col` are the second moments of the features of one without entries, which is taken to be
+    like the thin ones of its side, or like any if none is thin.
+    """
 
     rows: RowState
     cols: Array
@@ -63,17 +67,31 @@ def _scaled_pattern(data: Matrix) -> tuple[Operator, Array]:
 def _features(data: Matrix, v: Array, s: Array) -> Features:
     usual = [float(np.log1p(degrees).mean()) for degrees in data.degrees]
     vectors = v / s / np.sqrt(data.degrees[1] + _SMOOTHING)[:, None]
-    rule = Prior(vectors.astype(np.float32), usual[0], np.empty((0, 0)))
+    least = [int(degrees[degrees > 0].min()) for degrees in data.degrees]
+    rule = Prior(vectors.astype(np.float32), usual[0], np.empty((0, 0)), least[0])
     rows = NewRowState(data.view.bounds, (len(s) + 2,), np.float32)
-    row_gram = added(run_pass(_describe_rows, data.view.without_values(), rule, rows))
-    cols = pattern_features(unit_rows(v) * (data.degrees[1] > 0)[:, None], data.degrees[1], usual[1])
-    new_row, new_col = (pattern_features(np.zeros((1, len(s))), np.zeros(1), level)[0] for level in usual)
-    return Features(rows.state, cols, new_row, new_col, rule, (row_gram, feature_gram(cols, data.degrees[1])))
+    row_gram, new_row = added(run_pass(_describe_rows, data.view.without_values(), rule, rows))
+    degrees = data.degrees[1]
+    cols = pattern_features(unit_rows(v) * (degrees > 0)[:, None], np.maximum(degrees, least[1]), usual[1])
+    new_col = _thin_gram(cols, degrees)
+    grams = row_gram, feature_gram(cols, degrees)
+    return Features(rows.state, cols, new_row / new_row[-1, -1], new_col / new_col[-1, -1], rule, grams)
 
 
 def _describe_rows(block: Block, rule: Prior, out: Array) -> Array:
     out[:] = rule.features(block)
-    return feature_gram(out, block.degrees)
+    return np.stack([feature_gram(out, block.degrees), _thin_gram(out, block.degrees)])
+
+
+def _thin_gram(own_features: Array, degrees: Array) -> Array:
+    return np.asarray((own_features.T * ((degrees > 0) / degrees.clip(1.0, _TELLING_DEGREE) ** 2)) @ own_features)
+
+
+def newcomer(second_moments: Array, coefficients: Array, variance: Array) -> tuple[Array, Array]:
+    """Return the mean and the variance of each lane, for a row or column whose features are unknown too."""
+    mean = second_moments[-1] @ coefficients
+    explained = np.sum(coefficients * (second_moments @ coefficients), axis=0) - mean**2
+    return mean, variance + np.maximum(explained, 0)
 
 
 def feature_gram(own_features: Array, degrees: Array) -> Array:

@@ -56,16 +56,21 @@ class LinearRule:
 
 @dataclass(frozen=True)
 class Prior:
-    """A row's prior mean is its pattern features times `coefficients`."""
+    """A row's prior mean is its pattern features times `coefficients`.
+
+    A degree counts as `least_degree` at least: the regression knows nothing of lower ones.
+    """
 
     col_vectors: Array
     usual_log_degree: float
     coefficients: Array
+    least_degree: int = 0
 
     column_fields = ("col_vectors",)
 
     def features(self, block: Block) -> Array:
-        return pattern_features(mean_direction(block, self.col_vectors), block.degrees, self.usual_log_degree)
+        degrees = np.maximum(block.degrees, self.least_degree)
+        return pattern_features(mean_direction(block, self.col_vectors), degrees, self.usual_log_degree)
 
 
 @dataclass(frozen=True)

@@ -73,9 +73,9 @@ def test_small_files_are_judged_together(running):
 
 @pytest.mark.parametrize("shared_ids", [False, True])
 def test_plain_logs_are_checked_too(site, shared_ids):
-    log = ratings(200, 200).drop(columns="rating")
+    log = ratings(300, 300).drop(columns="rating")
     log = log.replace("^[ui]", "", regex=True) if shared_ids else log
-    past, night = log[:12000], log[12000:]
+    past, night = log[:30000], log[30000:]
     site.write("0.csv", past)
     site.night()
     paired_at_random = night.assign(item=np.random.default_rng(0).permutation(night.item))

@@ -5,6 +5,7 @@ from sklearn.datasets import load_breast_cancer
 
 import sparsemc as smc
 from sparsemc.methods import Bayes
+from tests.nights import ratings
 from tests.samples import Problem, dense, plant, relative
 
 
@@ -132,3 +133,12 @@ def test_intervals_hold_where_the_pattern_determines_little(pattern, noise):
     assert coverage(model, cells, observe(truth, cells, noise).observed) > 0.85
     if pattern != "near a band":
         assert set(model.predict_table(*np.nonzero(cells))["basis"].to_pylist()) == {"col"}
+
+
+def test_a_newcomer_is_not_extrapolated_from_rows_that_all_have_many_entries():
+    log = ratings()
+    model, past = smc.fit(log[:14000], "bayes", rank=3), log[14000:]
+    for test in (past.assign(user="new" + past.user), past.assign(item="new" + past.item)):
+        found = smc.evaluate(model, test)
+        assert found.rmse < 1.05 * found.baseline_rmse
+        assert found.coverage > 0.85
