@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 # Options that suited a much smaller past would hold the model back.
 _GROWTH_TO_RETUNE = 8
+# Rank 0 means that no structure was found yet, and leaves no factors to keep comparable.
+_GROWTH_TO_RETUNE_RANK_0 = 1.25
 _FEWEST_TO_VALIDATE = 10
 _LIST_FIGURES = ("ndcg", "recall", "baseline_ndcg", "baseline_recall", "ranked_rows")
 
@@ -149,7 +151,9 @@ class Night:
             sum(part.lines for part in ledger.pending),
             ledger.current.growth if ledger.current else Growth(),
         )
-        if retune or lines >= _GROWTH_TO_RETUNE * old.at_tuning:
+        model = self._current
+        is_empty = model is not None and 0 in (model.rank, (model.ranking or model).rank)
+        if retune or lines >= (_GROWTH_TO_RETUNE_RANK_0 if is_empty else _GROWTH_TO_RETUNE) * old.at_tuning:
             return Growth(lines, 0, lines), True, 1.0
         # A warm start from a small past keeps too few dimensions.
         if old.since_cold + new >= old.at_cold:

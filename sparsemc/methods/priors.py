@@ -84,7 +84,9 @@ def _describe_rows(block: Block, rule: Prior, out: Array) -> Array:
 
 
 def _thin_gram(own_features: Array, degrees: Array) -> Array:
-    return np.asarray((own_features.T * ((degrees > 0) / degrees.clip(1.0, _TELLING_DEGREE) ** 2)) @ own_features)
+    return np.asarray(
+        (own_features.T * ((degrees > 0) / degrees.clip(1.0, _TELLING_DEGREE) ** 2)) @ own_features
+    )
 
 
 def newcomer(second_moments: Array, coefficients: Array, variance: Array) -> tuple[Array, Array]:

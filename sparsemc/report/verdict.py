@@ -42,7 +42,8 @@ def verdict(summary: Figures) -> Verdict:
         gain = (held.ndcg - held.baseline_ndcg) / max(held.ndcg, held.baseline_ndcg, 1e-9)
         standings["lists columns"] = _standing(gain, _LISTS_TIE), "popularity"
         points.append(
-            f"Its top-10 lists have an nDCG of {held.ndcg:.3f}, against {held.baseline_ndcg:.3f} for "
+            f"For {held.ranked_rows:,} rows, its top-10 lists have an nDCG of {held.ndcg:.3f}, "
+            f"against {held.baseline_ndcg:.3f} for "
             "the most popular columns."
         )
     if held.entries < _FEW_HELD_OUT:

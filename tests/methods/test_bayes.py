@@ -136,9 +136,7 @@ def test_intervals_hold_where_the_pattern_determines_little(pattern, noise):
 
 
 def test_a_newcomer_is_not_extrapolated_from_rows_that_all_have_many_entries():
-    log = ratings()
-    model, past = smc.fit(log[:14000], "bayes", rank=3), log[14000:]
-    for test in (past.assign(user="new" + past.user), past.assign(item="new" + past.item)):
-        found = smc.evaluate(model, test)
-        assert found.rmse < 1.05 * found.baseline_rmse
-        assert found.coverage > 0.85
+    model = smc.fit(ratings()[:14000], "bayes", rank=3)
+    known = np.array([model.predict(row, model.col_ids) for row in model.row_ids.to_list()])
+    assert np.abs(model.predict("new", model.col_ids) - known.mean(axis=0)).mean() < 0.1
+    assert np.abs(model.predict(model.row_ids, "new") - known.mean(axis=1)).mean() < 0.1
