@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sparsemc.execution.runtime import runtime
     from sparsemc.ingestion.ingest import ingest
     from sparsemc.jobs.complete import complete
+    from sparsemc.jobs.diagnose import diagnose
     from sparsemc.jobs.export import export
     from sparsemc.jobs.history import history, rollback
     from sparsemc.jobs.nightly import nightly
@@ -22,14 +23,17 @@ if TYPE_CHECKING:
     from sparsemc.jobs.synth import synth
     from sparsemc.jobs.upkeep import prune, verify
     from sparsemc.linalg.svd import svd
+    from sparsemc.linalg.thresholding import hard_threshold, soft_threshold, truncate
     from sparsemc.matrix.matrix import Matrix, open
     from sparsemc.methods.driver import fit
+    from sparsemc.methods.recovery import recover
     from sparsemc.model.model import Model, load
-    from sparsemc.pattern.diagnosis import diagnose
+    from sparsemc.optimisation.general import GaussianEnsemble
 
 __version__ = "0.1.0"
 __all__ = [
     "DamagedError",
+    "GaussianEnsemble",
     "InputError",
     "Matrix",
     "Model",
@@ -40,6 +44,7 @@ __all__ = [
     "evaluate",
     "export",
     "fit",
+    "hard_threshold",
     "history",
     "ingest",
     "load",
@@ -50,12 +55,15 @@ __all__ = [
     "predict",
     "prune",
     "recommend",
+    "recover",
     "rollback",
     "runtime",
     "similar",
+    "soft_threshold",
     "split",
     "svd",
     "synth",
+    "truncate",
     "verify",
 ]
 
@@ -64,7 +72,12 @@ _HOMES = {
     "Matrix": "matrix.matrix",
     "Model": "model.model",
     "complete": "jobs.complete",
-    "diagnose": "pattern.diagnosis",
+    "diagnose": "jobs.diagnose",
+    "GaussianEnsemble": "optimisation.general",
+    "recover": "methods.recovery",
+    "truncate": "linalg.thresholding",
+    "hard_threshold": "linalg.thresholding",
+    "soft_threshold": "linalg.thresholding",
     "evaluate": "evaluation.evaluate",
     "fit": "methods.driver",
     "ingest": "ingestion.ingest",

@@ -46,6 +46,11 @@ def plant(rows=120, cols=80, rank=3, density=0.4, noise=0.0, skew=0.0, seed=0):
     return Problem(truth, np.where(mask, truth + noise * random.standard_normal(truth.shape), np.nan))
 
 
+def needs(name, unit=1):
+    """Return the options without which a method refuses values from 0 to `unit`."""
+    return {"threshold": unit / 2} if name == "onebit" else {}
+
+
 def dense(model):
     """Return all the predictions of a model whose ids are positions."""
     rows, cols = np.indices(model.shape)

@@ -60,9 +60,12 @@ def diagnose(
     data: Paths,
     /,
     *,
-    rank: int = 1,
+    model: Path | None = None,
+    rank: int | None = None,
     noise: float = 0.0,
     largest: float | None = None,
+    max_norm: Flag = False,
+    alpha: float | None = None,
     log: LogColumns = LOG,
     run: Running = RUNNING,
 ) -> None:
@@ -70,12 +73,25 @@ def diagnose(
 
     Args:
         data: A store, or input files.
-        rank: The rank that the error bound assumes.
-        noise: The noise's standard deviation that it assumes.
-        largest: The largest entry that it assumes. By default, the largest observed.
+        model: A model of these data, whose coherence and rank are then used.
+        rank: The rank that the bounds assume. By default the model's, or 1.
+        noise: The noise's standard deviation that they assume.
+        largest: The largest entry that they assume. By default, the largest observed.
+        max_norm: Also give the parameters and bounds of the max-norm theorems.
+        alpha: The max norm that those assume. By default √rank times the largest entry.
     """
     with running(run):
-        found = smc.diagnose(data, rank=rank, noise=noise, largest=largest, seed=run.seed, **log.reading())
+        found = smc.diagnose(
+            data,
+            model=model,
+            rank=rank,
+            noise=noise,
+            largest=largest,
+            max_norm=max_norm,
+            alpha=alpha,
+            seed=run.seed,
+            **log.reading(),
+        )
     show(found, run.json)
 
 

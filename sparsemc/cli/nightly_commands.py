@@ -104,7 +104,7 @@ def history(home: Path, /, *, run: Running = RUNNING) -> None:
     with running(run):
         found = smc.history(home)
     if not run.json:
-        unshown = ("reasons", "method", "baseline_rmse", "baseline_ndcg")
+        unshown = ("reasons", "method", "baseline_rmse", "baseline_log_loss", "baseline_ndcg")
         refusals = [{"run": one["run"], "reason": reason} for one in found.runs for reason in one["reasons"]]
         runs = [{name: figure for name, figure in one.items() if name not in unshown} for one in found.runs]
         aside = [

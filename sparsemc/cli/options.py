@@ -88,7 +88,8 @@ class LogColumns(EntryColumns):
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
     method: str | None = None
-    """One of auto (the default), bayes, ranking, debiased, projection, als and implicit-als."""
+    """One of auto (the default), bayes, ranking, debiased, projection, als, implicit-als, nuclear, hard-impute,
+    burer-monteiro, maxnorm-projection, maxnorm, onebit and dynamic."""
     rank: int | None = None
     """By default, chosen on held-out entries."""
     max_iter: int | None = None
@@ -96,13 +97,25 @@ class Fitting:
     tol: float | None = None
     """Stop when the method's measure of change is below this."""
     penalty: float | None = None
-    """als, implicit-als: the ridge penalty λ."""
+    """λ: on the factors for als, implicit-als and burer-monteiro, on the nuclear norm, or on hard-impute's rank."""
+    radius: float | None = None
+    """nuclear, onebit: a bound on the nuclear norm."""
     per_entry: Flag = False
     """als, implicit-als: multiply a row's or column's penalty by its number of entries, as Spark does."""
     centred: bool | None = None
-    """als: fit a mean and biases too. By default it does, unless both rank and penalty are given."""
+    """Fit a mean and biases too. A method that names a formula does, unless its options state the problem."""
     alpha: float | None = None
-    """implicit-als: a count y has confidence 1 + alpha·y."""
+    """maxnorm: a bound on the max norm. onebit, dynamic: on each entry. implicit-als: confidence is 1 + alpha·y."""
+    link: Literal["logit", "probit"] | None = None
+    """onebit: the distribution of the noise. By default logit."""
+    noise: float | None = None
+    """onebit: the scale of that noise. By default 1."""
+    threshold: float | None = None
+    """onebit: a value above this is +1, and any other −1."""
+    period: Duration = None
+    """dynamic: the length of a period, such as 1d, or a bare number in the times' own unit."""
+    kappa: float | None = None
+    """dynamic: a line from k periods ago weighs 1/(1 + k·kappa). May be inf."""
     half_life: Duration = None
     """ranking: how soon an entry counts half, such as 7d or 12h, or inf."""
     literal: Flag = False

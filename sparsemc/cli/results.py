@@ -17,7 +17,7 @@ def brief(summary: Mapping[str, Any]) -> dict[str, Any]:
     """Return what people want first from a job's summary."""
     kept = {name: summary[name] for name in ("rows", "cols", "entries", "duplicates", "method", "rank")}
     kept["sampling"], held = summary["diagnosis"]["meaning"], summary["validation"] or {}
-    for name in ("rmse", "coverage", "ndcg"):
+    for name in ("rmse", "coverage", "accuracy", "log_loss", "ndcg"):
         if held.get(name) is not None:
             kept[f"held-out {name}"] = f"{_text(held[name])} (baseline {_text(held[f'baseline_{name}'])})"
     return kept

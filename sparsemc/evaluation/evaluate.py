@@ -8,6 +8,7 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.evaluation.errors import BAND_NAMES, degree_band, value_errors
 from sparsemc.evaluation.lists import list_gains, spread_rows
+from sparsemc.evaluation.signs import sign_errors
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
 from sparsemc.ingestion.ingest import Frame, ingest_inputs
@@ -41,6 +42,8 @@ def evaluate(model: Model | Address, test: Any, **reading: Any) -> Figures:
                 np.pad(model.col_degrees > 0, (0, test.shape[1] - model.shape[1])),
             )
             found = Figures(entries=test.entries, unknown=sum(run_pass(_count_unknown, test.view, *known)))
+        elif model.estimate.link:
+            found = sign_errors(model, model.estimate.link, test)
         else:
             found = value_errors(model, test)
         _add_list_figures(found, model, test, row_degrees)

@@ -61,6 +61,8 @@ def time_split(data: Matrix, share: float) -> tuple[Matrix, Matrix]:
             "A split by time needs times, and these data have none. Name their column with --time."
         )
     cut = float(np.quantile(times, 1 - share, method="lower"))
+    if cut == times.max():
+        cut = float(times[times < cut].max(initial=times.min()))
     train, held = (data.where(_later, cut, side, by_time=True) for side in (False, True))
     return train, held
 

@@ -30,13 +30,16 @@ Merge: TypeAlias = Callable[[Result, Result], Result]
 def run_together(tasks: Sequence[Task[Result]], merge: Merge[Result], cache: Cache) -> Result:
     """Run each task on a thread of its own, and merge the results in order."""
     place = Workplace(cache)
-    with serial_blas(), ThreadPoolExecutor(len(tasks), "sparsemc") as pool:
-        try:
-            futures = [pool.submit(task, place) for task in tasks]
-            wait(futures, return_when=FIRST_EXCEPTION)
-        finally:
-            place.abandoned.set()
-        return functools.reduce(merge, [future.result() for future in futures])
+    with serial_blas():
+        if len(tasks) == 1:
+            return tasks[0](place)
+        with ThreadPoolExecutor(len(tasks), "sparsemc") as pool:
+            try:
+                futures = [pool.submit(task, place) for task in tasks]
+                wait(futures, return_when=FIRST_EXCEPTION)
+            finally:
+                place.abandoned.set()
+            return functools.reduce(merge, [future.result() for future in futures])
 
 
 @dataclass(frozen=True)

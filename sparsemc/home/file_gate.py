@@ -64,7 +64,13 @@ def _scored(model: Model, samples: list[Sample], ids: tuple[Ids, Ids]) -> _Score
         return usual if model.estimate.ranks else np.where(found["basis"] == 0, found["value"], usual)
 
     predicted = crossed = mismatched = predict(rows, cols)
-    if of_values and (scaling := model.baseline.folding.scaling):
+    if link := model.estimate.link:
+        off_scale = ~link.are_signs(values)
+        values, predicted = (
+            np.where(values > (link.threshold or 0), 1.0, -1.0),
+            2 * link.chance(predicted) - 1,
+        )
+    elif of_values and (scaling := model.baseline.folding.scaling):
         slots = np.minimum(cols, model.shape[1])
         low, high, centre, scale = scaling.table[slots].T
         off_scale = np.abs(values - centre) > 6 * scale

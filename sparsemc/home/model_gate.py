@@ -49,7 +49,8 @@ class HoldOut:
 
     def latest(self) -> Matrix:
         """Return the held-out entries by which to judge a model that follows time."""
-        return time_split(self.held, 0.1)[1] if len(sampled_times(self.held)) else self.held
+        times = sampled_times(self.held)
+        return time_split(self.held, 0.1)[1] if len(times) and np.ptp(times) else self.held
 
 
 def _held(block: Block, draws: CellDraws, share: float, rows: Array, cols: Array, side: bool) -> Array:
@@ -78,7 +79,9 @@ def objections(candidate: Model, current: Model | None, split: HoldOut) -> list[
 
     if not candidate.estimate.ranks:
         predictors = {
-            name: m.predictors(split.held.view.bounds) for name, m in rivals.items() if not m.estimate.ranks
+            name: m.predictors(split.held.view.bounds)
+            for name, m in rivals.items()
+            if not m.estimate.ranks and m.estimate.link == candidate.estimate.link
         }
         predictors["the biases alone"] = candidate.predictors(split.held.view.bounds, of_baseline=True)
         scaling, held = candidate.baseline.folding.scaling, shared(candidate.options)
@@ -121,6 +124,9 @@ def _well_known(block: Block, row_degrees: Array, col_degrees: Array) -> Array:
 
 
 def _squared_errors(block: Block, predictor: Predictor, table: Array) -> Array:
+    if predictor.link:
+        chances = predictor.predict(Cells.of(block))["probability"]
+        return np.asarray((chances - (predictor.link.signed(block).data > 0)) ** 2)
     low, high, _, scale = table[block.indices].T
     errors = (predictor.predict(Cells.of(block))["value"] - block.data.clip(low, high)) / scale
     return np.asarray(errors.clip(-1e50, 1e50) ** 2)

@@ -15,6 +15,7 @@ from sparsemc.errors import DamagedError
 from sparsemc.ingestion.segments import read_since
 from sparsemc.kernels.graph import count_occurrences
 from sparsemc.kernels.sorting import (
+    ALL,
     LAST,
     MEAN,
     SUM,
@@ -28,9 +29,9 @@ from sparsemc.matrix.passes import Blockwise, Held, even_cuts, run_pass
 from sparsemc.store.arrays import read_array, write_array
 from sparsemc.store.files import ScratchFolder
 from sparsemc.store.locations import Location
-from sparsemc.store.snapshots import BlockRecord, RepeatRule, Segment, Snapshot, Transaction
+from sparsemc.store.snapshots import BlockRecord, Segment, Snapshot, Transaction
 
-_RULES = {"last": LAST, "error": LAST, "sum": SUM, "mean": MEAN}
+_RULES = {"last": LAST, "error": LAST, "sum": SUM, "mean": MEAN, "all": ALL}
 
 
 class RepeatedCellError(Exception):
@@ -54,7 +55,8 @@ def merge_blocks(
     segments: Sequence[Segment],
     bounds: Array,
     cols: int,
-    rule: RepeatRule,
+    rule: str,
+    folder: Location,
     scratch: ScratchFolder,
     run_lines: int,
     since: float | None,
@@ -77,7 +79,7 @@ def merge_blocks(
             parts = [
                 (old_bounds[j], StoredBlock.whole(root, old_records[j], old)) for j in overlapping if old
             ]
-            orders[k] = _Order(root / "blocks" / transaction.name(k), start, stop - start, parts, slices)
+            orders[k] = _Order(folder / transaction.name(k), start, stop - start, parts, slices)
     sizes = [
         sum(b.entries for _, b in o.old) + sum(s.stop - s.start for *_, s in o.slices)
         for o in orders.values()
@@ -145,7 +147,7 @@ def _old_records(order: _Order, timed: bool) -> list[tuple[Array, Array | None]]
     return parts
 
 
-def _build(order: _Order, cols: int, rule: RepeatRule, timed: bool) -> BlockRecord | RepeatedCellError:
+def _build(order: _Order, cols: int, rule: str, timed: bool) -> BlockRecord | RepeatedCellError:
     parts = _old_records(order, timed) + [(read_array(*where), None) for where in order.slices]
     records = np.concatenate([np.empty((0, 2 + timed), np.int64), *(part for part, _ in parts)])
     counts = np.empty(0, np.int64)

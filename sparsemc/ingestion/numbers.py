@@ -6,12 +6,14 @@ import pyarrow.compute as pc
 
 from sparsemc.arrays import Array
 from sparsemc.ingestion.batch import Faults, flags, shown
+from sparsemc.matrix.ids import text_buffers
 
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _GROUPED = {".": r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$", ",": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"}
 # Thousands may also be set off by a space or an apostrophe.
 _GAP = "[ \u00a0\u202f'’]"
 _SPACED = rf"^[+-]?[1-9]\d{{0,2}}({_GAP}\d{{3}})+([.,]\d*)?$"
+_TRUTHS = pa.array(["true", "True", "TRUE", "false", "False", "FALSE"], pa.large_string())
 _OTHER = {".": ",", ",": "."}
 
 
@@ -45,6 +47,12 @@ class NumberReader:
 
     def read(self, text: pa.Array, faults: Faults) -> Array:
         """Return the numbers, with NaN for text that is none."""
+        offsets, spelling = text_buffers(text)
+        # Both words end in a letter, which few batches hold at all.
+        if spelling[offsets[0] : offsets[-1]].max(initial=0) >= ord("E"):
+            text = pc.coalesce(
+                pa.array(["1"] * 3 + ["0"] * 3, text.type).take(pc.index_in(text, _TRUTHS)), text
+            )
         if self._mark != ",":
             numbers = plain_numbers(text)
             if not np.isnan(numbers).any():

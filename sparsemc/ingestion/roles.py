@@ -29,7 +29,7 @@ _NUMBER = re.compile(r"[+−-]?(\d+([ \u00a0\u202f'’]\d{3})*([.,]\d+)*\.?|[.,]
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
+    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in ("true", "false")
 
 
 def mostly_numbers(cells: Sequence[str]) -> bool:

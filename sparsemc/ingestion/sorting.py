@@ -1,6 +1,7 @@
 """Planning the sort of a log into blocks: their bounds, its memory and its scratch space."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -39,10 +40,11 @@ def sort_log(
     segments: Sequence[Segment],
     row_lines: Array,
     cols: int,
-    rule: RepeatRule,
+    rule: RepeatRule | Literal["all"],
     *,
     fixed_bounds: Array | None = None,
     since: float | None = None,
+    folder: Location | None = None,
 ) -> tuple[BlockRecord, ...]:
     """Return the blocks of `old` with the segments merged in. They begin with any `fixed_bounds`."""
     runtime, row_entries, old_blocks = current_runtime(), row_lines.copy(), old.blocks if old else ()
@@ -72,6 +74,17 @@ def sort_log(
             remove(left_over)
         scratch = ScratchFolder(runtime.scratch or transaction.unfinished / "runs")
         try:
-            return merge_blocks(transaction, old, segments, bounds, cols, rule, scratch, 4 * target, since)
+            return merge_blocks(
+                transaction,
+                old,
+                segments,
+                bounds,
+                cols,
+                rule,
+                folder or transaction.root / "blocks",
+                scratch,
+                4 * target,
+                since,
+            )
         finally:
             scratch.remove()

@@ -19,7 +19,7 @@ from sparsemc.methods.driver import as_method, checkpoints_of, planned, run
 from sparsemc.methods.method import Method, Settings
 from sparsemc.methods.trend import half_lives
 from sparsemc.model.recommending import check_top
-from sparsemc.pattern.diagnosis import diagnose
+from sparsemc.pattern.diagnosis import diagnosis
 from sparsemc.store.files import TEMPORARY_PREFIX, check_replaceable, is_vacant, members, remove
 from sparsemc.store.formats import MODEL
 from sparsemc.store.locations import Address, Location, locate
@@ -59,7 +59,7 @@ def complete(
         data = work.matrix(inputs, reading)
         with planned(method, data) as method:
             checkpoints = checkpoints_of(work.checkpoints, data, method, settings, split)
-            diagnosis = checkpoints.remember("diagnosis", lambda: Figures(diagnose(data, seed=seed)))
+            pattern = checkpoints.remember("diagnosis", lambda: Figures(diagnosis(data, seed)))
             validation = checkpoints.remember(
                 "validation", lambda: _validate(method, data, settings, split, checkpoints.part("held-out"))
             )
@@ -70,7 +70,7 @@ def complete(
                 remove(outdated)
             model.save(folder / "model", overwrite=True)
             recommend(model, folder / "top.parquet", top=top, overwrite=True)
-            summary = Figures(describe(data, model, top), diagnosis=diagnosis, validation=validation)
+            summary = Figures(describe(data, model, top), diagnosis=pattern, validation=validation)
         summary |= costs(stages, time.monotonic() - started)
         write_summary(folder, summary)
     return summary
@@ -90,7 +90,7 @@ def _validate(
     """Fit without some entries, and measure the fit on them."""
     if split not in (None, "random", "time"):
         raise InputError(f"--split must be random or time, not {split!r}.")
-    by_time = split == "time" or (split is None and data.kind != "values" and len(half_lives(data)) > 0)
+    by_time = split == "time" or (split is None and (data.kind != "values" or method.needs_times) and len(half_lives(data)) > 0)
     if by_time:
         train, held = time_split(data, held_out_share(data) / 2)
     else:

@@ -31,7 +31,7 @@ from sparsemc.methods.driver import Earlier, checkpoints_of, planned, run
 from sparsemc.methods.method import Settings
 from sparsemc.model.model import Model
 from sparsemc.model.reshaping import grown
-from sparsemc.pattern.diagnosis import diagnose
+from sparsemc.pattern.diagnosis import diagnosis
 from sparsemc.store.locations import Location
 
 log = logging.getLogger(__name__)
@@ -107,7 +107,7 @@ class Night:
                 col_degrees=data.degrees[1],
             )
             summary = self._describe(data, candidate, model, split)
-            summary["start"] = "warm" if new_share < 1 else "cold"
+            summary["start"] = "warm" if new_share < 1 and method.starts_warm else "cold"
             if reasons and not (force or any(part.accepted for part in ledger.pending)):
                 self._refuse_candidate(reasons, summary, blames_files=same_window and not retune)
                 return
@@ -175,7 +175,7 @@ class Night:
                 summary["churn"] = _churn(
                     lists, sampled_lists(old, old, self.choices.top, denied_ids(old, self.denied))
                 )
-        return Figures(summary, diagnosis=diagnose(data, seed=self.settings.seed))
+        return Figures(summary, diagnosis=diagnosis(data, self.settings.seed))
 
     def _refuse_candidate(self, reasons: list[str], summary: Figures, blames_files: bool) -> None:
         ledger, last = self.home.ledger, self.home.ledger.current
@@ -228,6 +228,8 @@ def _figures(summary: Figures) -> dict[str, Any]:
         "iterations",
         "rmse",
         "baseline_rmse",
+        "log_loss",
+        "baseline_log_loss",
         "ndcg",
         "baseline_ndcg",
         "churn",

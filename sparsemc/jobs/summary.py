@@ -17,6 +17,7 @@ from sparsemc.figures import Figures
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.model import Model
 from sparsemc.model.spectrum import spectrum
+from sparsemc.pattern.sample_sizes import sample_sizes
 from sparsemc.report.page import render
 from sparsemc.store.files import write_whole
 from sparsemc.store.locations import Location
@@ -31,11 +32,13 @@ def describe(data: Matrix, model: Model, top: int, deny: Any = None) -> Figures:
         .aggregate([("row", "count")])
         .sort_by([("row_count", "descending"), ("col", "ascending")])
     )
+    fitted = spectrum(model.estimate)
     rows = max(len(lists["row"].unique()), 1)
     return Figures(
         data.summary() | model.summary() | {"entries": data.entries},
         changes=model.metrics["changes"],
-        spectrum=spectrum(model.estimate),
+        spectrum=fitted,
+        entries_needed=sample_sizes(data.shape, max(fitted.effective_rank, 1), fitted.coherence),
         degree_counts=Figures(rows=_histogram(data.degrees[0]), cols=_histogram(data.degrees[1])),
         most_listed=[
             Figures(col=one["col"], share=one["row_count"] / rows)

@@ -8,7 +8,7 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.kernels.compiler import compiled
 
-LAST, SUM, MEAN = range(3)
+LAST, SUM, MEAN, ALL = range(4)
 _COLUMN = 0xFFFFFFFF
 
 
@@ -85,7 +85,7 @@ def resolve_repeats(
     at = first_repeat = -1
     for e in range(len(records)):
         value, when = numbers[e, 1], numbers[e, 2] if timed else np.nan
-        if e == 0 or records[e, 0] != records[e - 1, 0]:
+        if e == 0 or rule == ALL or records[e, 0] != records[e - 1, 0]:
             at += 1
             indptr[(records[e, 0] >> 32) - first_row + 1] += 1
             indices[at], data[at] = records[e, 0] & _COLUMN, value

@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.panels import as_panels, zero_panels
-from sparsemc.kernels.products import multiply
+from sparsemc.kernels.products import masked_product, multiply
 from sparsemc.matrix.block import Block
 
 
@@ -19,6 +19,15 @@ def block_times(block: Block, dense: Array, data: Array | None = None) -> Array:
         product,
     )
     return product[:, : dense.shape[1]]
+
+
+def sampled_product(block: Block, left: Array, right: Array) -> Array:
+    """Return left·rightᵀ on the block's pattern, in `right`'s precision."""
+    values = np.empty(len(block.indices), right.dtype)
+    masked_product(
+        block.indptr, block.indices, as_panels(left, right.dtype), as_panels(right, right.dtype), values
+    )
+    return values
 
 
 def unit_rows(dense: Array) -> Array:

@@ -99,14 +99,14 @@ class Lanczos:
         return self._begin(self._blank(), BLOCK if guess is None else padded(guess.shape[1]), guess)
 
     def restart(self, earlier: Array) -> LanczosState:
-        """Start from vectors that nearly span the answer, beside random ones that find what they miss."""
+        """Start from vectors that nearly span the answer."""
         lengths = np.linalg.norm(earlier, axis=0)
         guess = earlier[:, lengths > 0] / lengths[lengths > 0]
-        if guess.shape[1] >= _WIDEST_RESTART:
+        if guess.shape[1] > _WIDEST_RESTART:
             guess = guess @ np.random.default_rng(self.seed).standard_normal(
-                (guess.shape[1], _WIDEST_RESTART - 1)
+                (guess.shape[1], _WIDEST_RESTART)
             )
-        return self._begin(self._blank(), padded(guess.shape[1] + 1), guess * np.sqrt(len(guess)))
+        return self._begin(self._blank(), padded(max(guess.shape[1], 1)), guess * np.sqrt(len(guess)))
 
     def step(self, state: LanczosState) -> LanczosState:
         # A basis that comes from a checkpoint is in C order, in which products round differently.

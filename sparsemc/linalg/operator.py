@@ -8,20 +8,12 @@ from numpy.typing import DTypeLike
 from sparsemc.arrays import Array
 from sparsemc.kernels.panels import as_panels, padded, zero_panels
 from sparsemc.kernels.products import gram, multiply, multiply_transposed
+from sparsemc.linalg.low_rank import LowRank
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.reductions import ColumnSums, Total
 from sparsemc.matrix.state import NewRowState, RowState
 from sparsemc.matrix.view import View
-
-
-@dataclass(frozen=True)
-class LowRank:
-    """left @ right.T. `size` is about its norm, which sets the rounding error of a sum that holds it."""
-
-    left: RowState
-    right: Array
-    size: float
 
 
 @dataclass(frozen=True)
@@ -39,6 +31,11 @@ class Operator:
     def cancelling(self) -> float:
         """The size of terms that may cancel in a product."""
         return self.low_rank.size if self.low_rank else 0.0
+
+    def rescaled(self, rows: Array, cols: Array) -> "Operator":
+        """Return diag(rows)·A·diag(cols)."""
+        sparse = self.sparse.rescaled(row_scale=rows, col_scale=cols, dtype=np.float64)
+        return Operator(sparse, self.low_rank and self.low_rank.rescaled(rows, cols))
 
     def gram(self, dense: Array, dtype: DTypeLike) -> Array:
         """Return AᵀA·dense."""

@@ -15,6 +15,9 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import Workplace, read_ahead
 from sparsemc.kernels.panels import realigned
 
+# Below this many entries, starting a thread to read ahead costs more than it saves.
+_WORTH_A_READER = 100_000
+
 
 class Piece(Protocol):
     """One block's part of something. It may be sent to a worker, which loads it there."""
@@ -125,6 +128,7 @@ class _Group:
     pieces: dict[int, Sequence[Piece]]
     sinks: dict[int, Sequence[Sink]]
     reductions: dict[int, Reduction]
+    reads_ahead: bool
 
     def __call__(self, place: Workplace) -> _Outcome:
         shared = {at: realigned(argument) for at, argument in self.whole.items()}
@@ -135,7 +139,7 @@ class _Group:
             for k in range(self.length)
         )
         # The next block is read and decoded while this one is worked on.
-        with contextlib.closing(read_ahead(loads, int(self.length > 2))) as loaded:
+        with contextlib.closing(read_ahead(loads, int(self.reads_ahead))) as loaded:
             for k, pieces in enumerate(itertools.takewhile(lambda _: not place.abandoned.is_set(), loaded)):
                 given = shared | pieces | {at: sinks[k].blank() for at, sinks in self.sinks.items()}
                 outcome.returned.append(self.visit(*(given[at] for at in range(len(given)))))
@@ -166,6 +170,7 @@ def run_pass(visit: Callable[..., Any], *arguments: Any) -> list[Any]:
             {at: argument.pieces[start:stop] for at, argument in blockwise.items()},
             {at: argument.sinks[start:stop] for at, argument in outputs.items()},
             reductions,
+            stop - start > 2 and costs[start:stop].sum() > _WORTH_A_READER,
         )
         for start, stop in itertools.pairwise(even_cuts(costs, executor.slots()) if len(costs) else (0, 0))
     ]

@@ -15,7 +15,7 @@ from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
 from sparsemc.execution.memory import Holding
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.kernels.panels import aligned_zeros, realigned
-from sparsemc.matrix.passes import Applied, Blockwise, Held, Output, Piece, run_pass
+from sparsemc.matrix.passes import Applied, Blockwise, Held, Output, Piece, combined, run_pass
 from sparsemc.store.arrays import read_array, write_array
 from sparsemc.store.files import ScratchFolder
 from sparsemc.store.locations import Location
@@ -58,14 +58,19 @@ class RowState(Blockwise):
         return new.state
 
     @staticmethod
-    def zeros(bounds: Array, width: int) -> "RowState":
-        return RowState([], bounds[:1], (width,), np.float32, None).extended(bounds)
+    def zeros(bounds: Array, width: int, dtype: DTypeLike = np.float32) -> "RowState":
+        return RowState([], bounds[:1], (width,), dtype, None).extended(bounds)
 
     def mapped(self, change: Callable[..., Array], width: int, *arguments: Any) -> "RowState":
         """Return `change(block, *arguments)` of each block, with arguments as in a pass."""
         changed = NewRowState(self.bounds, (width,), self.dtype)
         run_pass(_fill, changed, change, self, *arguments)
         return changed.state
+
+    def viewed(self, change: Callable[..., Array], width: int, *arguments: Any) -> "RowState":
+        """Like `mapped`, but worked out each time that a block is used, and never kept."""
+        recipes = combined(change, self, *arguments)
+        return RowState(recipes.pieces, self.bounds, (width,), self.dtype, recipes)
 
     def blocks(self) -> Iterator[Array]:
         return (piece.load(LOCAL_CACHE) for piece in self.pieces)

@@ -81,6 +81,10 @@ class View(Blockwise):
             [*self.pieces, *empty], bounds, self.shape[1], np.pad(self.stored_entries, (0, len(empty))), self
         )
 
+    def emptied(self) -> "View":
+        """Return a view of the same shape and blocks, without entries."""
+        return View([], self.bounds[:1], self.shape[1], self.stored_entries[:0], None).extended(self.bounds)
+
     def column_squares(self) -> Array:
         """Return the sum of each column's squared values."""
         squares = Total(self.shape[1])

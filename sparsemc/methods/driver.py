@@ -73,11 +73,12 @@ def planned(method: Method, data: Matrix, earlier: "Earlier | None" = None) -> I
     """Refuse a fit that would not fit in memory, or else keep its working space free and yield the method to run."""
     if method.rank is not None:
         method = dataclasses.replace(method, rank=usable_rank(method.rank, data.shape))
-    sized = method
+    kept_rank = None
     if earlier and not earlier.retune:
-        kept = earlier.model.estimate, earlier.model.ranking or earlier.model.estimate
-        sized = dataclasses.replace(method, rank=max(1, *(estimate.rank for estimate in kept)))
-    with reserving(make_plan(Size.of(data), sized).reservation):
+        old = earlier.model
+        if (own := _named(method, old.method, old.options).working_rank) is not None:
+            kept_rank = max(own, (old.ranking or old).rank, 1)
+    with reserving(make_plan(Size.of(data), method, kept_rank).reservation):
         yield method
 
 
@@ -143,7 +144,10 @@ def run(
         if companion := method.companion(data):
             companion, _, ranking = solved(companion, Settings(settings.seed), beside=True)
             options[companion.name] = companion.options()
-        usual, degrees = baseline(data), (data.view.by_row(data.degrees[0]), data.degrees[1])
+        usual, degrees = (
+            tuned.own_baseline(data) or baseline(data),
+            (data.view.by_row(data.degrees[0]), data.degrees[1]),
+        )
     if not metrics["converged"]:
         log.warning(
             "The fit stopped after %d iterations, before it converged. Raise --max-iter.",
@@ -204,4 +208,5 @@ def _solve(
             **metrics,
             "changes": changes,
         }
-        return method, metrics, solver.finish(state)
+        estimate = solver.finish(state)
+        return method, metrics | estimate.figures, estimate

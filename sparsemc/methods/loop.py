@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from sparsemc.errors import SparsemcError
-from sparsemc.methods.method import Solver, State
+from sparsemc.methods.method import State, Steps
 
 
 def converge(
-    solver: Solver,
+    solver: Steps,
     max_iter: int | None = None,
     state: State | None = None,
     after_step: Callable[[State], None] = lambda state: None,

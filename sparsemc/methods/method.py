@@ -4,7 +4,7 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 from sparsemc.errors import InputError
 from sparsemc.linalg.svd import check_stopping
@@ -43,8 +43,8 @@ class State(Protocol):
     def done(self) -> bool: ...
 
 
-class Solver(Protocol):
-    """A method, set up on one matrix. It only steps: the driver loops, stops and reports."""
+class Steps(Protocol):
+    """It only steps: the driver loops, stops and reports."""
 
     max_iter: int
 
@@ -55,6 +55,10 @@ class Solver(Protocol):
 
     def step(self, state: Any) -> State: ...
 
+
+class Solver(Steps, Protocol):
+    """A method, set up on one matrix."""
+
     def finish(self, state: Any) -> Estimate: ...
 
 
@@ -63,6 +67,9 @@ class Method(ABC):
     name: ClassVar[str]
     # For the plan: about how many times a fit reads all the entries.
     usual_passes: ClassVar[int] = 100
+    # For the plan: the highest rank that it may work at unasked.
+    highest_rank: ClassVar[int] = 128
+    starts_warm: ClassVar[bool] = True
 
     rank: int | None = None
 
@@ -74,6 +81,15 @@ class Method(ABC):
     def number_bytes(self) -> int:
         """For the plan: the size of the numbers that it works in."""
         return 4
+
+    @property
+    def working_rank(self) -> int | None:
+        """For the plan: the rank that it works at, where its options settle that."""
+        return self.rank
+
+    def own_baseline(self, data: Matrix) -> Estimate | None:
+        """Return its baseline, if that is not the values' mean and biases."""
+        return None
 
     @property
     def needs_times(self) -> bool:
@@ -97,7 +113,7 @@ class Method(ABC):
         plain = {name: option for name, option in named.items() if isinstance(option, int | float | str)}
         return {name: "inf" if option == math.inf else option for name, option in plain.items()}
 
-    def with_options(self, options: dict[str, Any]) -> "Method":
+    def with_options(self, options: dict[str, Any]) -> Self:
         """Return the method with those of these options that it has, spelled as `options` gives them."""
         names = options.keys() & {field.name for field in dataclasses.fields(self)}
         changes: dict[str, Any] = {
@@ -117,3 +133,7 @@ class Method(ABC):
     def _require_among(self, name: str, *choices: str) -> None:
         if (option := getattr(self, name)) not in (None, *choices):
             raise InputError(f"--{name} must be {' or '.join(choices)}, not {option!r}.")
+
+    def _require_at_most_one(self, first: str, second: str) -> None:
+        if getattr(self, first) is not None and getattr(self, second) is not None:
+            raise InputError(f"Give {self.name} --{first} or --{second}, not both.")

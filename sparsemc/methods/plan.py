@@ -8,7 +8,7 @@ from sparsemc.figures import Figures
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.method import Method
 
-_SEARCHED_RANKS = (128, 64, 32)
+_SEARCHED_RANKS = (256, 128, 64, 32)
 # Tuning may have higher ranks only while they leave this share free for caching.
 _FREE_SHARE = 0.1
 # Measured, in bytes: a row's id and numbers on the client, and a block's entry as it is decoded and mapped.
@@ -66,11 +66,16 @@ def _working(size: Size, rank: int, threads: int, number_bytes: int) -> tuple[in
     return per_col * size.cols, _PER_ROW * size.rows + size.id_bytes + threads * per_thread
 
 
-def make_plan(size: Size, method: Method) -> Plan:
-    """Share the memory out, or refuse and say what would help."""
+def make_plan(size: Size, method: Method, kept_rank: int | None = None) -> Plan:
+    """Share the memory out, or refuse and say what would help. `kept_rank` is from an earlier tuning."""
     runtime, shortest = current_runtime(), min(size.rows, size.cols)
     memory, threads = runtime.executor.worker_memory(), runtime.executor.worker_threads()
-    ranks = [min(rank, shortest) for rank in ([method.rank] if method.rank else _SEARCHED_RANKS)]
+    given = kept_rank or method.working_rank
+    ranks = [
+        min(rank, shortest)
+        for rank in ([given] if given else _SEARCHED_RANKS)
+        if given or rank <= method.highest_rank
+    ]
     needs = {rank: _working(size, rank, threads, method.number_bytes) for rank in ranks}
     rank = next((rank for rank in ranks if sum(needs[rank]) <= (1 - _FREE_SHARE) * usable(memory)), ranks[-1])
     for_cols, working = needs[rank][0], sum(needs[rank])
@@ -81,7 +86,7 @@ def make_plan(size: Size, method: Method) -> Plan:
         )
     require(working, memory, f"Fitting {size.rows:,} × {size.cols:,} at rank {rank}", "".join(remedies))
     # Two generations of means and variances, and the features.
-    state = 20 * max(rank if method.rank else min(rank, 32), 16) * size.rows
+    state = 20 * max(rank if given else min(rank, 32), 16) * size.rows
     wanted = state + _PER_CACHED_ENTRY * size.entries
     cached = min(wanted, usable(memory) - working)
     return Plan(Reservation(working, rank), BASE + working + cached, state, cached / wanted)

@@ -100,7 +100,7 @@ class Ranking(Method):
         return method
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
-        return RankingSolver(data, self, self.rank or 0, settings)
+        return RankingSolver(data, self, (self.rank or 0) + (self.threshold == "soft"), settings)
 
     def _search(
         self, untuned: "Ranking", train: Matrix, held: Matrix, seed: int, update: Update
@@ -115,7 +115,7 @@ class Ranking(Method):
 
         def best_filter(method: Ranking) -> tuple[Array, Ranking]:
             scores = functools.partial(
-                RankingSolver(train, method, max(ranks), Settings(seed)).candidates(), method
+                RankingSolver(train, method, max(ranks) + 1, Settings(seed)).candidates(), method
             )
             loss = functools.cache(lambda **options: judge.loss(scores(**options)))
             ends = (descend(loss, axes, start | {"popularity": 0.0}, update) for start in _STARTS)
@@ -140,7 +140,7 @@ class Ranking(Method):
         if latest.entries < _FEWEST_LATEST or not half_lives(past):
             return timeless
         judge = ListJudge(past, latest, new_rows=True)
-        scores = RankingSolver(past, timeless, timeless.rank or 0, Settings(seed)).candidates()
+        scores = RankingSolver(past, timeless, (timeless.rank or 0) + 1, Settings(seed)).candidates()
         trends = {half_life: trend(past, half_life) for half_life in half_lives(past)}
 
         @functools.cache
@@ -163,18 +163,21 @@ class RankingSolver:
     max_iter = 300
     state_type = LanczosState
 
-    def __init__(self, data: Matrix, method: Ranking, rank: int, settings: Settings) -> None:
+    def __init__(self, data: Matrix, method: Ranking, vectors: int, settings: Settings) -> None:
         self._data, self._method, self._earlier = data, method, settings.earlier
         self._strengths = data.view.derive(strengths, method.transform)
         rows, cols = (degrees + degrees.mean() for degrees in data.degrees)
         self._col_weights = cols ** (method.power or 0)
         weighted = Operator(self._strengths.rescaled(row_scale=rows**-0.5, col_scale=1 / self._col_weights))
+        if method.rank == 0:
+            # Popularity alone needs no spectrum, and that of a log without structure is slow to find.
+            weighted = Operator(data.view.emptied())
         tol = _TOL if settings.tol is None else settings.tol
-        self._lanczos = Lanczos(weighted, min(rank + 1, *data.shape), tol, settings.seed)
+        self._lanczos = Lanczos(weighted, min(max(vectors, 1), *data.shape), tol, settings.seed)
 
     def start(self) -> LanczosState:
-        if self._earlier and (rule := self._earlier.folding.linear):
-            return self._lanczos.restart(rule.vectors * self._col_weights[:, None])
+        if self._earlier and self._earlier.directions is not None:
+            return self._lanczos.restart(self._earlier.directions)
         return self._lanczos.start()
 
     def step(self, state: LanczosState) -> LanczosState:
@@ -191,7 +194,12 @@ class RankingSolver:
         rule = LinearRule(vectors if rank else np.zeros((cols, 1)), np.zeros(cols), 1.0)
         scores = scores.mapped(trend(self._data, method.half_life or math.inf))
         return Estimate(
-            rank, scores, Folding(transform=method.transform, linear=rule), ranks=True, own_fallback=True
+            rank,
+            scores,
+            Folding(transform=method.transform, linear=rule),
+            ranks=True,
+            own_fallback=True,
+            directions=svd.v.astype(np.float32),
         )
 
     def candidates(self) -> Callable[..., Factored]:

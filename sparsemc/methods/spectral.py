@@ -107,7 +107,7 @@ class Projector:
                 left, np.pad(values.right, ((0, 0), (0, 1)), constant_values=1), base.offset, base.offset
             )
             rule = dataclasses.replace(rule, shift=base.offset, shrinkage=base.row_shrinkage)
-        return Estimate(rank, values, Folding(linear=rule))
+        return Estimate(rank, values, Folding(linear=rule), directions=svd.v.astype(np.float32))
 
 
 def _shifts(data: Matrix, centred: bool) -> tuple[Array | float, Array | float]:
@@ -132,8 +132,8 @@ class SpectralSolver:
         self._lanczos = projector.lanczos(max(shrinkage.rank + shrinkage.soft, 1), tol, settings.seed)
 
     def start(self) -> LanczosState:
-        if self._earlier and (rule := self._earlier.folding.linear):
-            return self._lanczos.restart(rule.vectors * reciprocal(self._projector.col_scale)[:, None])
+        if self._earlier and self._earlier.directions is not None:
+            return self._lanczos.restart(self._earlier.directions)
         return self._lanczos.start()
 
     def step(self, state: LanczosState) -> LanczosState:

@@ -1,9 +1,11 @@
 """What a method finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from sparsemc.arrays import Array
 from sparsemc.model.factored import Factored
+from sparsemc.model.losses import Link, LossRule
 from sparsemc.model.rules import LinearRule, RidgeRule
 from sparsemc.model.scaling import Scaling
 
@@ -19,6 +21,7 @@ class Folding:
     transform: str | None = None
     linear: LinearRule | None = None
     ridge: RidgeRule | None = None
+    by_loss: LossRule | None = None
     turn: Array | None = None
 
 
@@ -39,6 +42,9 @@ class Estimate:
         own_fallback: It has its own values for unknown rows and columns. Otherwise the baseline's are used.
         limits: The lowest and highest value of each column slot, where values are clipped.
         variance: Of a new observation.
+        link: Its values are latent, and this gives the chance of a sign.
+        directions: The right singular vectors that it was made from, for a later fit to start at.
+        figures: What its solver has to report, such as a duality gap.
     """
 
     rank: int
@@ -49,5 +55,8 @@ class Estimate:
     limits: Array | None = None
     variance: Factored | None = None
     reach: Reach | None = None
+    link: Link | None = None
+    directions: Array | None = None
+    figures: dict[str, Any] = field(default_factory=dict)
 
-    column_fields = ("limits",)
+    column_fields = ("limits", "directions")

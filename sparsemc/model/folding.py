@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.ingestion.ingest import Frame, ingest_inputs
+from sparsemc.ingestion.lines import every_line
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.linalg.directions import mean_direction
@@ -39,13 +40,14 @@ def fold_in(model: "Model", history: Any, reading: Reading) -> "Model":
             "%s entries of the history are in columns that the model lacks, and are ignored.", f"{ignored:,}"
         )
     seen = View(known.view.pieces, known.view.bounds, model.shape[1], known.view.stored_entries, known.view)
+    rule = model.estimate.folding.by_loss
     return dataclasses.replace(
         model,
         row_ids=data.row_ids,
         seen=seen,
         row_degrees=seen.by_row(known.degrees[0]),
         baseline=_folded(model.baseline, seen),
-        estimate=_folded(model.estimate, seen),
+        estimate=_folded(model.estimate, every_line(known) if rule and rule.decay else seen),
         ranking=model.ranking and _folded(model.ranking, seen),
     )
 
@@ -93,6 +95,8 @@ def _fold(
         block = strengths(block, folding.transform)
     if folding.linear:
         values[:] = folding.linear.factors(block)
+    if folding.by_loss:
+        values[:] = folding.by_loss.factors(block)
     if ridge := folding.ridge:
         left = ridge.solve(block)
         values[:] = value_lanes(left, values.shape[1])

@@ -8,6 +8,7 @@ from sparsemc.arrays import Array
 from sparsemc.matrix.passes import Blockwise, combined
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Cells, FactoredBlock
+from sparsemc.model.losses import Link
 
 # What a prediction rests on: 2 × (its row is unknown) + (its column is unknown).
 BASES = ("model", "row", "col", "global")
@@ -33,6 +34,7 @@ class Predictor:
     least_closeness: float
     baseline: "Predictor | None"
     own_fallback: bool
+    link: Link | None
 
     @staticmethod
     def of(
@@ -54,12 +56,15 @@ class Predictor:
             reach.least if reach else 0.0,
             baseline,
             estimate.own_fallback,
+            estimate.link,
         )
 
     def predict(self, cells: Cells) -> dict[str, Array]:
-        """Return `value` and `basis`, and `low` and `high` where there is a variance."""
+        """Return `value` and `basis`, with `probability` where there is a link, and `low` and `high` if a variance."""
         value, basis, deviation = self.unclipped(cells)
         found = {"value": self.clipped(cells, value), "basis": basis}
+        if self.link:
+            found["probability"] = self.link.chance(found["value"])
         if deviation is not None:
             for name, side in (("low", -NINETY_PERCENT), ("high", NINETY_PERCENT)):
                 found[name] = self.clipped(cells, value + side * deviation)

@@ -1,25 +1,17 @@
 """What the sampling pattern says about how well the matrix can be recovered."""
 
-import logging
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sparsemc.arrays import Array
-from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
-from sparsemc.ingestion.ingest import as_matrix
 from sparsemc.linalg.lanczos import Lanczos
 from sparsemc.linalg.operator import Operator
-from sparsemc.linalg.svd import check_stopping, usable_rank
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.pattern.components import components
-from sparsemc.pattern.weights import Weights, distance_from, given_weights
-
-log = logging.getLogger(__name__)
+from sparsemc.pattern.weights import Weights, distance_from
 
 # A uniformly random pattern has λ′ between 1 and √2.
 _EVEN_LAMBDA = 1.6
@@ -31,36 +23,18 @@ class Diagnosis(Figures):
     weights: Weights
 
 
-def diagnose(
-    data: Any,
-    *,
-    weights: tuple[ArrayLike, ArrayLike] | None = None,
+def diagnosis(
+    matrix: Matrix,
+    seed: int,
+    weights: Weights | None = None,
     rank: int = 1,
     noise: float = 0.0,
     largest: float | None = None,
-    seed: int = 0,
-    **reading: Any,
 ) -> Diagnosis:
-    """Measure the pattern: its degrees and components, ν, λ, and the error bound of Theorem 2.1.
-
-    Args:
-        data: A matrix, a store, or anything that `ingest` takes, with its options in `reading`.
-        weights: Two positive vectors whose outer product is W. By default, the best rank-1 W.
-        rank: The rank r that the bound assumes.
-        noise: The noise's standard deviation σ that it assumes.
-        largest: The largest entry γ that it assumes. By default, the largest observed.
-    """
-    check_stopping(None, None, seed)
-    if not 0 <= noise < math.inf or not (largest is None or 0 < largest < math.inf):
-        raise InputError("--noise must be 0 or more, and --largest above 0.")
-    matrix = as_matrix(data, **reading)
-    rank = usable_rank(rank, matrix.shape)
     with stage("Measuring the pattern"):
-        found = _measure(matrix, None if weights is None else given_weights(weights, matrix), seed)
+        found = _measure(matrix, weights, seed)
     found.update(_bound(found, rank, noise, matrix.largest if largest is None else largest))
     found["meaning"] = _meaning(found)
-    if not found.bound_informative:
-        log.warning("Theorem 2.1's bound says nothing about these data: judge a fit by its held-out error.")
     return found
 
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.linalg.lanczos import Lanczos
-from sparsemc.linalg.operator import LowRank, Operator
+from sparsemc.linalg.low_rank import LowRank
+from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.matrix import Matrix, per_matrix
 from sparsemc.pattern.components import components
 
@@ -53,7 +54,7 @@ def best_weights(data: Matrix) -> Weights:
     if (count := len(components(data))) > 1:
         raise InputError(
             f"The pattern has {count:,} separate components, so its best rank-1 W is zero on all but one, and "
-            "equation (3) would divide by that. Leave out --literal, or fit each component alone."
+            "de-biasing would divide by that. Leave out --literal or --alpha, or fit each component alone."
         )
     pattern, filled = Operator(data.view.pattern()), data.degrees[1] > 0
     cols = np.abs(Lanczos(pattern, 1, 1e-11).solve(guess=data.degrees[1][:, None]).v)
@@ -66,8 +67,8 @@ def best_weights(data: Matrix) -> Weights:
         if np.abs(previous[filled] / cols[filled] - 1).max() < 1e-7:
             return Weights(np.asarray(pattern.times(cols))[:, 0], cols[:, 0])
     raise InputError(
-        "Parts of the pattern are so weakly linked that its best rank-1 W vanishes there, and equation (3) "
-        "would divide by that. Leave out --literal."
+        "Parts of the pattern are so weakly linked that its best rank-1 W vanishes there, and de-biasing "
+        "would divide by that. Leave out --literal or --alpha."
     )
 
 

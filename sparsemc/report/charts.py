@@ -23,7 +23,11 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-_NAMES = {"rmse": ("RMSE", "Biases alone"), "ndcg": ("nDCG@10", "Popularity")}
+_NAMES = {
+    "rmse": ("RMSE", "Biases alone"),
+    "log_loss": ("Log-loss", "Biases alone"),
+    "ndcg": ("nDCG@10", "Popularity"),
+}
 
 
 @dataclass(frozen=True)
@@ -51,12 +55,12 @@ def charts(summary: Figures) -> dict[str, list[Chart]]:
             found["convergence"].append(
                 _chart("The method's measure of change at each iteration", _convergence, summary)
             )
-    metric = "rmse" if held.get("rmse") is not None else "ndcg"
+    metric = next((name for name in _NAMES if held.get(name) is not None), "ndcg")
     for side, noun in (("row", "row"), ("col", "column")):
         if bands := [band for band in held.get(f"by_{side}_degree", ()) if band.get(metric) is not None]:
             caption = (
                 f"{_NAMES[metric][0]} by how well sampled the {noun} is "
-                f"({'lower' if metric == 'rmse' else 'higher'} is better)"
+                f"({'higher' if metric == 'ndcg' else 'lower'} is better)"
             )
             found["errors"].append(_chart(caption, _by_band, bands, metric, noun))
     if held.get("calibration"):
@@ -66,6 +70,7 @@ def charts(summary: Figures) -> dict[str, list[Chart]]:
     published = [run for run in runs if run.status == "published"]
     for name, caption in (
         ("rmse", "Held-out RMSE"),
+        ("log_loss", "Held-out log-loss"),
         ("ndcg", "Held-out nDCG@10"),
         ("churn", "Listed columns that are new"),
         ("entries", "Entries"),

@@ -36,6 +36,16 @@ def verdict(summary: Figures) -> Verdict:
             f"On {held.entries:,} held-out entries its RMSE is {held.rmse:.4g}, against "
             f"{held.baseline_rmse:.4g} for the mean and biases alone."
         )
+    if held.get("log_loss") is not None:
+        standings["predicts signs"] = (
+            _standing(1 - held.log_loss / max(held.baseline_log_loss, 1e-300), _VALUES_TIE),
+            "biases alone",
+        )
+        points.append(
+            f"It gets {held.accuracy:.1%} of {held.entries:,} held-out signs right, with a log-loss "
+            f"of {held.log_loss:.3f}. The biases alone get {held.baseline_accuracy:.1%} and "
+            f"{held.baseline_log_loss:.3f}."
+        )
     if held.get("coverage") is not None:
         points.append(f"Its 90% intervals hold {held.coverage:.1%} of the held-out values.")
     if held.get("ndcg") is not None and (not standings or "ranking" in summary.options):

@@ -12,7 +12,7 @@ from sparsemc.ingestion import sorting
 from sparsemc.methods import METHODS, checkpoints
 from sparsemc.store.snapshots import Transaction
 from tests.faults import run_with_fault
-from tests.samples import cells, contents, dense, plant
+from tests.samples import cells, contents, dense, needs, plant
 
 STATUS = {"kill": -9, "ctrl-c": 130, "full disk": 1}
 
@@ -97,7 +97,15 @@ def interrupt(data, method, folder, after, **options):
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_resumes_to_the_same_bits(name, tmp_path, small_blocks, monkeypatch):
     monkeypatch.setattr(checkpoints, "LEAST_SECONDS", 0)
-    data, options = smc.ingest(np.abs(plant(noise=0.1).observed)), {"rank": 3, "max_iter": 4, "tol": 0}
+    problem, options = plant(noise=0.1), {"rank": 3, "max_iter": 4, "tol": 0, **needs(name)}
+    rows, cols = np.nonzero(problem.mask)
+    data = smc.ingest(
+        pd.DataFrame(
+            {"row": rows, "col": cols, "value": np.abs(problem.observed[rows, cols]), "time": rows % 3}
+        )
+    )
+    if name in ("nuclear", "burer-monteiro", "maxnorm", "maxnorm-projection", "onebit", "dynamic"):
+        options |= {"penalty" if name in ("nuclear", "burer-monteiro") else "alpha": 1}
     interrupt(data, name, tmp_path, 2, **options)
     model = smc.fit(data, name, checkpoint=tmp_path, **options)
     assert model.metrics["resumed_from"] == 2

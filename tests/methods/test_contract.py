@@ -10,7 +10,7 @@ import pytest
 
 import sparsemc as smc
 from sparsemc.methods import METHODS
-from tests.samples import dense, relative
+from tests.samples import dense, needs, relative
 
 pytestmark = [pytest.mark.parametrize("name", METHODS), pytest.mark.usefixtures("small_blocks")]
 ROWS, COLS = 140, 60
@@ -30,7 +30,7 @@ def world():
 
 
 def fit(name, log=None, **options):
-    return smc.fit(smc.ingest(world()[1] if log is None else log), name, **options)
+    return smc.fit(smc.ingest(world()[1] if log is None else log), name, **needs(name) | options)
 
 
 @functools.cache
@@ -85,7 +85,9 @@ def test_dask_agrees_with_threads(name, client):
 
 def test_given_options_are_obeyed(name):
     model = fit(name, rank=2, max_iter=2, tol=0)
-    assert (model.rank, model.iterations) == (2, 2)
+    assert (model.options["rank"], model.iterations) == (2, 2)
+    # Its rank is the r of a bound on the nuclear norm.
+    assert model.rank == 2 or name == "onebit"
     with pytest.raises(smc.InputError, match="--rank"):
         fit(name, rank=0)
 
@@ -94,7 +96,8 @@ def test_folding_an_old_row_in_gives_its_own_predictions(name):
     model, log = fitted(name), world()[1]
     folded = model.fold_in(log[log.row < 20].assign(row=lambda frame: frame.row + 1000))
     found = np.array([folded.predict(1000 + row, range(COLS)) for row in range(20)])
-    assert relative(found, dense(model)[:20]) < 0.03
+    # A row of the max-norm solutions does not follow from its own entries, so least squares stands in.
+    assert relative(found, dense(model)[:20]) < (0.2 if name.startswith("maxnorm") else 0.03)
 
 
 def test_a_warm_night_is_as_good_as_a_cold_fit_and_keeps_its_factors(name, site):
@@ -103,7 +106,9 @@ def test_a_warm_night_is_as_good_as_a_cold_fit_and_keeps_its_factors(name, site)
     models = []
     for number, part in enumerate((log[~late], log[late])):
         part.to_parquet(site.logs / f"{number}.parquet")
-        assert site.night(method=method, force=True).start == ("cold", "warm")[number]
+        assert site.night(method=method, force=True).start == (
+            "warm" if number and method.starts_warm else "cold"
+        )
         models.append(smc.load(site.home))
     warm, cold = (
         np.corrcoef(dense(model).ravel(), truth.ravel())[0, 1] for model in (models[1], fitted(name))
@@ -112,7 +117,9 @@ def test_a_warm_night_is_as_good_as_a_cold_fit_and_keeps_its_factors(name, site)
     old, new = (model.estimate.values.right[: COLS - 1, : model.rank] for model in models)
     assert relative(new, old) < 0.35
     folded = models[1].fold_in(log[log.row == 0])
-    assert relative(folded.predict(0, range(COLS)), dense(models[1])[0]) < 0.1
+    assert relative(folded.predict(0, range(COLS)), dense(models[1])[0]) < (
+        0.2 if name.startswith("maxnorm") else 0.1
+    )
 
 
 def test_lists_hold_only_unseen_columns(name):
@@ -146,4 +153,6 @@ def test_degenerate_data_give_a_finite_model(name, case):
 @pytest.mark.parametrize("unit", [1e-40, 1e40])
 def test_any_scale_gives_a_finite_model(name, unit):
     log = world()[1]
-    assert np.isfinite(dense(fit(name, log.assign(value=unit * log.value), rank=2, max_iter=5))).all()
+    assert np.isfinite(
+        dense(fit(name, log.assign(value=unit * log.value), rank=2, max_iter=5, **needs(name, unit)))
+    ).all()

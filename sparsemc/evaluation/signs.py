@@ -1,0 +1,52 @@
+"""How well a model of signs foretells them: accuracy and log-loss."""
+
+import numpy as np
+
+from sparsemc.arrays import Array, added
+from sparsemc.evaluation.errors import BAND_NAMES, degree_band
+from sparsemc.figures import Figures
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.passes import run_pass
+from sparsemc.model.factored import Cells
+from sparsemc.model.losses import Link
+from sparsemc.model.model import Model
+from sparsemc.model.predictor import Predictor
+
+_MEANS = ("accuracy", "log_loss", "baseline_accuracy", "baseline_log_loss")
+
+
+def sign_errors(model: Model, link: Link, test: Matrix) -> Figures:
+    bounds, col_degrees = test.view.bounds, np.pad(model.col_degrees, (0, test.shape[1] - model.shape[1]))
+    predictors = model.predictors(bounds), model.predictors(bounds, of_baseline=True)
+    by_row, by_col = added(run_pass(_sums, test.view, link, *predictors, col_degrees))
+    found = _figures(by_row.sum(axis=0))
+    for name, groups in (("by_row_degree", by_row), ("by_col_degree", by_col)):
+        found[name] = [
+            Figures(degree=band, **_figures(sums))
+            for band, sums in zip(BAND_NAMES, groups, strict=True)
+            if sums[0]
+        ]
+    return found
+
+
+def _figures(sums: Array) -> Figures:
+    return Figures(
+        entries=int(sums[0]),
+        unknown=int(sums[1]),
+        **dict(zip(_MEANS, (sums[2:] / sums[0]).tolist(), strict=True)),
+    )
+
+
+def _sums(block: Block, link: Link, model: Predictor, baseline: Predictor, col_degrees: Array) -> Array:
+    signs, degrees = link.signed(block), (block.per_entry(model.row_degrees), col_degrees[block.indices])
+    terms = [np.ones(len(signs.data)), np.minimum(*degrees) == 0]
+    for predictor in (model, baseline):
+        fitted = predictor.predict(Cells.of(block))["value"]
+        terms += [(fitted > 0) == (signs.data > 0), link.costs(signs, fitted)]
+    return np.array(
+        [
+            np.column_stack([np.bincount(degree_band(side), term, len(BAND_NAMES)) for term in terms])
+            for side in degrees
+        ]
+    )

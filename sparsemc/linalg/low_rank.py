@@ -1,0 +1,94 @@
+"""A matrix held as two factors."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sparsemc.arrays import Array, added
+from sparsemc.linalg.directions import unit_rows
+from sparsemc.matrix.passes import each, run_pass
+from sparsemc.matrix.state import RowState
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """left @ right.T. `size` is about its norm, where that sets the rounding error of a sum that holds it."""
+
+    left: RowState
+    right: Array
+    size: float = 0.0
+
+    @staticmethod
+    def zero(bounds: Array, cols: int, dtype: DTypeLike) -> "LowRank":
+        return LowRank(RowState.zeros(bounds, 0, dtype), np.zeros((cols, 0)))
+
+    @staticmethod
+    def random(bounds: Array, cols: int, rank: int, length: float, seed: tuple[int, ...]) -> "LowRank":
+        """Return factors whose rows all have this length."""
+        seeds = each([(*seed, k + 1) for k in range(len(bounds) - 1)])
+        left = RowState.zeros(bounds, rank, np.float64).mapped(_random_rows, rank, length, seeds)
+        return LowRank(left, _random_rows(np.empty((cols, rank)), length, (*seed, 0)))
+
+    @property
+    def rank(self) -> int:
+        return int(self.right.shape[1])
+
+    def __mul__(self, factor: float) -> "LowRank":
+        return LowRank(self.left, factor * self.right, abs(factor) * self.size)
+
+    def __add__(self, other: "LowRank") -> "LowRank":
+        left = self.left.viewed(side_by_side, self.rank + other.rank, other.left)
+        return LowRank(left, np.hstack([self.right, other.right]), self.size + other.size)
+
+    def __sub__(self, other: "LowRank") -> "LowRank":
+        return self + other * -1
+
+    def rescaled(self, rows: Array, cols: Array) -> "LowRank":
+        left = self.left.viewed(np.multiply, self.rank, RowState.from_array(rows[:, None], self.left.bounds))
+        return LowRank(left, self.right * cols[:, None])
+
+    def norm(self) -> float:
+        """Return the Frobenius norm. A difference of near factors loses no more digits than its entries would."""
+        triangle = np.linalg.qr(self.right).R.T if self.rank else np.empty((0, 0))
+        return math.sqrt(sum(run_pass(_turned_squares, self.left, triangle.astype(self.left.dtype))))
+
+    def principal_turns(self) -> tuple[Array, Array, Array]:
+        """Return P, s and Q such that left·P and right·Q are the singular vectors, for each s above zero."""
+        roots = []
+        for gram in (tall_gram(self.left), gram_of(self.right)):
+            squares, directions = np.linalg.eigh(gram)
+            roots.append(directions * np.sqrt(np.maximum(squares, 0)))
+        u, s, vt = np.linalg.svd(roots[0].T @ roots[1])
+        kept = s > 1e-7 * s.max(initial=0)
+        return roots[1] @ vt[kept].T / s[kept], s[kept], roots[0] @ u[:, kept] / s[kept]
+
+    def balanced(self, rank: int | None = None) -> tuple["LowRank", Array]:
+        """Return U·√s and V·√s, and s. They are truncated or padded with zeros to any `rank`."""
+        row_turn, s, col_turn = self.principal_turns()
+        rank = len(s) if rank is None else rank
+        roots = np.sqrt(s)[:, None] * np.eye(len(s), rank)
+        left = self.left.mapped(np.matmul, rank, row_turn @ roots)
+        return LowRank(left, self.right @ (col_turn @ roots)), np.sum(roots**2, axis=0)
+
+
+def side_by_side(*blocks: Array) -> Array:
+    return np.hstack(blocks)
+
+
+def gram_of(factors: Array) -> Array:
+    wide = factors.astype(np.float64, copy=False)
+    return np.asarray(wide.T @ wide)
+
+
+def tall_gram(tall: RowState) -> Array:
+    return added(run_pass(gram_of, tall))
+
+
+def _random_rows(like: Array, length: float, seed: tuple[int, ...]) -> Array:
+    return length * unit_rows(np.random.default_rng(seed).standard_normal(like.shape))
+
+
+def _turned_squares(left: Array, turn: Array) -> float:
+    return float(np.sum((left @ turn) ** 2, dtype=np.float64))

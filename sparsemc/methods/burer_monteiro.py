@@ -1,0 +1,69 @@
+"""The factored form of the nuclear-norm problem, by joint quasi-Newton steps."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Self
+
+from sparsemc.linalg.low_rank import LowRank
+from sparsemc.methods.method import Settings
+from sparsemc.methods.paths import USUAL_PENALTY, Trials
+from sparsemc.methods.problem import Optimiser, Outcome, gap_figures
+from sparsemc.methods.regularised import Regularised
+from sparsemc.optimisation.duality import Stationarity
+from sparsemc.optimisation.measurements import Measurements
+from sparsemc.optimisation.quasi_newton import QuasiNewtonSolver, QuasiNewtonState
+
+_CERTIFIED_GAP = 1e-3
+_USUAL_RANK, _SPARE_RANK = 8, 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class BurerMonteiro(Regularised):
+    """Minimise ½‖residual‖² + (penalty/2)(‖L‖² + ‖R‖²).
+
+    The result is `certified` if the duality gap shows it to be within 0.1% of the optimum over all ranks.
+    """
+
+    name = "burer-monteiro"
+    usual_tol = 1e-9
+
+    @property
+    def number_bytes(self) -> int:
+        """Its history of steps is counted too."""
+        return 24
+
+    @property
+    def is_stated(self) -> bool:
+        return self.rank is not None and self.penalty is not None
+
+    def chosen(self, trials: Trials | None, whole: Measurements, unit: float) -> Self:
+        """The rank is a little above that of the convex problem's solution, so that the result can be certified."""
+        most, norm = self.most_rank(whole), whole.noise_norm * unit
+        share, rank = USUAL_PENALTY if self.penalty is None else self.penalty / norm, _USUAL_RANK
+        if trials and self.penalty is None:
+            share, state = trials.best_penalty(most)
+            rank = len(state.s)
+        elif trials:
+            rank = len(trials.fit_at(share, most).s)
+        penalty = share * norm if self.penalty is None else self.penalty
+        return dataclasses.replace(
+            self, penalty=penalty, rank=self.rank or min(rank + rank // 5 + _SPARE_RANK, most)
+        )
+
+    def optimiser(
+        self, measured: Measurements, unit: float, settings: Settings, earlier: LowRank | None
+    ) -> Optimiser:
+        rank, penalty = self.most_rank(measured), (self.penalty or 0) / unit
+
+        def outcome(state: QuasiNewtonState) -> Outcome:
+            found = Stationarity.at(measured, state.x, settings.seed)
+            figures = gap_figures(state.objective, found.penalised_bound(penalty), unit**2)
+            figures |= {
+                "gradient_norm": found.norm * unit,
+                "certified": figures["relative_gap"] <= _CERTIFIED_GAP,
+            }
+            return Outcome(state.x, penalty, figures, rank)
+
+        return Optimiser(
+            QuasiNewtonSolver(measured, rank, penalty, self.tol(settings), settings.seed, earlier), outcome
+        )

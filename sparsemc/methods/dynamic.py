@@ -1,0 +1,183 @@
+"""Locally weighted matrix smoothing, for a matrix that drifts."""
+
+import dataclasses
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.evaluation.splits import CellDraws, cell_draws, sampled_times
+from sparsemc.execution.progress import stage
+from sparsemc.ingestion.lines import every_line
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.view import View
+from sparsemc.methods.conditioning import Conditioned, conditioned, in_units
+from sparsemc.methods.loop import converge
+from sparsemc.methods.method import Method, Settings, Solver
+from sparsemc.methods.problem import Optimiser, Outcome, Problem, ProblemSolver
+from sparsemc.methods.tuning import CHANCE, axis, descend, ranks_within, tuning_sample, within
+from sparsemc.model.losses import Decay, Squares
+from sparsemc.model.scaling import scaled
+from sparsemc.optimisation.entry_bound import BoundedSolver, BoundedState, Box
+from sparsemc.optimisation.proximal import ProximalSolver, Regulariser
+
+_KAPPAS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, math.inf)
+_RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64)
+# Times the largest value.
+_ALPHAS = (1.0, 2.0, 4.0)
+_MOST_LABELS, _USUAL_PERIODS = 100, 20
+_HELD_SHARE, _FEWEST_HELD = 0.25, 50
+_TOL, _TRIAL_TOL, _TRIAL_STEPS = 1e-5, 3e-4, 45
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dynamic(Method):
+    """Seek the least ½ Σ weight·(y − X)² over every line of the log, at a `rank` and within |X| ≤ alpha.
+
+    Attributes:
+        period: In seconds, or in the times' own unit. Periods are counted back from the latest time.
+        kappa: A line from k periods ago weighs 1/(1 + k·kappa). 0 weighs all alike, and inf keeps only the latest.
+        centred: Add X to weighted row and column biases. By default it does, unless a rank is given.
+    """
+
+    name = "dynamic"
+    usual_passes = 1000
+
+    period: float | None = None
+    kappa: float | None = None
+    alpha: float | None = None
+    centred: bool | None = None
+
+    def __post_init__(self) -> None:
+        self._require("period", 0, above=True)
+        self._require("kappa", 0, high=math.inf)
+        self._require("alpha", 0, above=True)
+
+    @property
+    def number_bytes(self) -> int:
+        return 8
+
+    @property
+    def needs_times(self) -> bool:
+        return True
+
+    def tuned(self, data: Matrix, settings: Settings) -> Method:
+        if not len(sampled_times(data)):
+            raise InputError("dynamic needs times, and these data have none. Name their column with --time.")
+        centred = self.rank is None if self.centred is None else self.centred
+        method = dataclasses.replace(self, centred=centred, period=self.period or _usual_period(data))
+        if None not in (self.rank, self.kappa, self.alpha):
+            return method
+        largest = max(run_pass(_largest, every_line(data))) or 1.0
+        axes = {
+            "rank": axis(self.rank, [0] * centred + ranks_within(_RANKS, data)),
+            "kappa": axis(self.kappa, _KAPPAS),
+            "alpha": axis(self.alpha, [largest * times for times in _ALPHAS]),
+        }
+        best, prepared = within(axes, {"rank": 1, "kappa": 0.3, "alpha": 2 * largest}), method._prepared(data)
+        lines, decay = tuning_sample(data.through(_lines(data, prepared))), method._decay(data)
+        if (split := _latest_split(lines, decay, settings.seed)) is None:
+            return method.with_options(best | {"rank": axes["rank"][0]})
+        train, held = split
+
+        @functools.lru_cache(2)
+        def problem(kappa: float) -> Problem:
+            return method._problem(train.view, prepared, _with_kappa(decay, kappa))
+
+        def loss(rank: int, kappa: float, alpha: float) -> float:
+            trial, entries = dataclasses.replace(method, rank=rank, alpha=alpha), problem(kappa).entries
+            x = entries.zero()
+            if rank:
+                x = converge(
+                    trial._bounded(problem(kappa), Settings(settings.seed, _TRIAL_TOL)), _TRIAL_STEPS
+                ).inner.x
+            judge = dataclasses.replace(entries, observed=held.view)
+            # A higher rank must pay its way, and so must a tighter bound, which is slower to enforce.
+            margin = max(CHANCE / held.entries, 0.002)
+            error = judge.cost(judge.forward(x)) / held.entries + 1e-7
+            return error * math.pow(1 + margin, math.log2((2 * rank + 1) * largest / alpha))
+
+        with stage("Tuning dynamic") as update:
+            return dataclasses.replace(method, **descend(loss, axes, best, update)[0])
+
+    def solver(self, data: Matrix, settings: Settings) -> Solver:
+        prepared, alpha = self._prepared(data), self.alpha or 1.0
+        problem = self._problem(_lines(data, prepared), prepared, self._decay(data))
+        bounded = self._bounded(problem, settings)
+
+        def outcome(state: BoundedState) -> Outcome:
+            x, entries = state.inner.x, problem.entries
+            figures = {"objective": entries.cost(entries.forward(x)) * prepared.unit**2}
+            return Outcome(
+                x, 0.0, figures | {"violation": alpha * bounded.scan(x, state.active)[1]}, self.rank, alpha
+            )
+
+        return ProblemSolver(problem, Optimiser(bounded, outcome))
+
+    def _prepared(self, data: Matrix) -> Conditioned:
+        return conditioned(data) if self.centred else in_units(data)
+
+    def _decay(self, data: Matrix) -> Decay:
+        # A stray time, far beyond the rest, must not make all else old.
+        low, high = np.quantile(sampled_times(data), [0.01, 0.99], method="nearest")
+        period = self.period or 1.0
+        now = max(run_pass(_latest_before, data.timed, float(2 * high - low + period)))
+        return _with_kappa(Decay(period, 0.0, now), self.kappa or 0.0)
+
+    def _problem(self, lines: View, prepared: Conditioned, decay: Decay) -> Problem:
+        return Problem.of(lines.derive(decay.weighed, filters=True), Squares(), self.centred, prepared, decay)
+
+    def _bounded(self, problem: Problem, settings: Settings) -> BoundedSolver:
+        assert problem.prepared is not None
+        centre, scale = problem.prepared.scaling.centre[:-1], problem.prepared.scaling.scale[:-1]
+        wanted, tol = Regulariser(self.rank or 0), _TOL if settings.tol is None else settings.tol
+        free = ProximalSolver(problem.entries, wanted, tol, settings.seed, problem.earlier(settings.earlier))
+        return BoundedSolver(free, problem.entries, Box(-centre / scale, (self.alpha or 1.0) / scale))
+
+
+def _with_kappa(decay: Decay, kappa: float) -> Decay:
+    return dataclasses.replace(decay, kappa=None if kappa == math.inf else kappa)
+
+
+def _lines(data: Matrix, prepared: Conditioned) -> View:
+    return every_line(data).derive(scaled, prepared.scaling.table)
+
+
+def _usual_period(data: Matrix) -> float:
+    """A few distinct times are the periods' labels. Otherwise the span is cut into twenty."""
+    times = np.concatenate(run_pass(_some_times, every_line(data)))
+    if len(distinct := np.unique(times)) <= _MOST_LABELS:
+        return float(np.diff(distinct).min()) if len(distinct) > 1 else 1.0
+    return float(np.ptp(np.quantile(times, [0.001, 0.999])) or np.ptp(distinct)) / _USUAL_PERIODS
+
+
+def _some_times(lines: Block) -> Array:
+    times = lines.times[:: len(lines.times) // 10_000 + 1]
+    return np.asarray(times[~np.isnan(times)])
+
+
+def _largest(lines: Block) -> float:
+    return float(np.abs(lines.data).max(initial=0))
+
+
+def _latest_before(block: Block, limit: float) -> float:
+    return float(block.times[block.times <= limit].max(initial=-np.inf))
+
+
+def _latest_split(lines: Matrix, decay: Decay, seed: int) -> tuple[Matrix, Matrix] | None:
+    """Hold out some lines of the latest period, or of the latest few if it has too few."""
+    draws = cell_draws(lines, seed, "tuning")
+    for periods in (1, 2, 4, 8, math.inf):
+        train, held = (lines.where(_is_held, draws, decay, periods, side) for side in (False, True))
+        if held.entries >= _FEWEST_HELD and train.entries:
+            return train, held
+    return None
+
+
+def _is_held(lines: Block, draws: CellDraws, decay: Decay, periods: float, side: bool) -> Array:
+    return np.asarray(((decay.ages(lines) < periods) & (draws.of(lines) < _HELD_SHARE)) == side)

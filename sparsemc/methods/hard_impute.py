@@ -1,0 +1,49 @@
+"""Iterative hard thresholding."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Self
+
+from sparsemc.linalg.low_rank import LowRank
+from sparsemc.methods.method import Settings
+from sparsemc.methods.nuclear import warn_if_capped
+from sparsemc.methods.paths import Trials
+from sparsemc.methods.problem import Optimiser, Outcome
+from sparsemc.methods.regularised import Regularised
+from sparsemc.optimisation.measurements import Measurements
+from sparsemc.optimisation.proximal import ProximalSolver, ProximalState, Regulariser
+
+
+@dataclass(frozen=True, kw_only=True)
+class HardImpute(Regularised):
+    """Seek the least ½‖residual‖² at a `rank`, or the least ½‖residual‖² + penalty·rank(X)."""
+
+    name = "hard-impute"
+    usual_tol = 1e-5
+
+    @property
+    def is_stated(self) -> bool:
+        return self.rank is not None or self.penalty is not None
+
+    def chosen(self, trials: Trials | None, whole: Measurements, unit: float) -> Self:
+        rank = (
+            trials.best_rank(self.most_rank(trials.train), bool(self.centred))
+            if trials
+            else int(not self.centred)
+        )
+        return dataclasses.replace(self, rank=rank)
+
+    def optimiser(
+        self, measured: Measurements, unit: float, settings: Settings, earlier: LowRank | None
+    ) -> Optimiser:
+        wanted = Regulariser(self.most_rank(measured), rank_penalty=(self.penalty or 0) / unit**2)
+
+        def outcome(state: ProximalState) -> Outcome:
+            if self.rank is None:
+                warn_if_capped(state, wanted, measured)
+            figures = {"objective": (state.cost + wanted.value(state.s)) * unit**2}
+            return Outcome(state.x, 0.0, figures, self.rank if self.penalty is None else None)
+
+        return Optimiser(
+            ProximalSolver(measured, wanted, self.tol(settings), settings.seed, earlier), outcome
+        )

@@ -1,0 +1,141 @@
+"""A matrix's entries as a problem for the solvers in `optimisation`, and the way back to an estimate."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.linalg.low_rank import LowRank, side_by_side
+from sparsemc.matrix.block import Block
+from sparsemc.matrix.view import View
+from sparsemc.methods.conditioning import Conditioned
+from sparsemc.methods.method import State, Steps
+from sparsemc.model.estimate import Estimate, Folding
+from sparsemc.model.factored import Factored
+from sparsemc.model.losses import Decay, Link, LossRule, Squares
+from sparsemc.model.rules import value_lanes
+from sparsemc.optimisation.measurements import Entries
+from sparsemc.optimisation.offsets import fitted_offsets
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A solution, in the solver's units, and its figures, in the user's.
+
+    Attributes:
+        ridge: That of a new row's regression on the balanced factors. None leaves it to the noise that remains.
+        rank: What to truncate or pad the solution to.
+        bound: What to clip predictions to.
+    """
+
+    x: LowRank
+    ridge: float | None
+    figures: dict[str, Any] = field(default_factory=dict)
+    rank: int | None = None
+    bound: float | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`prepared` is None where the values are signs."""
+
+    entries: Entries
+    prepared: Conditioned | None = None
+    decay: Decay | None = None
+
+    @staticmethod
+    def of(
+        view: View,
+        loss: Squares | Link,
+        centred: bool | None,
+        prepared: Conditioned | None,
+        decay: Decay | None = None,
+    ) -> "Problem":
+        return Problem(Entries(view, loss, fitted_offsets(view, loss) if centred else None), prepared, decay)
+
+    @property
+    def unit(self) -> float:
+        return self.prepared.unit if self.prepared else 1.0
+
+    def linear(self, view: View | None = None, dtype: Any = np.float32) -> Entries:
+        """Return these entries, or others, with the offsets taken out of their values."""
+        entries = dataclasses.replace(self.entries, observed=view or self.entries.observed, dtype=dtype)
+        return Entries(entries.observed.derive(_less, entries.forward(entries.zero())), dtype=dtype)
+
+    def earlier(self, estimate: Estimate | None) -> LowRank | None:
+        if not (estimate and estimate.rank and (not self.prepared or self.prepared.suiting(estimate))):
+            return None
+        values, rank = estimate.values, estimate.rank
+        scale = self.prepared.scaling.scale[:-1, None] if self.prepared else 1
+        return LowRank(values.left.viewed(value_lanes, rank, rank), values.right[:-1, :rank] / scale)
+
+    def estimate(self, outcome: Outcome) -> Estimate:
+        entries, offsets, (x, s) = self.entries, self.entries.offsets, outcome.x.balanced(outcome.rank)
+        link, values = (
+            entries.loss if isinstance(entries.loss, Link) else None,
+            Factored.product(x.left, x.right),
+        )
+        if offsets:
+            left = x.left.mapped(side_by_side, x.rank + 1, offsets.rows)
+            values = Factored(
+                left, np.pad(values.right, ((0, 0), (0, 1)), constant_values=1), offsets.cols, offsets.cols
+            )
+        if outcome.ridge is None:
+            noise = 2 * entries.cost(entries.forward(x)) / entries.curvatures[0].sum()
+            ridge = (noise + 1e-6) * len(x.left) / np.maximum(s, 1e-30)
+        else:
+            ridge = np.full(x.rank, outcome.ridge + 1e-9)
+        rule = LossRule(
+            x.right, values.offset, ridge, offsets.row_ridge if offsets else None, link, self.decay
+        )
+        estimate = Estimate(x.rank, values, Folding(by_loss=rule), link=link, figures=outcome.figures)
+        estimate = self.prepared.restore(estimate) if self.prepared else estimate
+        if outcome.bound is None:
+            return estimate
+        limits: Array = (
+            np.tile([-np.inf, np.inf], (len(values.offset), 1))
+            if estimate.limits is None
+            else estimate.limits
+        )
+        return dataclasses.replace(estimate, limits=limits.clip(-outcome.bound, outcome.bound))
+
+
+def _less(block: Block, offsets: Block) -> Block:
+    return block.with_data(block.data - offsets.data)
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    """A solver from `optimisation`, and what a method makes of its last state."""
+
+    steps: Steps
+    outcome: Callable[[Any], Outcome]
+
+
+class ProblemSolver:
+    def __init__(self, problem: Problem, optimiser: Optimiser) -> None:
+        self._problem, self._steps, self._outcome = problem, optimiser.steps, optimiser.outcome
+        self.max_iter, self.state_type = self._steps.max_iter, self._steps.state_type
+
+    def start(self) -> Any:
+        return self._steps.start()
+
+    def step(self, state: Any) -> State:
+        return self._steps.step(state)
+
+    def finish(self, state: Any) -> Estimate:
+        return self._problem.estimate(self._outcome(state))
+
+
+def gap_figures(objective: float, lower: float, unit: float) -> dict[str, Any]:
+    """`unit` turns the objective into the user's units."""
+    gap = max(objective - lower, 0)
+    return {
+        "objective": float(objective * unit),
+        "lower_bound": float(min(lower, objective) * unit),
+        "gap": float(gap * unit),
+        "relative_gap": float(gap / objective) if objective > 0 else 0.0,
+    }

@@ -1,0 +1,83 @@
+"""What the methods share that fit least squares to any linear measurements."""
+
+import dataclasses
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from sparsemc.execution.memory import most_rank
+from sparsemc.linalg.low_rank import LowRank
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.methods.conditioning import Conditioned, conditioned, in_units
+from sparsemc.methods.method import Method, Settings, Solver
+from sparsemc.methods.paths import Trials
+from sparsemc.methods.problem import Optimiser, Problem, ProblemSolver
+from sparsemc.methods.tuning import tuning_sample, tuning_split
+from sparsemc.model.losses import Squares
+from sparsemc.optimisation.measurements import Entries, Measurements
+
+# Below this, a change of the objective is lost in float32's rounding.
+_FLOAT32_TOL = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regularised(Method):
+    """`centred`: first remove a mean and biases. By default it does, unless the options state the problem."""
+
+    usual_passes = 300
+    usual_tol: ClassVar[float] = 1e-6
+
+    penalty: float | None = None
+    centred: bool | None = None
+
+    def __post_init__(self) -> None:
+        self._require("penalty", 0)
+
+    @property
+    def number_bytes(self) -> int:
+        return 8
+
+    @property
+    @abstractmethod
+    def is_stated(self) -> bool:
+        """Whether the options leave nothing to choose."""
+
+    @abstractmethod
+    def chosen(self, trials: Trials | None, whole: Measurements, unit: float) -> Self:
+        """Return the method with its problem stated. The measurements are the user's over `unit`."""
+
+    @abstractmethod
+    def optimiser(
+        self, measured: Measurements, unit: float, settings: Settings, earlier: LowRank | None
+    ) -> Optimiser: ...
+
+    def tuned(self, data: Matrix, settings: Settings) -> Method:
+        if self.is_stated:
+            return dataclasses.replace(self, centred=bool(self.centred))
+        method, trials = dataclasses.replace(self, centred=self.centred is not False), None
+        prepared = method._prepared(data)
+        if split := tuning_split(tuning_sample(prepared.data), settings.seed):
+            problem = Problem.of(split[0].view, Squares(), method.centred, prepared)
+            trials = Trials(problem.linear(), problem.linear(split[1].view), split[1].entries, settings.seed)
+        return method.chosen(trials, Entries(prepared.data.view), prepared.unit)
+
+    def solver(self, data: Matrix, settings: Settings) -> Solver:
+        prepared = self._prepared(data)
+        problem = Problem.of(prepared.data.view, Squares(), self.centred, prepared)
+        measured = problem.linear(
+            dtype=np.float64 if min(self.tol(settings) or 1, self.usual_tol) < _FLOAT32_TOL else np.float32
+        )
+        return ProblemSolver(
+            problem, self.optimiser(measured, prepared.unit, settings, problem.earlier(settings.earlier))
+        )
+
+    def tol(self, settings: Settings) -> float:
+        return self.usual_tol if settings.tol is None else settings.tol
+
+    def most_rank(self, measured: Measurements) -> int:
+        return min(most_rank() if self.rank is None else self.rank, *measured.shape)
+
+    def _prepared(self, data: Matrix) -> Conditioned:
+        return conditioned(data) if self.centred else in_units(data)
