@@ -93,3 +93,10 @@ def no_charts(monkeypatch):
 @pytest.fixture
 def site(tmp_path, no_charts):
     return Site(tmp_path)
+
+
+@pytest.fixture
+def always_threads(monkeypatch):
+    """Share even a tiny pass among the threads, and read ahead in it."""
+    for name in ("_WORTH_THREADS", "_WORTH_A_READER"):
+        monkeypatch.setattr(f"sparsemc.matrix.passes.{name}", 0)

@@ -90,7 +90,9 @@ def _validate(
     """Fit without some entries, and measure the fit on them."""
     if split not in (None, "random", "time"):
         raise InputError(f"--split must be random or time, not {split!r}.")
-    by_time = split == "time" or (split is None and (data.kind != "values" or method.needs_times) and len(half_lives(data)) > 0)
+    by_time = split == "time" or (
+        split is None and (data.kind != "values" or method.needs_times) and len(half_lives(data)) > 0
+    )
     if by_time:
         train, held = time_split(data, held_out_share(data) / 2)
     else:

@@ -15,8 +15,8 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import Workplace, read_ahead
 from sparsemc.kernels.panels import realigned
 
-# Below this many entries, starting a thread to read ahead costs more than it saves.
-_WORTH_A_READER = 100_000
+# Below this many entries, further threads only wait for each other, and so does one that reads ahead.
+_WORTH_THREADS, _WORTH_A_READER = 15_000, 100_000
 
 
 class Piece(Protocol):
@@ -162,6 +162,8 @@ def run_pass(visit: Callable[..., Any], *arguments: Any) -> list[Any]:
     whole = {at: a for at, a in enumerate(arguments) if at not in blockwise | outputs | reductions}
     executor = current_runtime().executor
     costs = 1 + np.sum([argument.costs for argument in blockwise.values()], axis=0)
+    # Costs of 1 are unknown ones.
+    is_tiny = len(costs) < costs.sum() < _WORTH_THREADS and not executor.is_remote
     groups = [
         _Group(
             visit,
@@ -172,7 +174,9 @@ def run_pass(visit: Callable[..., Any], *arguments: Any) -> list[Any]:
             reductions,
             stop - start > 2 and costs[start:stop].sum() > _WORTH_A_READER,
         )
-        for start, stop in itertools.pairwise(even_cuts(costs, executor.slots()) if len(costs) else (0, 0))
+        for start, stop in itertools.pairwise(
+            even_cuts(costs, 1 if is_tiny else executor.slots()) if len(costs) else (0, 0)
+        )
     ]
     outcome = executor.run(groups, _Outcome.followed_by)
     for at, output in outputs.items():

@@ -4,6 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.methods.method import Settings
 from sparsemc.methods.paths import USUAL_PENALTY, Trials
@@ -15,6 +17,7 @@ from sparsemc.optimisation.quasi_newton import QuasiNewtonSolver, QuasiNewtonSta
 
 _CERTIFIED_GAP = 1e-3
 _USUAL_RANK, _SPARE_RANK = 8, 2
+_NEGLIGIBLE = 2e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,16 +42,17 @@ class BurerMonteiro(Regularised):
     def chosen(self, trials: Trials | None, whole: Measurements, unit: float) -> Self:
         """The rank is a little above that of the convex problem's solution, so that the result can be certified."""
         most, norm = self.most_rank(whole), whole.noise_norm * unit
-        share, rank = USUAL_PENALTY if self.penalty is None else self.penalty / norm, _USUAL_RANK
+        share, s = USUAL_PENALTY if self.penalty is None else self.penalty / norm, np.ones(_USUAL_RANK)
         if trials and self.penalty is None:
             share, state = trials.best_penalty(most)
-            rank = len(state.s)
+            s = state.s
         elif trials:
-            rank = len(trials.fit_at(share, most).s)
+            s = trials.fit_at(share, most).s
+        rank = int(np.count_nonzero(s > _NEGLIGIBLE * s.max(initial=0)))
+        # Next to no penalty would leave spare dimensions undetermined.
+        rank += (rank // 5 + _SPARE_RANK) * (share > _NEGLIGIBLE)
         penalty = share * norm if self.penalty is None else self.penalty
-        return dataclasses.replace(
-            self, penalty=penalty, rank=self.rank or min(rank + rank // 5 + _SPARE_RANK, most)
-        )
+        return dataclasses.replace(self, penalty=penalty, rank=self.rank or min(max(rank, 1), most))
 
     def optimiser(
         self, measured: Measurements, unit: float, settings: Settings, earlier: LowRank | None

@@ -101,11 +101,12 @@ class MaxNorm(Method):
         def outcome(state: PrimalDualState) -> Outcome:
             state = steps.certified(state)
             figures = gap_figures(state.upper, state.lower, radius * prepared.unit) | {
-                "working_rank": state.x.rank
+                "relative_gap": state.change,
+                "working_rank": state.x.rank,
             }
             if not state.done:
                 log.warning(
-                    "The duality gap is still %.1f%% of the misfit, at working rank %d.",
+                    "The duality gap is still %.1f%%, at working rank %d.",
                     100 * figures["relative_gap"],
                     state.x.rank,
                 )

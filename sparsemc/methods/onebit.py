@@ -28,6 +28,8 @@ from sparsemc.optimisation.proximal import ProximalSolver, Regulariser
 
 # Times the noise.
 _ALPHAS = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0, 12.0)
+# Signs that can be separated would take any lower penalty, and only grow more certain.
+_LEAST_PENALTY = 0.02
 _TOL, _TRIAL_TOL, _TRIAL_STEPS = 1e-6, 1e-4, 45
 
 
@@ -91,7 +93,7 @@ class OneBit(Method):
         growth = math.sqrt(data.shape[0] / split[0].shape[0])
         trial, start = dataclasses.replace(method, radius=method.radius and method.radius / growth), None
         if not is_sized:
-            state = trials.best_penalty(min(most_rank(), *split[0].shape))[1]
+            state = trials.best_penalty(min(most_rank(), *split[0].shape), _LEAST_PENALTY)[1]
             trial, start = dataclasses.replace(method, radius=float(state.s.sum())), state.x
             method = dataclasses.replace(method, radius=float(state.s.sum()) * growth)
         if self.alpha is not None:

@@ -28,9 +28,11 @@ class Trials:
         # The floor is what rounding leaves of unit values.
         return self.held.cost(self.held.forward(x)) / self.held_count + 1e-11
 
-    def best_penalty(self, most_rank: int) -> tuple[float, ProximalState]:
+    def best_penalty(self, most_rank: int, least: float = 0.0) -> tuple[float, ProximalState]:
         """Return the penalty as a share of `noise_norm`, and its fit."""
-        fits = self._path(Regulariser(most_rank, share * self.train.noise_norm) for share in _PENALTIES)
+        fits = self._path(
+            Regulariser(most_rank, share * self.train.noise_norm) for share in _PENALTIES if share >= least
+        )
         errors = [error for error, _ in fits]
         # Where the error has levelled off without rising, the data are exact, and more of them will want less.
         is_exact = len(fits) == len(_PENALTIES) and errors[-1] < 1.1 * min(errors) < 0.99 * errors[0]

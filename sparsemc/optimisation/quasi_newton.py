@@ -87,7 +87,7 @@ class QuasiNewtonSolver:
         length = self._best_length(x, move)
         x = LowRank(x.left.mapped(_moved, rank, move.left, length), _moved(x.right, move.right, length))
         gradient, objective = self._gradient(x)
-        floor = 1e-14 * float(self.measured.curvatures[0].sum())
+        floor = 1e-4 * float(self.measured.curvatures[0].sum())
         change = (state.objective - objective) / max(state.objective, floor, 1e-300)
         calm = state.calm + 1 if change < self._tol and self._tol else 0
         history = self._remembering(history, scaled, gradient, length)

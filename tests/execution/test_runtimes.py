@@ -11,6 +11,8 @@ from sparsemc.execution.resources import parse_size
 from sparsemc.matrix.passes import each, run_pass
 from tests.samples import cells, dense, plant, relative
 
+pytestmark = pytest.mark.usefixtures("always_threads")
+
 
 @pytest.mark.parametrize(
     ("text", "size"), [("2GB", 2 * 10**9), ("512 MiB", 2**29), ("1.5g", 15 * 10**8), (7, 7)]

@@ -12,6 +12,8 @@ from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.state import NewRowState
 from tests.samples import dense, plant
 
+pytestmark = pytest.mark.usefixtures("always_threads")
+
 
 @given(st.lists(st.integers(1, 1000), min_size=1, max_size=40), st.integers(1, 8))
 def test_cuts_cover_everything_evenly(costs, parts):

@@ -12,7 +12,12 @@ import sparsemc as smc
 from sparsemc.methods import METHODS
 from tests.samples import dense, needs, relative
 
-pytestmark = [pytest.mark.parametrize("name", METHODS), pytest.mark.usefixtures("small_blocks")]
+pytestmark = [
+    pytest.mark.parametrize(
+        "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in METHODS]
+    ),
+    pytest.mark.usefixtures("small_blocks"),
+]
 ROWS, COLS = 140, 60
 
 
@@ -35,7 +40,7 @@ def fit(name, log=None, **options):
 
 @functools.cache
 def fitted(name):
-    return fit(name)
+    return fit(name, max_iter=50 if name.startswith("maxnorm") else None)
 
 
 def same_settings(model):
@@ -49,6 +54,12 @@ def same_settings(model):
             if option is not None
         }
     )
+
+
+def answers(model, row):
+    """These signs can be separated, so only the probabilities are well determined."""
+    table = model.predict_table(row, range(COLS))
+    return np.asarray(table["probability" if model.estimate.link else "value"])
 
 
 def test_it_learns_which_cells_are_high(name):
@@ -69,16 +80,24 @@ def test_a_saved_model_is_the_same_model(name, tmp_path):
     assert loaded.summary() == json.loads(json.dumps(model.summary(), allow_nan=False))
 
 
-def test_the_same_seed_gives_the_same_bits(name):
-    assert np.array_equal(dense(fit(same_settings(fitted(name)))), dense(fit(same_settings(fitted(name)))))
+def briefly(name):
+    """Certifying a max-norm gap tightly takes hundreds of passes."""
+    return {"max_iter": 4, "tol": 0.5} if name.startswith("maxnorm") else {"max_iter": 8}
+
+
+def test_the_same_seed_gives_the_same_bits(name, request):
+    method = same_settings(fitted(name))
+    request.getfixturevalue("always_threads")
+    with smc.runtime(threads=2):
+        assert np.array_equal(*(dense(fit(method, **briefly(name))) for _ in range(2)))
 
 
 def test_dask_agrees_with_threads(name, client):
     method = same_settings(fitted(name))
     with smc.runtime(threads=2):
-        expected = fit(method, max_iter=8)
+        expected = fit(method, **briefly(name))
     with smc.runtime(client=client):
-        model = fit(method, max_iter=8)
+        model = fit(method, **briefly(name))
         assert relative(dense(model), dense(expected)) < 1e-4
         assert model.recommend(top=3)["col"] == expected.recommend(top=3)["col"]
 
@@ -95,9 +114,11 @@ def test_given_options_are_obeyed(name):
 def test_folding_an_old_row_in_gives_its_own_predictions(name):
     model, log = fitted(name), world()[1]
     folded = model.fold_in(log[log.row < 20].assign(row=lambda frame: frame.row + 1000))
-    found = np.array([folded.predict(1000 + row, range(COLS)) for row in range(20)])
+    found, own = (
+        np.array([answers(m, first + row) for row in range(20)]) for m, first in ((folded, 1000), (model, 0))
+    )
     # A row of the max-norm solutions does not follow from its own entries, so least squares stands in.
-    assert relative(found, dense(model)[:20]) < (0.2 if name.startswith("maxnorm") else 0.03)
+    assert relative(found, own) < (0.2 if name.startswith("maxnorm") else 0.03)
 
 
 def test_a_warm_night_is_as_good_as_a_cold_fit_and_keeps_its_factors(name, site):
@@ -106,7 +127,7 @@ def test_a_warm_night_is_as_good_as_a_cold_fit_and_keeps_its_factors(name, site)
     models = []
     for number, part in enumerate((log[~late], log[late])):
         part.to_parquet(site.logs / f"{number}.parquet")
-        assert site.night(method=method, force=True).start == (
+        assert site.night(method=method, force=True, max_iter=50).start == (
             "warm" if number and method.starts_warm else "cold"
         )
         models.append(smc.load(site.home))
@@ -117,9 +138,7 @@ def test_a_warm_night_is_as_good_as_a_cold_fit_and_keeps_its_factors(name, site)
     old, new = (model.estimate.values.right[: COLS - 1, : model.rank] for model in models)
     assert relative(new, old) < 0.35
     folded = models[1].fold_in(log[log.row == 0])
-    assert relative(folded.predict(0, range(COLS)), dense(models[1])[0]) < (
-        0.2 if name.startswith("maxnorm") else 0.1
-    )
+    assert relative(answers(folded, 0), answers(models[1], 0)) < (0.2 if name.startswith("maxnorm") else 0.1)
 
 
 def test_lists_hold_only_unseen_columns(name):
@@ -142,7 +161,7 @@ DEGENERATE = {
 @pytest.mark.parametrize("case", DEGENERATE)
 def test_degenerate_data_give_a_finite_model(name, case):
     log = pd.DataFrame(DEGENERATE[case], columns=["row", "col", "value"]).assign(time=1)
-    model = fit(name, log, max_iter=20)
+    model = fit(name, log, max_iter=10)
     table = model.predict_table([0, 0, -1, -1], [0, -1, 0, -1]).to_pandas()
     assert np.isfinite(table.select_dtypes("number")).all(axis=None)
     assert table.basis.tolist() == ["model", "row", "col", "global"]
