@@ -15,13 +15,16 @@ if TYPE_CHECKING:
     from sparsemc.jobs.complete import complete
     from sparsemc.jobs.diagnose import diagnose
     from sparsemc.jobs.export import export
+    from sparsemc.jobs.filling import impute
     from sparsemc.jobs.history import history, rollback
+    from sparsemc.jobs.imputer import Imputer as Imputer  # not in __all__, as it needs scikit-learn
     from sparsemc.jobs.nightly import nightly
     from sparsemc.jobs.plan import plan
     from sparsemc.jobs.predict import predict
     from sparsemc.jobs.recommend import recommend, similar
     from sparsemc.jobs.synth import synth
     from sparsemc.jobs.upkeep import prune, verify
+    from sparsemc.linalg.scipy_operator import linear_operator
     from sparsemc.linalg.svd import svd
     from sparsemc.linalg.thresholding import hard_threshold, soft_threshold, truncate
     from sparsemc.matrix.matrix import Matrix, open
@@ -46,7 +49,9 @@ __all__ = [
     "fit",
     "hard_threshold",
     "history",
+    "impute",
     "ingest",
+    "linear_operator",
     "load",
     "methods",
     "nightly",
@@ -74,6 +79,9 @@ _HOMES = {
     "complete": "jobs.complete",
     "diagnose": "jobs.diagnose",
     "GaussianEnsemble": "optimisation.general",
+    "impute": "jobs.filling",
+    "Imputer": "jobs.imputer",
+    "linear_operator": "linalg.scipy_operator",
     "recover": "methods.recovery",
     "truncate": "linalg.thresholding",
     "hard_threshold": "linalg.thresholding",

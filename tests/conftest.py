@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import dataclass
 
 import pytest
@@ -17,6 +18,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+# No test cuts the power, and flushing takes a fifth of their time.
+os.fsync = lambda descriptor: None
 
 
 @pytest.fixture

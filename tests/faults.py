@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import sys
+from pathlib import Path
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
@@ -35,18 +36,20 @@ def _run(folder, arguments, fault, at):
     writes = itertools.count(1)
 
     def faulty(write):
-        def call(*paths, **options):
-            step = next(writes)
-            if fault == "full disk" and step >= at:
-                raise OSError(errno.ENOSPC, "No space left on device", paths[1])
-            if step == at:
-                os.kill(os.getpid(), {"kill": signal.SIGKILL, "ctrl-c": signal.SIGINT}[fault])
-            return write(*paths, **options)
+        def call(path, *others):
+            if "zarr.json" in str(path) or write is not write_bytes:
+                step = next(writes)
+                if fault == "full disk" and step >= at:
+                    raise OSError(errno.ENOSPC, "No space left on device", path)
+                if step == at:
+                    os.kill(os.getpid(), {"kill": signal.SIGKILL, "ctrl-c": signal.SIGINT}[fault])
+            return write(path, *others)
 
         return call
 
-    # Every file that Zarr or we write gets its name by one of these.
-    os.replace, os.link = faulty(os.replace), faulty(os.link)
+    # Every array and group is finished by the first of these, and every other file by one of the others.
+    write_bytes, os.fsync = Path.write_bytes, lambda descriptor: None
+    Path.write_bytes, os.replace, os.link = map(faulty, (write_bytes, os.replace, os.link))
     sys.exit(run([str(argument) for argument in arguments]))
 
 

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+import sparsemc as smc
 from tests.samples import REPOSITORY
 
 
@@ -26,3 +27,28 @@ def test_the_python_page_runs():
     exec("\n".join(blocks("docs/python.md", "python")), names)
     assert names["top"].converged
     assert names["newcomer"].row_ids.to_list() == ["ann"]
+
+
+def test_the_examples_of_choosing_a_method_do_as_they_say(capsys):
+    exec("\n".join(blocks("docs/choosing.md", "python")), {})
+    printed = capsys.readouterr().out.splitlines()
+    assert (float(printed[0]) < 0.5, float(printed[-2]) > 0.95, float(printed[-1]) < 0.001) == (
+        True,
+        True,
+        True,
+    )
+
+
+def test_the_scheduled_commands_run(cli, no_charts, tmp_path):
+    commands = re.findall(r'sparsemc (nightly /data[^>"\n]+)', (REPOSITORY / "docs/nightly.md").read_text())
+    (tmp_path / "logs").mkdir()
+    for day, command in enumerate(commands):
+        (tmp_path / f"logs/{day}.csv").write_text(f"user,item\nu{day},i\n")
+        assert cli(*shlex.split(command.replace("/data/", ""))).json["run"] == day + 1
+    assert len(commands) == 2
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_shell_completion_and_the_version(cli, shell):
+    assert all(word in cli("completion", shell).out for word in ("nightly", "on-bad-lines"))
+    assert cli("--version").out.strip() == smc.__version__

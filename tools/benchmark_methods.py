@@ -35,7 +35,9 @@ def main():
     options = parser(__doc__, entries=2_100_000)
     options.add_argument("--memory", default="1GB")
     options.add_argument("--methods", nargs="+")
-    options.add_argument("--tuned", action="store_true", help="give no options to those that state a problem either")
+    options.add_argument(
+        "--tuned", action="store_true", help="give no options to those that state a problem either"
+    )
     options = options.parse_args()
     file = planted_file(options.data, rows=10_000, cols=10_000, entries=options.entries, rank=5, noise=0.5)
     store, model = file.with_suffix(".zarr"), file.with_suffix(".model")
@@ -43,7 +45,19 @@ def main():
     header("Method", "Options", "Time", "Peak memory", "Result")
     for name in options.methods or names:
         given = f"{NEEDS.get(name, '')} {'' if options.tuned else STATED.get(name, '')}".split()
-        job = "fit", store, "--model", model, "--method", name, *given, "--overwrite", "--quiet", "--memory", options.memory
+        job = (
+            "fit",
+            store,
+            "--model",
+            model,
+            "--method",
+            name,
+            *given,
+            "--overwrite",
+            "--quiet",
+            "--memory",
+            options.memory,
+        )
         (seconds, found), peak = in_fresh_process(command, *job)
         keys = "rank", "iterations", "converged", "relative_gap", "violation"
         result = ", ".join(f"{key} {found[key]:.4g}" for key in keys if key in found)

@@ -18,8 +18,19 @@ def in_r(rscript, data, penalty, rank, kind, target, patience):
     entries = data.to_scipy().tocoo()
     with tempfile.NamedTemporaryFile() as file:
         np.concatenate([entries.row + 1, entries.col + 1, entries.data], dtype=float).tofile(file)
-        arguments = [Path(__file__).with_name("soft_impute.R"), file.name, entries.nnz, penalty, rank, kind, target, patience]
-        printed = subprocess.run([rscript, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
+        arguments = [
+            Path(__file__).with_name("soft_impute.R"),
+            file.name,
+            entries.nnz,
+            penalty,
+            rank,
+            kind,
+            target,
+            patience,
+        ]
+        printed = subprocess.run(
+            [rscript, *map(str, arguments)], check=True, capture_output=True, text=True
+        ).stdout
     return map(float, printed.split()[-2:])
 
 
@@ -36,10 +47,19 @@ def main():
     target = best.metrics["objective"] * (1 + WITHIN)
     ours, model = timed(lambda: smc.fit(data, "nuclear", penalty=penalty, tol=1e-4))
     header("Fit", "Time", "Above the optimum", "Ratio")
-    results = {f"nuclear, {model.iterations} iterations, rank {model.rank}": (ours, model.metrics["objective"])}
-    results["softImpute"] = in_r(options.rscript, data, penalty, best.rank + 2, "als", target, options.patience * ours)
+    results = {
+        f"nuclear, {model.iterations} iterations, rank {model.rank}": (ours, model.metrics["objective"])
+    }
+    results["softImpute"] = in_r(
+        options.rscript, data, penalty, best.rank + 2, "als", target, options.patience * ours
+    )
     for name, (seconds, objective) in results.items():
-        row(name, f"{seconds:.1f} s", f"{objective / best.metrics['objective'] - 1:.3%}", f"{seconds / ours:.1f}×")
+        row(
+            name,
+            f"{seconds:.1f} s",
+            f"{objective / best.metrics['objective'] - 1:.3%}",
+            f"{seconds / ours:.1f}×",
+        )
 
 
 if __name__ == "__main__":

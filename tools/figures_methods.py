@@ -34,11 +34,16 @@ def full_rows(axes, trials):
         noisy = truth + 1.5 * random.standard_normal(truth.shape)
         for case, full in enumerate((0, 3)):
             data = smc.ingest(np.where(mask | (np.arange(500) < full)[:, None], noisy, np.nan))
-            errors[case] += [error(smc.fit(data, name, rank=1, **options), truth) for name, options in fits.values()]
+            errors[case] += [
+                error(smc.fit(data, name, rank=1, **options), truth) for name, options in fits.values()
+            ]
     header("Full rows", *(name.replace("-\n", "-").replace("\n", " ") for name in fits))
     for case, label in enumerate(("No full rows", "Three full rows")):
         row(label, *(f"{found:.2f}" for found in errors[case] / trials))
-        axes.bar_label(axes.bar(np.arange(len(fits)) + 0.4 * case - 0.2, errors[case] / trials, 0.4, label=label), fmt="%.2f")
+        axes.bar_label(
+            axes.bar(np.arange(len(fits)) + 0.4 * case - 0.2, errors[case] / trials, 0.4, label=label),
+            fmt="%.2f",
+        )
     axes.set_xticks(range(len(fits)), fits)
     axes.set(ylabel="Relative error at rank 1", yscale="log")
     axes.legend()
@@ -60,7 +65,9 @@ def phase(axes, trials):
     for rank, wins in zip(ranks, exact, strict=True):
         failed = counts[wins < trials].max(initial=0)
         row(rank, min(counts[counts > failed], default="-"), 3 * rank * (2 * side - rank) + 1)
-    plt.colorbar(axes.pcolormesh(counts, ranks, exact / trials, cmap="Blues"), label="Share recovered exactly")
+    plt.colorbar(
+        axes.pcolormesh(counts, ranks, exact / trials, cmap="Blues"), label="Share recovered exactly"
+    )
     fine = np.linspace(0.5, 5.5, 50)
     axes.plot(3 * fine * (2 * side - fine) + 1, fine, "r", label="3r(d₁ + d₂ − r) + 1")
     axes.plot(fine * (2 * side - fine), fine, "k--", label="Degrees of freedom")
@@ -69,13 +76,25 @@ def phase(axes, trials):
 
 
 def signs(axes, trials):
-    """500 × 500 at rank 1 with a largest entry of 1, 15% sampled. The bounds on the entries and the norm are the true ones."""
+    """500 × 500 at rank 1 with a largest entry of 1, 15% sampled. Both bounds are the true ones."""
     noises, errors = 10.0 ** np.arange(-2.5, 0.51, 0.5), []
     for noise in noises:
         random = np.random.default_rng(0)
         truth = np.outer(*random.uniform(-1, 1, (2, 500)))
-        observed = np.where(random.random(truth.shape) < 0.15, np.sign(truth + noise * random.standard_normal(truth.shape)), np.nan)
-        model = smc.fit(observed, "onebit", link="probit", noise=noise, alpha=1, radius=np.linalg.norm(truth), max_iter=300)
+        observed = np.where(
+            random.random(truth.shape) < 0.15,
+            np.sign(truth + noise * random.standard_normal(truth.shape)),
+            np.nan,
+        )
+        model = smc.fit(
+            observed,
+            "onebit",
+            link="probit",
+            noise=noise,
+            alpha=1,
+            radius=np.linalg.norm(truth),
+            max_iter=300,
+        )
         errors.append(error(model, truth))
     header("Noise", *(f"{noise:.3g}" for noise in noises))
     row("Relative error", *(f"{found:.2f}" for found in errors))
@@ -85,7 +104,10 @@ def signs(axes, trials):
 
 def drift(axes, trials):
     """200 × 100 at rank 3, over 8 periods that each sample 15%, with noise 0.7."""
-    steps, names = (0.03, 0.1, 0.2, 0.4), {"κ learned": None, "κ = 0: all alike": 0, "κ = ∞: the latest alone": np.inf}
+    steps, names = (
+        (0.03, 0.1, 0.2, 0.4),
+        {"κ learned": None, "κ = 0: all alike": 0, "κ = ∞: the latest alone": np.inf},
+    )
     errors = np.zeros((len(steps), len(names)))
     for k, step in enumerate(steps):
         for seed in range(trials):
@@ -98,7 +120,10 @@ def drift(axes, trials):
                 value = truth[i, j] + 0.7 * random.standard_normal(len(i))
                 lines.append(pd.DataFrame({"row": i, "col": j, "value": value, "time": period}))
             data, alpha = smc.ingest(pd.concat(lines)), np.abs(truth).max()
-            errors[k] += [error(smc.fit(data, "dynamic", rank=3, alpha=alpha, kappa=kappa), truth) for kappa in names.values()]
+            errors[k] += [
+                error(smc.fit(data, "dynamic", rank=3, alpha=alpha, kappa=kappa), truth)
+                for kappa in names.values()
+            ]
     header("Drift", *names)
     for step, found in zip(steps, errors / trials, strict=True):
         row(step, *(f"{one:.3f}" for one in found))

@@ -19,7 +19,7 @@ def ingest(inputs: Paths, /, *, store: Path, log: LogColumns = LOG, run: Running
         store: The store's folder.
     """
     with running(run):
-        summary = smc.ingest(inputs, store, **log.reading()).summary()
+        summary = smc.ingest(inputs, store, **log.reading(store)).summary()
     show(summary, run.json)
 
 
@@ -48,7 +48,7 @@ def split(
 
     with running(run):
         written = write_split(
-            data, train, test, run.overwrite, share=share, by=by, seed=run.seed, **log.reading()
+            data, train, test, run.overwrite, share=share, by=by, seed=run.seed, **log.reading(train)
         )
     show(written, run.json)
 

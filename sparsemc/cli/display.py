@@ -2,19 +2,14 @@
 
 import contextlib
 import logging
-import re
 import sys
 import time
 from collections.abc import Iterator
 
 from sparsemc.execution.progress import Update, displaying
+from sparsemc.figures import printable
 
 _SECONDS_BETWEEN_LINES = 10
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that no user's text can drive the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
 def say(message: str) -> None:

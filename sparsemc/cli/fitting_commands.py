@@ -47,7 +47,7 @@ def complete(
     if plan:
         _show_plan(inputs, fitting, log, run)
         return
-    options = given(fitting) | log.reading()
+    options = given(fitting) | log.reading(out)
     with running(run):
         summary = smc.complete(
             inputs, out, top=top, split=split, seed=run.seed, overwrite=run.overwrite, **options
@@ -120,7 +120,7 @@ def fit(
 
     with running(run):
         summary = fit_and_save(
-            data, model, log.reading(), seed=run.seed, overwrite=run.overwrite, **given(fitting)
+            data, model, log.reading(model), seed=run.seed, overwrite=run.overwrite, **given(fitting)
         )
     show(summary, run.json)
 

@@ -78,7 +78,7 @@ def nightly(
                 seed=run.seed,
                 **options,
                 **given(fitting),
-                **log.reading(),
+                **log.reading(home),
             )
     except smc.RefusedError as refusal:
         _show_night(refusal.result, run)

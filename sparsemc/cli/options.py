@@ -65,8 +65,19 @@ class EntryColumns:
     time_format: str | None = None
     """How dates are spelled, such as %d/%m/%Y, where a file leaves it in doubt."""
 
-    def reading(self) -> dict[str, Any]:
+    wide: Flag = False
+    """The input is a table with blanks, which has a column for each of the matrix's."""
+    sheet: str | None = None
+    """The sheet of a workbook, where several hold data."""
+    on_bad_lines: Literal["stop", "skip"] = "stop"
+    """Stop at a line that cannot be read, or skip, count and save all such lines."""
+    bad_lines: Path | None = None
+    """The folder to save them in. By default, the output's path and .bad-lines."""
+
+    def reading(self, output: Path | None = None) -> dict[str, Any]:
         options = given(self)
+        if self.on_bad_lines == "skip" and output and output.name:
+            options.setdefault("bad_lines", f"{output}.bad-lines")
         for role in ("value", "time"):
             if options.pop(f"no_{role}", False):
                 if role in options:

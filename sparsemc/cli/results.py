@@ -1,16 +1,14 @@
 """Results on stdout: one JSON object, or lines for people."""
 
 import json
-import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from sparsemc.cli.display import printable
-from sparsemc.figures import figure_text
+from sparsemc.figures import figure_text, figures_text
 
 
 def show(figures: Mapping[str, Any], as_json: bool) -> None:
-    print(json.dumps(figures, allow_nan=False) if as_json else "\n".join(_lines(figures)))
+    print(json.dumps(figures, allow_nan=False) if as_json else figures_text(figures))
 
 
 def brief(summary: Mapping[str, Any]) -> dict[str, Any]:
@@ -19,7 +17,9 @@ def brief(summary: Mapping[str, Any]) -> dict[str, Any]:
     kept["sampling"], held = summary["diagnosis"]["meaning"], summary["validation"] or {}
     for name in ("rmse", "coverage", "accuracy", "log_loss", "ndcg"):
         if held.get(name) is not None:
-            kept[f"held-out {name}"] = f"{_text(held[name])} (baseline {_text(held[f'baseline_{name}'])})"
+            kept[f"held-out {name}"] = (
+                f"{figure_text(held[name])} (baseline {figure_text(held[f'baseline_{name}'])})"
+            )
     return kept
 
 
@@ -30,30 +30,3 @@ def with_sizes(plan: Mapping[str, Any]) -> dict[str, Any]:
         name: size_text(figure) if "memory" in name or "disk" in name else figure
         for name, figure in plan.items()
     }
-
-
-def _lines(figures: Mapping[str, Any]) -> Iterator[str]:
-    shown = {name: figure for name, figure in figures.items() if figure not in (None, {}, [])}
-    width = max(map(len, shown), default=0) + 2
-    for name, figure in shown.items():
-        label = name.replace("_", " ")
-        if isinstance(figure, list) and isinstance(figure[0], Mapping):
-            yield from ("", label, *table_lines(figure))
-        else:
-            text = textwrap.wrap(_text(figure), 100 - width, break_long_words=False, break_on_hyphens=False)
-            yield label.ljust(width) + ("\n" + " " * width).join(text)
-
-
-def table_lines(records: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    names = dict.fromkeys(name for record in records for name, figure in record.items() if figure is not None)
-    names = dict.fromkeys(name for name in names if not name.endswith(("mae", "recall", "baseline_coverage")))
-    columns = [[name.replace("_", " "), *(_text(record.get(name)) for record in records)] for name in names]
-    widths = [max(map(len, column)) for column in columns]
-    for cells in zip(*columns, strict=True):
-        yield "  ".join(
-            ["", *(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))]
-        ).rstrip()
-
-
-def _text(figure: Any) -> str:
-    return printable(figure_text(figure))

@@ -42,7 +42,9 @@ def predict(
         missing: In place of PAIRS, predict every unobserved cell.
         history: A file of entries. Its rows are folded in from them, without a refit.
     """
-    job = functools.partial(smc.predict, model, pairs, missing=missing, history=history, **columns.reading())
+    job = functools.partial(
+        smc.predict, model, pairs, missing=missing, history=history, **columns.reading(out)
+    )
     table_command(job, out, run)
 
 
@@ -84,7 +86,7 @@ def recommend(
         "deny": deny,
     }
     table_command(
-        functools.partial(smc.recommend, model, history=history, **choices, **columns.reading()), out, run
+        functools.partial(smc.recommend, model, history=history, **choices, **columns.reading(out)), out, run
     )
 
 

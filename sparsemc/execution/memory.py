@@ -2,6 +2,8 @@
 
 import contextlib
 import ctypes
+import functools
+import os
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -91,6 +93,7 @@ def require(working: int, memory: int, what: str, remedies: str = "") -> None:
         )
 
 
+_process = functools.cache(psutil.Process)
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
@@ -102,5 +105,5 @@ def return_freed_memory() -> None:
 
 def keep_within(memory: int) -> None:
     """Return freed memory once half the limit is resident. Below that, faulting it in again would only cost time."""
-    if 2 * psutil.Process().memory_info().rss > memory:
+    if 2 * _process(os.getpid()).memory_info().rss > memory:
         return_freed_memory()

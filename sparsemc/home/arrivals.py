@@ -115,7 +115,7 @@ def scan(path: Location, encoding: str | None, places: Collection[int]) -> Conte
                 done, pending = advance(pending[:cut]), pending[cut:]
     except InputError as error:
         return error
-    return Content(marks, done, advance(pending), stream.is_text)
+    return Content(marks, done, advance(pending), stream.can_grow)
 
 
 def find_arrivals(

@@ -36,7 +36,9 @@ def arranged(
     if since == old.since and segments == old.segments and old.blocks:
         return old
     if log:
-        new = dataclasses.replace(new, row_type=log.row_ids.type, col_type=log.col_ids.type)
+        new = dataclasses.replace(
+            new, row_type=log.row_ids.type, col_type=log.col_ids.type, skipped=log.skipped
+        )
     appends = set(in_turn[: len(in_blocks)]) == set(in_blocks) and in_turn[len(in_blocks) :] == added
     (rows, cols), rule = new.shape, old.repeat_rule
     if log and appends and since is None and old.since is None and bool(old.blocks) == bool(in_blocks):

@@ -29,6 +29,7 @@ class Batch:
     kind: Kind | None = None
     declared: tuple[pa.Array, pa.Array] | None = None
     part: str = ""
+    skipped: int = 0
 
     def __len__(self) -> int:
         return len(self.row)
@@ -43,20 +44,32 @@ class Batch:
 
 
 class Faults:
-    """Gathers what is wrong with a batch's lines, so that the earliest is the one reported."""
+    """Gathers what is wrong with a batch's lines, so that the earliest is the one reported.
 
-    def __init__(self, place: Place) -> None:
-        self.place = place
-        self._found: list[tuple[Array, Callable[[int], str]]] = []
+    `text` gives a line as the user wrote it, where the input is text.
+    """
 
-    def note(self, bad: Array, describe: Callable[[int], str]) -> None:
+    def __init__(self, place: Place, text: Callable[[int], str] | None = None) -> None:
+        self.place, self.text = place, text
+        self._found: list[tuple[Array, Callable[[int], str], bool]] = []
+
+    def note(self, bad: Array, describe: Callable[[int], str], *, of_file: bool = False) -> None:
+        """A fault `of_file` is in how the whole is read, so skipping its lines would drop good data."""
         if bad.any():
-            self._found.append((bad, describe))
+            self._found.append((bad, describe, of_file))
 
-    def stop_at_first(self) -> None:
-        if self._found:
-            line, describe = min(((int(np.argmax(bad)), how) for bad, how in self._found), key=lambda f: f[0])
+    def stop_at_first(self, *, of_file_only: bool = False) -> None:
+        found = [
+            (int(np.argmax(bad)), how) for bad, how, of_file in self._found if of_file or not of_file_only
+        ]
+        if found:
+            line, describe = min(found, key=lambda fault: fault[0])
             raise InputError(f"{self.place(line)}: {describe(line)}")
+
+    def reasons(self) -> dict[int, str]:
+        """Return each bad line's first fault, in the order of the lines."""
+        first = {int(k): describe for bad, describe, _ in reversed(self._found) for k in np.flatnonzero(bad)}
+        return {k: first[k](k) for k in sorted(first)}
 
 
 def flags(mask: pa.Array) -> Array:

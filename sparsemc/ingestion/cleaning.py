@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
+from sparsemc.ingestion.bad_lines import BadLines
 from sparsemc.ingestion.batch import Batch, Faults, flags, shown
 from sparsemc.ingestion.numbers import NumberReader, plain_numbers
 from sparsemc.ingestion.reading import Reading
@@ -37,29 +38,60 @@ def check_values(values: Array, faults: Faults, cells: "pa.Array | Array") -> No
     faults.note(~(np.abs(values) <= LARGEST_VALUE), describe)
 
 
+def checked_ids(cells: pa.Array, source: str, role: str, faults: Faults) -> pa.Array:
+    ids = as_id_array(cells, f"{source}: the {role} ids")
+    if ids.null_count:
+        faults.note(flags(ids.is_null()), lambda k: f"the {role} id is missing. Fix or remove it.")
+    if ids.type == pa.large_string():
+        lengths = np.diff(text_buffers(ids)[0])
+        faults.note(lengths == 0, lambda k: f"the {role} id is empty. Fix or remove it.")
+        faults.note(
+            lengths > LONGEST_ID,
+            lambda k: f"the {role} id is over {LONGEST_ID:,} bytes. Is a quote left open?",
+        )
+        faults.note(
+            _undecodable(ids),
+            lambda k: f"the id {shown(ids[k])} is not UTF-8. Name the file's --encoding, such as cp1252.",
+            of_file=True,
+        )
+    return ids
+
+
 class Cleaner:
     def __init__(self, source: str, roles: Roles, reading: Reading) -> None:
         self._source, self._missing = source, list(reading.na_values)
-        self._numbers, self._times = NumberReader(reading.decimal), TimeReader(reading.time_format)
+        self._numbers, self._times = (
+            NumberReader(reading.decimal),
+            TimeReader(reading.time_format, roles.holds_dates),
+        )
         self._kind: Kind | None = (
             "counts" if roles.holds_counts else None if "value" in roles.positions else "events"
         )
-        self._dropped = 0
+        self._dropped, self._bad = 0, BadLines(source, reading)
 
     def clean(self, columns: Mapping[str, pa.Array], faults: Faults) -> Batch:
-        row, col = (self._ids(columns[role], role, faults) for role in ("row", "col"))
+        row, col = (checked_ids(columns[role], self._source, role, faults) for role in ("row", "col"))
         time = self._times.read(self._plain(columns["time"]), faults) if "time" in columns else None
         value = keep = None
         if "value" in columns:
             value, keep = self._values(self._plain(columns["value"]), faults)
-        faults.stop_at_first()
-        batch = Batch(self._source, faults.place, row, col, value, time, self._kind)
-        if keep is None:
-            return batch
-        self._dropped += int(np.count_nonzero(~keep))
-        return batch.where(keep)
+        sound = self._bad.sound(faults, list(columns.values()))
+        if keep is not None:
+            self._dropped += int(np.count_nonzero(sound & ~keep))
+        batch = Batch(
+            self._source,
+            faults.place,
+            row,
+            col,
+            value,
+            time,
+            self._kind,
+            skipped=int(np.count_nonzero(~sound)),
+        )
+        return batch.where(sound if keep is None else sound & keep)
 
     def finish(self) -> None:
+        self._bad.save()
         if self._dropped:
             log.warning(
                 "%s: dropped %s lines whose value is one of --na-values.", self._source, f"{self._dropped:,}"
@@ -67,31 +99,12 @@ class Cleaner:
 
     def _plain(self, cells: pa.Array) -> pa.Array:
         """Return numbers and times as they are, and all else as large strings."""
-        if pa.types.is_dictionary(cells.type):
-            cells = cells.dictionary_decode()
         if pa.types.is_primitive(cells.type) or pa.types.is_decimal(cells.type):
             return cells
         try:
             return cells.cast(pa.large_string())
         except pa.ArrowException:
             raise InputError(f"{self._source}: a column of {cells.type} holds no values or times.") from None
-
-    def _ids(self, cells: pa.Array, role: str, faults: Faults) -> pa.Array:
-        ids = as_id_array(cells, f"{self._source}: the {role} ids")
-        if ids.null_count:
-            faults.note(flags(ids.is_null()), lambda k: f"the {role} id is missing. Fix or remove it.")
-        if ids.type == pa.large_string():
-            lengths = np.diff(text_buffers(ids)[0])
-            faults.note(lengths == 0, lambda k: f"the {role} id is empty. Fix or remove it.")
-            faults.note(
-                lengths > LONGEST_ID,
-                lambda k: f"the {role} id is over {LONGEST_ID:,} bytes. Is a quote left open?",
-            )
-            faults.note(
-                _undecodable(ids),
-                lambda k: f"the id {shown(ids[k])} is not UTF-8. Name the file's --encoding, such as cp1252.",
-            )
-        return ids
 
     def _values(self, cells: pa.Array, faults: Faults) -> tuple[Array, Array | None]:
         """Return the values, and which to keep if not all."""

@@ -27,6 +27,11 @@ class Excerpt:
     stop: int | None = None
     first_line: int = 1
     reading: Reading | None = None
+    label: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.label or str(self.path)
 
 
 class Stretch:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.kernels.fields import FIELDS, LINE, PADDING, gather_field, split_fields
+from sparsemc.kernels.fields import FIELDS, FIRST_FIELD, LINE, PADDING, gather_field, split_fields
 from sparsemc.matrix.ids import text_array
 
 CHUNK_BYTES = 2 << 20
@@ -39,6 +39,12 @@ class Records:
         """Return one field of each record. It is not yet known to be valid UTF-8."""
         return text_array(*gather_field(self.text, self.spans, self.table, position))
 
+    def as_written(self, k: int) -> str:
+        first, count = self.table[k, FIRST_FIELD], self.table[k, FIELDS]
+        (start, opened), (_, stop) = self.spans[first], self.spans[first + count - 1]
+        # A quoted field has its stop negated.
+        return bytes(self.text[start - (opened < 0) : abs(stop) + (stop < 0)]).decode(errors="replace")
+
     def cells(self, most_columns: int) -> list[list[str]]:
         """Return the records as Python strings, which suits a sample only."""
         counts = np.minimum(self.table[:, FIELDS], most_columns)
@@ -51,9 +57,9 @@ class Records:
 class Splitter:
     """Splits with buffers that it reuses, so its records last only until the next call."""
 
-    def __init__(self, separator: str, line: int = 1) -> None:
+    def __init__(self, separator: str, line: int = 1, keep_blank: bool = False) -> None:
         self._separator = np.frombuffer(b"" if separator == SPACES else separator.encode(), np.uint8)
-        self._room = -1
+        self._room, self._keep_blank = -1, keep_blank
         self.line = line
 
     def split(self, chunk: bytes, final: bool) -> tuple[Records, int]:
@@ -67,16 +73,16 @@ class Splitter:
         self._text[:size] = np.frombuffer(chunk, np.uint8)
         self._text[size : size + PADDING] = ord("\n")
         found, used, self.line = split_fields(
-            self._text, size, final, self._separator, self.line, self._table, self._spans
+            self._text, size, final, self._separator, self.line, self._keep_blank, self._table, self._spans
         )
         return Records(self._text, self._spans, self._table[:found]), used
 
 
 def split_stream(
-    source: str, head: bytes, stream: Readable, separator: str, line: int = 1
+    source: str, head: bytes, stream: Readable, separator: str, line: int = 1, *, keep_blank: bool = False
 ) -> Iterator[Records]:
     """Yield the records of `head`, which has been read already, and of the rest of the stream."""
-    splitter, pending = Splitter(separator, line), head
+    splitter, pending = Splitter(separator, line, keep_blank), head
     while True:
         more = stream.read(CHUNK_BYTES)
         pending += more

@@ -28,7 +28,7 @@ def read_ids_and_role(ids: Any, known: Ids | None) -> tuple[pa.Array, str | None
     if not isinstance(ids, str | os.PathLike | Remote):
         return as_id_array(ids, "The listed ids").drop_null().cast(pa.large_string()), None
     with opened(locate(ids), None) as stream:
-        if stream.is_parquet:
+        if stream.format == "parquet":
             table = pq.read_table(stream.content)
             if table.num_columns != 1:
                 raise InputError(f"{ids} must hold one column of ids, and has {table.num_columns}.")

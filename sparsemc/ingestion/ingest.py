@@ -123,7 +123,9 @@ def ingest_inputs(
                 (old.number + 1, old.segments, old.wide) if old else (1, (), inputs.are_wide)
             )
             types = log.row_ids.type, log.col_ids.type
-            snapshot = Snapshot(number, log.kind, rule, *types, (*earlier, *log.segments), blocks, wide)
+            snapshot = Snapshot(
+                number, log.kind, rule, *types, (*earlier, *log.segments), blocks, wide, log.skipped
+            )
             transaction.commit(snapshot)
     return Matrix(root, snapshot, log.row_ids, log.col_ids, *stored_views(root, snapshot, temporary))
 

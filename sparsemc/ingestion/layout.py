@@ -42,9 +42,8 @@ class Layout:
 
 def find_layout(source: str, head: bytes, whole: bool, reading: Reading) -> Layout | None:
     """Return the layout that `head` shows, or None if it has no lines."""
-    separator = {"\\t": "\t", "tab": "\t", "space": SPACES}.get(reading.sep or "", reading.sep)
-    separator = separator or _choose_separator(head, whole)
-    lines = _sample(head, whole, separator)
+    separator = find_separator(head, whole, reading)
+    lines = sample_lines(head, whole, separator)
     body = [line for line in lines if line.mark != REMARK]
     if not body:
         return None
@@ -67,10 +66,15 @@ def find_layout(source: str, head: bytes, whole: bool, reading: Reading) -> Layo
     )
 
 
-def _sample(head: bytes, whole: bool, separator: str) -> list[Line]:
+def find_separator(head: bytes, whole: bool, reading: Reading) -> str:
+    named = {"\\t": "\t", "tab": "\t", "space": SPACES}.get(reading.sep or "", reading.sep)
+    return named or _choose_separator(head, whole)
+
+
+def sample_lines(head: bytes, whole: bool, separator: str, most_columns: int = _SAMPLE_COLUMNS) -> list[Line]:
     records = Splitter(separator).split(head, whole)[0].select(slice(_SAMPLE_LINES))
     facts = records.table[:, [LINE, FIELDS, FILLED, MARK]].tolist()
-    cells = records.cells(_SAMPLE_COLUMNS)
+    cells = records.cells(most_columns)
     return [Line(number, own, *rest) for (number, *rest), own in zip(facts, cells, strict=True)]
 
 
@@ -91,7 +95,7 @@ def _choose_separator(head: bytes, whole: bool) -> str:
     for separator in _SEPARATORS:
         if separator != SPACES and separator.encode() not in head:
             continue
-        lines = [line for line in _sample(head, whole, separator) if line.mark != REMARK]
+        lines = [line for line in sample_lines(head, whole, separator) if line.mark != REMARK]
         width = _usual_fields(lines)
         usual = [line for line in lines if line.fields == width]
         if width < 2 or (separator == SPACES and _splits_other_fields(usual, scores)):

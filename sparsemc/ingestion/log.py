@@ -53,6 +53,7 @@ class Log:
     row_ids: Ids
     col_ids: Ids
     row_lines: Array
+    skipped: int
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class _Read:
     row_lines: Array
     types: tuple[IdType, IdType]
     judge: KindJudge
+    skipped: int
 
 
 def write_log(
@@ -99,6 +101,11 @@ def write_log(
         )
     with stage("Reading") as update:
         first_read, *later = run_pass(_read_run, each(runs)) if on_workers else [_read_run(runs[0], update)]
+        inputs.check_unchanged()
+        if on_workers and (skipped := sum(read.skipped for read in (first_read, *later))):
+            log.warning(
+                "Skipped %s bad lines, which are saved in %s.", f"{skipped:,}", inputs.reading.bad_lines
+            )
         for read in later:
             first_read.judge.absorb(read.judge)
         kind = first_read.judge.conclude(inputs.names)
@@ -108,6 +115,7 @@ def write_log(
             first_read.segments,
             *stored_ids(transaction.root, segments, first_read.types),
             first_read.row_lines,
+            sum(read.skipped for read in (first_read, *later)),
         )
         return _joined(found, later, transaction) if later else found
 
@@ -124,6 +132,7 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
     )
     if adopted:
         writer.adopt(adopted, lines)
+        writer.skipped = json.loads(run.progress.read_bytes())["skipped"] if run.progress else 0
     elif run.declared is not None:
         writer.add(run.declared)
     with contextlib.closing(read_ahead(run.inputs.numbered_batches(position), run.ahead)) as batches:
@@ -142,7 +151,7 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
                     _note_progress(run.progress, writer, position, judge)
             update(run.inputs.share_read, f"{writer.lines:,} lines")
     writer.flush()
-    return _Read(writer.segments, writer.row_lines, writer.types, judge)
+    return _Read(writer.segments, writer.row_lines, writer.types, judge, writer.skipped)
 
 
 def _note_progress(
@@ -153,6 +162,7 @@ def _note_progress(
         "segments": segments,
         "next": (position[0], position[1] + 1),
         "types": writer.types,
+        "skipped": writer.skipped,
         "judge": judge.verdict(),
     }
     write_whole(path, json.dumps(note).encode())
@@ -194,7 +204,7 @@ def _joined(first: Log, later: list[_Read], transaction: Transaction) -> Log:
         row_lines = np.pad(row_lines, (0, len(sides[0]) - len(row_lines)))
         row_lines[rows] += read.row_lines
     transaction.discard(itertools.chain.from_iterable(read.segments for read in later))
-    return Log(first.kind, segments, sides[0].ids(), sides[1].ids(), row_lines)
+    return Log(first.kind, segments, sides[0].ids(), sides[1].ids(), row_lines, first.skipped)
 
 
 def _renumber(

@@ -8,12 +8,16 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
+from sparsemc.execution.memory import require
+from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.batch import Batch, Faults
 from sparsemc.ingestion.cleaning import check_values
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.tables import BATCH_LINES
 from sparsemc.matrix.ids import MOST_IDS
 from sparsemc.matrix.matrix import Matrix
+
+_BYTES_PER_ID = 150
 
 
 def read_sparse(source: str, matrix: Any, reading: Reading) -> Iterator[Batch]:
@@ -57,9 +61,18 @@ def read_matrix(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch
 def _declare(source: str, matrix: Any) -> Batch:
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise InputError(f"{source} must be 2-D and hold real numbers, not {matrix.ndim}-D {matrix.dtype}.")
-    if max(matrix.shape) > MOST_IDS:
+    return declaration(source, matrix.shape)
+
+
+def declaration(source: str, shape: tuple[int, int], first: int = 0) -> Batch:
+    if max(shape) > MOST_IDS:
         raise InputError(f"{source} has over {MOST_IDS:,} rows or columns, which is the limit.")
-    rows, cols = (pa.array(np.arange(length, dtype=np.int64)) for length in matrix.shape)
+    require(
+        _BYTES_PER_ID * sum(shape),
+        current_runtime().memory,
+        "{}, which is {:,} × {:,},".format(source, *shape),
+    )
+    rows, cols = (pa.array(np.arange(first, first + length, dtype=np.int64)) for length in shape)
     return Batch(source, str, rows[:0], cols[:0], declared=(rows, cols))
 
 

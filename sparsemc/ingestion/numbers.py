@@ -45,6 +45,10 @@ class NumberReader:
     def __init__(self, mark: str | None) -> None:
         self._mark = mark
 
+    @property
+    def mark(self) -> str:
+        return self._mark or "."
+
     def read(self, text: pa.Array, faults: Faults) -> Array:
         """Return the numbers, with NaN for text that is none."""
         offsets, spelling = text_buffers(text)
@@ -72,5 +76,6 @@ class NumberReader:
                 f"the comma in {shown(text[k])} may mark decimals or thousands. "
                 "Say which with --decimal , or --decimal ."
             ),
+            of_file=True,
         )
         return point

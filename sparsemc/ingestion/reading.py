@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 from sparsemc.errors import InputError
+from sparsemc.store.locations import Address, locate
 
 _OF_THE_STORE = {"kind", "duplicates"}
 
@@ -21,6 +22,10 @@ class Reading:
         na_values: Values that mean "not observed". Their lines are dropped and counted.
         decimal: The decimal mark, "." or ",".
         time_format: How dates are spelled, in `strptime` codes.
+        wide: The input is a table with blanks, which has a column for each of the matrix's.
+        sheet: The name of a workbook's sheet, where several hold data.
+        on_bad_lines: "stop", or "skip" to count them and save them.
+        bad_lines: The folder to save them in. By default `sparsemc.bad-lines`, in the current one.
     """
 
     row: str | int | None = None
@@ -33,6 +38,10 @@ class Reading:
     na_values: Sequence[str] = ()
     decimal: str | None = None
     time_format: str | None = None
+    wide: bool = False
+    sheet: str | None = None
+    on_bad_lines: Literal["stop", "skip"] | None = None
+    bad_lines: Address | None = None
 
     @staticmethod
     def among(options: dict[str, Any]) -> "Reading":
@@ -42,6 +51,13 @@ class Reading:
     def __post_init__(self) -> None:
         if isinstance(self.na_values, str):
             object.__setattr__(self, "na_values", (self.na_values,))
+        if self.on_bad_lines not in (None, "stop", "skip"):
+            raise InputError(f"--on-bad-lines must be stop or skip, not {self.on_bad_lines!r}.")
+        if self.wide and (self.col or self.value is not None or self.time):
+            raise InputError("A --wide table has no --col, --value or --time: its columns are the matrix's.")
+        if self.on_bad_lines == "skip":
+            # Workers may be in other folders.
+            object.__setattr__(self, "bad_lines", locate(self.bad_lines or "sparsemc.bad-lines").absolute())
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be . or , and not {self.decimal!r}.")
         if self.sep is not None and not (

@@ -59,6 +59,12 @@ def known_role(name: str) -> str | None:
     )
 
 
+def is_label_name(name: str) -> bool:
+    """Say whether a wide table's column of this name holds its rows' labels."""
+    word, suffix = _head_word(name)
+    return is_index_name(name) or word in ("id", "name", "key") or suffix == "id" or word in _WORDS["row"]
+
+
 def is_index_name(name: str) -> bool:
     return bool(_INDEX_NAME.fullmatch(name))
 
@@ -78,6 +84,10 @@ class Roles:
             _COUNT_WORDS.split()
         )
 
+    @property
+    def holds_dates(self) -> bool:
+        return "time" in self.positions and _head_word(self._label("time"))[0] in ("date", "datetime", "at")
+
     def _label(self, role: str) -> str:
         position = self.positions[role]
         return self.names[position] if self.names and self.names[position] else f"column {position + 1}"
@@ -95,7 +105,7 @@ def choose_roles(
     """Choose by what the user said, then by known names, then by position. `sample` is by column."""
     told = {role: getattr(reading, role) for role in _WORDS}
     chosen = {
-        role: _find(source, role, choice, names, len(sample))
+        role: find_column(source, role, choice, names, len(sample))
         for role, choice in told.items()
         if choice is not None and not isinstance(choice, bool)
     }
@@ -116,7 +126,7 @@ def choose_roles(
     return Roles({role: chosen[role] for role in _WORDS if role in chosen and told[role] is not False}, names)
 
 
-def _find(source: str, role: str, choice: str | int, names: Sequence[str] | None, width: int) -> int:
+def find_column(source: str, role: str, choice: str | int, names: Sequence[str] | None, width: int) -> int:
     for same in (str, str.casefold):
         matches = [
             k for k, name in enumerate(names or ()) if isinstance(choice, str) and same(name) == same(choice)

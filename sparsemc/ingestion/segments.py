@@ -24,7 +24,7 @@ class SegmentWriter:
     def __init__(self, root: Location, prefix: str, row_ids: Ids | None, col_ids: Ids | None) -> None:
         self.rows, self.cols = IdRegistry(row_ids), IdRegistry(col_ids)
         self.segments: list[Segment] = []
-        self.lines = 0
+        self.lines = self.skipped = 0
         self._root, self._prefix, self._source = root, prefix, ("", "")
         self._row_lines = np.zeros(len(self.rows), np.int64)
         self._pending: list[dict[str, Array]] = []
@@ -58,7 +58,7 @@ class SegmentWriter:
         source = batch.source, batch.part
         if self._pending and (source != self._source or {"row", "col", *extras} != set(self._pending[0])):
             self._write()
-        self._source = source
+        self._source, self.skipped = source, self.skipped + batch.skipped
         if batch.declared:
             self.rows.positions(batch.declared[0])
             self.cols.positions(batch.declared[1])

@@ -4,13 +4,17 @@ import contextlib
 import copy
 import dataclasses
 import itertools
+import os
+import shutil
+import sys
 import uuid
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from stat import S_ISCHR, S_ISFIFO
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse
 
 from sparsemc.errors import InputError
@@ -19,14 +23,15 @@ from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.columns import ColumnChoices
 from sparsemc.ingestion.excerpts import Banned, Excerpt
-from sparsemc.ingestion.files import expand, read_file
+from sparsemc.ingestion.files import expand, file_contents
 from sparsemc.ingestion.matrices import read_dense, read_matrix, read_sparse
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.tables import read_arrow, read_pandas
+from sparsemc.ingestion.tables import Table, arrow_table, pandas_table, read_table
+from sparsemc.ingestion.wide import WideReader
 from sparsemc.matrix import matrix
 from sparsemc.matrix.passes import even_cuts
-from sparsemc.store.files import ScratchFolder
-from sparsemc.store.locations import Remote
+from sparsemc.store.files import ScratchFolder, replacing
+from sparsemc.store.locations import Location, Remote
 
 
 class Inputs:
@@ -34,10 +39,14 @@ class Inputs:
 
     def __init__(self, inputs: Any, reading: Reading, banned: Banned | None = None) -> None:
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
+        if stray := [one for one in given if one is None or isinstance(one, Generator)]:
+            raise _unreadable(stray[0])
         self._scratch: list[ScratchFolder] = []
         found = (source for one in given for source in expand(self._as_files(one)))
         self.sources = [Excerpt(source) if isinstance(source, Path | Remote) else source for source in found]
         self.reading, self._banned = reading, banned
+        if reading.wide and len(self.sources) != 1:
+            raise InputError(f"--wide reads one table, and {len(self.sources)} were given.")
         self._stats = [source.path.stat() if isinstance(source, Excerpt) else None for source in self.sources]
         self._sizes = np.array([stat.st_size if stat else 0 for stat in self._stats])
         self._wanted, self._bytes_read = range(len(self.sources)), 0
@@ -50,7 +59,7 @@ class Inputs:
 
     @property
     def are_wide(self) -> bool:
-        return all(isinstance(source, np.ndarray) for source in self.sources)
+        return self.reading.wide or all(isinstance(source, np.ndarray) for source in self.sources)
 
     @property
     def are_files(self) -> bool:
@@ -103,43 +112,89 @@ class Inputs:
                     )
                     yield (number, count), allowed
 
-    def _read(self, number: int, choices: ColumnChoices) -> Generator[Batch, None, None]:
+    def check_unchanged(self) -> None:
+        """Refuse files that have changed since they were listed. Those of a nightly run are known by content."""
+        for source, stat in zip(self.sources, self._stats, strict=True):
+            if self.are_files and stat and not source.part and _stamp(source.path.stat()) != _stamp(stat):
+                raise InputError(
+                    f"{source.name} changed while it was being read. Run this again once it is whole."
+                )
+
+    @contextlib.contextmanager
+    def contents(self, number: int, choices: ColumnChoices) -> Iterator[tuple[Any, Callable[[], int]]]:
+        """Yield what a source holds, with any table in it as a `Table`, and how to tell the bytes read."""
         source = self.sources[number]
-        name = _name(source)
+        with contextlib.ExitStack() as stack:
+            found, position, name = source, lambda: 0, _name(source)
+            if isinstance(source, Excerpt):
+                found, stream = stack.enter_context(
+                    file_contents(source, source.reading or self.reading, choices)
+                )
+                position = stream.position
+            if hasattr(found, "iloc"):
+                found = pandas_table(name, found) if hasattr(found, "columns") else found
+            elif hasattr(found, "__arrow_c_stream__"):
+                found = arrow_table(name, iter(pa.RecordBatchReader.from_stream(found)))
+            yield found, position
+
+    def _read(self, number: int, choices: ColumnChoices) -> Generator[Batch, None, None]:
+        source, reading, part = self.sources[number], self.reading, ""
         if isinstance(source, Excerpt):
-            reading = source.reading or self.reading
-            for batch, position in read_file(
-                source, reading, ColumnChoices(reading) if source.reading else choices
-            ):
-                self._bytes_read = int(self._sizes[:number].sum()) + position
-                yield dataclasses.replace(batch, part=source.part)
-        elif isinstance(source, matrix.Matrix):
-            yield from read_matrix(name, source, self.reading)
-        elif scipy.sparse.issparse(source):
-            yield from read_sparse(name, source, self.reading)
-        elif isinstance(source, np.ndarray):
-            yield from read_dense(name, source, self.reading)
-        elif hasattr(source, "iloc") and source.ndim == 2:
-            yield from read_pandas(name, source, self.reading, choices)
-        elif hasattr(source, "__arrow_c_stream__") and not hasattr(source, "iloc"):
-            yield from read_arrow(name, source, self.reading, choices)
-        else:
-            raise InputError(
-                f"Cannot read a {type(source).__name__}. Give paths, a data frame, an Arrow table, "
-                "a SciPy sparse matrix or a NumPy array."
-            )
+            part, reading = source.part, source.reading or reading
+            choices = ColumnChoices(reading) if source.reading else choices
+        with self.contents(number, choices) as (found, position):
+            for batch in _batches(_name(source), found, reading, choices):
+                self._bytes_read = int(self._sizes[:number].sum()) + position()
+                yield dataclasses.replace(batch, part=part)
+
+    def _scratch_folder(self) -> Location:
+        self._scratch.append(scratch := ScratchFolder(current_runtime().scratch))
+        return scratch.path
 
     def _as_files(self, source: Any) -> Any:
-        """Have a Dask DataFrame's own workers write it out, so that it never comes here."""
+        """Save standard input, and have a Dask DataFrame's own workers write it out, so that it never comes here."""
+        if isinstance(source, str | Path) and str(source) in ("-", "/dev/stdin"):
+            with replacing(path := self._scratch_folder() / "input") as staged, staged.open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+            return Excerpt(path, label="Standard input")
+        if type(source).__name__ == "LazyFrame":
+            source.sink_parquet(str(path := self._scratch_folder() / "frame.parquet"))
+            return Excerpt(path, label="The LazyFrame")
         if not hasattr(source, "npartitions"):
             return source
-        self._scratch.append(scratch := ScratchFolder(current_runtime().scratch))
-        frame = source.rename(columns=str)
+        frame, folder = source.rename(columns=str), self._scratch_folder()
         current_runtime().executor.compute(
-            frame.to_parquet(str(scratch.path), write_index=bool(frame.index.name), compute=False)
+            frame.to_parquet(str(folder), write_index=bool(frame.index.name), compute=False)
         )
-        return scratch.path
+        return folder
+
+
+def _batches(name: str, found: Any, reading: Reading, choices: ColumnChoices) -> Iterable[Batch]:
+    if found is None or isinstance(found, Generator):
+        return found or ()
+    if isinstance(found, Table):
+        return WideReader(found, reading).batches() if reading.wide else read_table(found, reading, choices)
+    if isinstance(found, matrix.Matrix):
+        return read_matrix(name, found, reading)
+    if scipy.sparse.issparse(found):
+        return read_sparse(name, found, reading)
+    if isinstance(found, np.ndarray):
+        return read_dense(name, found, reading)
+    raise _unreadable(found)
+
+
+def _unreadable(source: Any) -> InputError:
+    return InputError(
+        f"Cannot read a {type(source).__name__}. Give paths, a data frame, an Arrow table, "
+        "a SciPy sparse matrix or a NumPy array."
+    )
+
+
+def _stamp(stat: os.stat_result) -> tuple[int, float]:
+    return stat.st_size, stat.st_mtime
 
 
 def _name(source: Any) -> str:
-    return str(source.path) if isinstance(source, matrix.Matrix | Excerpt) else f"The {type(source).__name__}"
+    if isinstance(source, Excerpt):
+        return source.name
+    return str(source.path) if isinstance(source, matrix.Matrix) else f"The {type(source).__name__}"

@@ -4,6 +4,8 @@ import codecs
 import contextlib
 import io
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,21 +23,33 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _REFUSED = {
-    rb"PK\x03\x04": "a zip archive or a workbook",
-    rb"\xfd7zXZ": "an xz archive",
-    rb"\xd0\xcf\x11\xe0": "an old Excel workbook",
+    rb"\xfd7zXZ": "is an xz archive. Unpack it",
+    rb"\xd0\xcf\x11\xe0": "is an old Excel workbook. Save it as .xlsx or CSV",
+    rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"': "is a JSON array. Save it as JSON Lines, with an object on each line",
+    rb"\x80[\x02-\x05]": "is a pickle, which could run any code. Save it as Parquet or CSV",
 }
+_BINARY = {
+    rb"PAR1": "parquet",
+    rb"ARROW1": "arrow",
+    rb"\xff{4}": "arrow stream",
+    rb"PK\x03\x04": "zip",
+    rb"\x93NUMPY": "numpy",
+}
+_TEXT = {rb"(\xef\xbb\xbf)?\s*\{\s*\"": "json", rb"(?i)(\xef\xbb\xbf)?%%MatrixMarket": "market"}
 
 
 @dataclass(frozen=True)
 class Stream:
+    """`format` is one of those above, or "text"."""
+
     file: Any
     content: Any
-    is_parquet: bool
+    format: str
 
     @property
-    def is_text(self) -> bool:
-        return not self.is_parquet
+    def can_grow(self) -> bool:
+        """Whether lines may be added to it."""
+        return self.format in ("text", "json")
 
     def position(self) -> int:
         """Return how much of the file itself has been read."""
@@ -43,32 +57,40 @@ class Stream:
 
 
 @contextlib.contextmanager
-def opened(path: Location, encoding: str | None) -> Iterator[Stream]:
+def opened(path: Location, encoding: str | None, name: str = "") -> Iterator[Stream]:
     """Open a file, and turn any failure to read it into an error that names it."""
+    name = name or str(path)
     try:
         with path.open("rb") as file:
-            yield _unwrapped(str(path), file, encoding)
+            yield _unwrapped(name, file, encoding)
     except UnicodeError as error:
-        raise InputError(f"{path} is not in the encoding expected ({error}). Check --encoding.") from None
-    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{name} is not in the encoding expected ({error}). Check --encoding.") from None
+    except (OSError, pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFError) as error:
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error).strip()})"
         if isinstance(error, FileNotFoundError):
             raise  # it was there a moment ago, or is there only for the client
-        raise InputError(f"Cannot read {path}: {reason}.") from None
+        raise InputError(f"Cannot read {name}: {reason}.") from None
 
 
 def _unwrapped(source: str, file: Any, encoding: str | None) -> Stream:
     content = file
-    if codec := next(
-        (codec for magic, codec in _COMPRESSIONS.items() if re.match(magic, file.peek(8))), None
-    ):
+    if codec := _first_match(_COMPRESSIONS, content):
         content = io.BufferedReader(pa.CompressedInputStream(file, codec))
-    start = content.peek(8)
-    if start.startswith(b"PAR1"):
-        return Stream(file, content, is_parquet=True)
-    for magic, what in _REFUSED.items():
-        if re.match(magic, start):
-            raise InputError(f"{source} is {what}. Unpack it, or save it as CSV.")
-    if encoding := next((marked for mark, marked in _MARKS.items() if start.startswith(mark)), encoding):
-        content = pa.transcoding_input_stream(pa.PythonFile(content, "r"), encoding, "utf-8")
-    return Stream(file, content, is_parquet=False)
+    if binary := _first_match(_BINARY, content):
+        if binary != "arrow stream" and not content.seekable():
+            raise InputError(
+                f"{source} is in a format that cannot be read packed, or from a pipe. Give the file itself."
+            )
+        return Stream(file, content, binary)
+    if remedy := _first_match(_REFUSED, content):
+        raise InputError(f"{source} {remedy}.")
+    if encoding := _first_match(_MARKS, content) or encoding:
+        content = io.BufferedReader(
+            pa.transcoding_input_stream(pa.PythonFile(content, "r"), encoding, "utf-8")
+        )
+    return Stream(file, content, _first_match(_TEXT, content) or "text")
+
+
+def _first_match(signatures: dict[bytes, str], stream: Any) -> str | None:
+    start = stream.peek(64)
+    return next((meaning for signature, meaning in signatures.items() if re.match(signature, start)), None)

@@ -1,6 +1,8 @@
-"""Reading typed tables: Parquet, Arrow and data frames."""
+"""Typed tables, as columns that come a part at a time: Parquet, Arrow and data frames."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -13,55 +15,81 @@ from sparsemc.ingestion.reading import Reading
 from sparsemc.matrix.ids import as_id_array
 
 BATCH_LINES = 1 << 18
-_SAMPLE_LINES = 300
+SAMPLE_LINES = 300
+_BATCH_CELLS = 1 << 21
+
+Parts = Iterator[tuple[Sequence[pa.Array], Faults]]
 
 
-def read_parquet(source: str, file: BinaryIO, reading: Reading, choices: ColumnChoices) -> Iterator[Batch]:
+@dataclass(frozen=True)
+class Table:
+    """`sample` is each column's first cells, as text. `parts` yields the columns at some positions, once."""
+
+    source: str
+    names: Sequence[str]
+    sample: Sequence[Sequence[str]]
+    parts: Callable[[Sequence[int]], Parts]
+
+
+def read_table(table: Table, reading: Reading, choices: ColumnChoices) -> Iterator[Batch]:
+    roles = choices.choose(table.source, table.names, table.sample)
+    cleaner = Cleaner(table.source, roles, reading)
+    for part, faults in table.parts(list(roles.positions.values())):
+        yield cleaner.clean(dict(zip(roles.positions, part, strict=True)), faults)
+    cleaner.finish()
+
+
+def parquet_table(source: str, file: BinaryIO) -> Table | None:
     parquet = pq.ParquetFile(file, buffer_size=1 << 20, page_checksum_verification=True)
-    first = next(parquet.iter_batches(_SAMPLE_LINES, use_threads=False), None)
-    if first is not None:
-        names = first.schema.names
+    if (first := next(parquet.iter_batches(SAMPLE_LINES, use_threads=False), None)) is None:
+        return None
+    names = first.schema.names
 
-        def parts(positions: Sequence[int]) -> Iterator[Sequence[pa.Array]]:
-            wanted = [names[k] for k in positions]
-            # A reader for each row group: one for all would keep what it has read.
-            for group in range(parquet.num_row_groups):
-                for part in parquet.iter_batches(BATCH_LINES, [group], wanted, use_threads=False):
-                    yield [part.column(name) for name in wanted]
+    def parts(positions: Sequence[int]) -> Iterator[Sequence[pa.Array]]:
+        wanted = [names[k] for k in positions]
+        # A reader for each row group: one for all would keep what it has read.
+        for group in range(parquet.num_row_groups):
+            for part in parquet.iter_batches(_lines_at_once(positions), [group], wanted, use_threads=False):
+                yield [part.column(name) for name in wanted]
 
-        yield from _read_columns(source, names, first.columns, parts, reading, choices)
-
-
-def read_arrow(source: str, table: Any, reading: Reading, choices: ColumnChoices) -> Iterator[Batch]:
-    """Read anything that gives an Arrow stream."""
-    stream = iter(pa.RecordBatchReader.from_stream(table))
-    first = next((part for part in stream if len(part)), None)
-    if first is not None:
-
-        def parts(positions: Sequence[int]) -> Iterator[Sequence[pa.Array]]:
-            for whole in _starting_with(first, stream):
-                for start in range(0, len(whole), BATCH_LINES):
-                    yield [whole.column(k).slice(start, BATCH_LINES) for k in positions]
-
-        yield from _read_columns(source, first.schema.names, first.columns, parts, reading, choices)
+    return _typed(source, names, first.columns, parts)
 
 
-def read_pandas(source: str, frame: Any, reading: Reading, choices: ColumnChoices) -> Iterator[Batch]:
+def arrow_table(source: str, batches: Iterator[pa.RecordBatch]) -> Table | None:
+    if (first := next((part for part in batches if len(part)), None)) is None:
+        return None
+
+    def parts(positions: Sequence[int]) -> Iterator[Sequence[pa.Array]]:
+        step = _lines_at_once(positions)
+        for whole in itertools.chain([first], batches):
+            for start in range(0, len(whole), step):
+                yield [whole.column(k).slice(start, step) for k in positions]
+
+    return _typed(source, first.schema.names, first.columns, parts)
+
+
+def ipc_batches(file: BinaryIO, is_stream: bool) -> Iterator[pa.RecordBatch]:
+    reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+    for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
+        # Arrow trusts a file's offsets, and so do the kernels.
+        batch.validate(full=True)
+        yield batch
+
+
+def pandas_table(source: str, frame: Any) -> Table | None:
     """Convert only the columns in use, a batch at a time. A named index counts as columns."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
 
-    def cut(start: int, length: int, positions: Iterable[int]) -> list[pa.Array]:
+    def cut(start: int, length: int, positions: Sequence[int]) -> list[pa.Array]:
         return [_from_pandas(frame.iloc[start : start + length, k]) for k in positions]
 
     def parts(positions: Sequence[int]) -> Iterator[Sequence[pa.Array]]:
-        return (cut(start, BATCH_LINES, positions) for start in range(0, len(frame), BATCH_LINES))
+        step = _lines_at_once(positions)
+        return (cut(start, step, positions) for start in range(0, len(frame), step))
 
-    if len(frame):
-        first = cut(0, _SAMPLE_LINES, range(frame.shape[1]))
-        yield from _read_columns(
-            source, [str(name) for name in frame.columns], first, parts, reading, choices
-        )
+    names = [str(name) for name in frame.columns]
+    return _typed(source, names, cut(0, SAMPLE_LINES, range(len(names))), parts) if len(frame) else None
 
 
 def _from_pandas(series: Any) -> pa.Array:
@@ -72,30 +100,30 @@ def _from_pandas(series: Any) -> pa.Array:
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
-def _starting_with(first: pa.RecordBatch, rest: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    yield first
-    yield from rest
+def _unpacked(column: pa.Array) -> pa.Array:
+    """Arrow cannot select from the string views that Polars gives."""
+    if pa.types.is_dictionary(column.type):
+        return _unpacked(column.dictionary).take(column.indices)
+    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
 
 
-def _read_columns(
+def _lines_at_once(positions: Sequence[int]) -> int:
+    return max(min(BATCH_LINES, _BATCH_CELLS // len(positions)), 1)
+
+
+def _typed(
     source: str,
     names: Sequence[str],
     first: Sequence[pa.Array],
     parts: Callable[[Sequence[int]], Iterator[Sequence[pa.Array]]],
-    reading: Reading,
-    choices: ColumnChoices,
-) -> Iterator[Batch]:
+) -> Table:
+    def numbered(positions: Sequence[int]) -> Parts:
+        start = 1
+        for part in parts(positions):
+            yield list(map(_unpacked, part)), Faults(lambda k, start=start: f"{source}, row {start + k}")  # type: ignore[misc]
+            start += len(part[0])
+
     sample = [
-        [
-            "" if cell is None else str(int(cell) if isinstance(cell, bool) else cell)
-            for cell in column[:_SAMPLE_LINES].to_pylist()
-        ]
-        for column in first
+        ["" if cell is None else str(cell) for cell in column[:SAMPLE_LINES].to_pylist()] for column in first
     ]
-    roles = choices.choose(source, names, sample)
-    cleaner, start = Cleaner(source, roles, reading), 1
-    for part in parts(list(roles.positions.values())):
-        faults = Faults(lambda k, start=start: f"{source}, row {start + k}")  # type: ignore[misc]
-        yield cleaner.clean(dict(zip(roles.positions, part, strict=True)), faults)
-        start += len(part[0])
-    cleaner.finish()
+    return Table(source, names, sample, numbered)

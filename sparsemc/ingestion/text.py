@@ -45,13 +45,13 @@ def read_text(
     for records in split_stream(source, head, stream, layout.separator, line):
         if records.table[0, LINE] <= layout.data_after:
             records = records.select(records.table[:, LINE] > layout.data_after)
-        data = _without_comments(records, layout.width)
+        data = without_comments(records, layout.width)
         comments += len(records) - len(data)
         columns = {role: data.column(position) for role, position in roles.positions.items()}
         if layout.names and (again := _repeats_header(columns, roles.positions, layout.names)).any():
             data = data.select(~again)
             columns = {role: cells.filter(~again) for role, cells in columns.items()}
-        yield cleaner.clean(columns, _check_widths(source, data, layout, needed))
+        yield cleaner.clean(columns, check_widths(source, data, layout, needed))
     cleaner.finish()
     if comments:
         log.info("%s: skipped %s comment lines.", source, f"{comments:,}")
@@ -69,7 +69,7 @@ def read_head(stream: Readable) -> tuple[bytes, bool]:
     return head.removeprefix(codecs.BOM_UTF8), not more
 
 
-def _without_comments(records: Records, width: int) -> Records:
+def without_comments(records: Records, width: int) -> Records:
     """Drop lines that start with "# ", and those that start with "#" and do not fit: an id may be a hashtag."""
     marks = records.table[:, MARK]
     if not marks.any():
@@ -94,9 +94,9 @@ def _repeats_header(columns: dict[str, pa.Array], positions: dict[str, int], nam
     return again
 
 
-def _check_widths(source: str, records: Records, layout: Layout, needed: int) -> Faults:
+def check_widths(source: str, records: Records, layout: Layout, needed: int) -> Faults:
     lines, fields = line_numbers(records), records.table[:, FIELDS].copy()
-    faults = Faults(lambda k: f"{source}, line {lines[k]}")
+    faults = Faults(lambda k: f"{source}, line {lines[k]}", records.as_written)
     faults.note(
         fields < needed,
         lambda k: f"{fields[k]} of {layout.width} fields. Complete or remove the line, or check --sep.",

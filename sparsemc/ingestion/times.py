@@ -30,6 +30,8 @@ _DAY_FORMATS = [
     ("%m/%d/%Y", "%d/%m/%Y"), ("%m/%d/%y", "%d/%m/%y"), ("%m-%d-%Y", "%d-%m-%Y"), ("%m-%d-%y", "%d-%m-%y"),
     ("%d %b %Y",), ("%b %d, %Y",), ("%b %d %Y",), ("%d-%b-%Y",), ("%d-%b-%y",),
 ]  # fmt: skip
+# A spreadsheet counts days from the end of 1899. These are 1968 to 2091.
+_SPREADSHEET_DAYS, _SPREADSHEET_1970 = (25_000, 70_000), 25_569
 _YEAR_1000 = -3.06e10
 
 
@@ -97,7 +99,8 @@ def _day_and_clock(text: pa.Array, day_format: str) -> Array:
 class TimeReader:
     """Reads one file's times, in the spelling that its first ones show. A blank time is unknown: NaN."""
 
-    def __init__(self, spelling: str | None) -> None:
+    def __init__(self, spelling: str | None, of_dates: bool) -> None:
+        self._of_dates = of_dates
         self._parse: Callable[[pa.Array], Array] | None = None
         if spelling:
             self._parse = lambda text: np.fmax(_formatted(text, spelling), _day_and_clock(text, spelling))
@@ -131,7 +134,9 @@ class TimeReader:
         if all(_COMPACT_DATE.fullmatch(cell.decode(errors="replace")) for cell in sample):
             spelling = "%Y%m%d" if len(sample[0]) == 8 else "%Y%m%d%H%M%S"
             return lambda text: _formatted(text, spelling)
-        if np.isfinite(_epoch_times(filled[:200])).mean() >= 0.5:
+        if np.isfinite(numbers := _epoch_times(filled[:200])).mean() >= 0.5:
+            if self._of_dates and _SPREADSHEET_DAYS[0] < np.nanmedian(numbers) < _SPREADSHEET_DAYS[1]:
+                return lambda text: (_epoch_times(text) - _SPREADSHEET_1970) * 86400
             return _epoch_times
         first_days = _split_clock(filled[:200])[0]
         rivals = max(
@@ -148,6 +153,7 @@ class TimeReader:
                         + " or --time-format ".join(rivals)
                         + "."
                     ),
+                    of_file=True,
                 )
         return lambda text: _day_and_clock(text, best)
 

@@ -9,9 +9,11 @@ from sparsemc.evaluation.evaluate import evaluate
 from sparsemc.evaluation.splits import SplitBy, held_out_share, random_split, time_split
 from sparsemc.execution.progress import timing
 from sparsemc.figures import Figures
-from sparsemc.ingestion.reading import split_options
+from sparsemc.ingestion.reading import Reading, split_options
+from sparsemc.ingestion.sources import Inputs
+from sparsemc.jobs.filling import FILLED_NAMES, write_filled
 from sparsemc.jobs.recommend import recommend
-from sparsemc.jobs.summary import costs, describe, write_summary
+from sparsemc.jobs.summary import costs, describe, read_summary, write_summary
 from sparsemc.jobs.workspace import was_writing, workspace
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.checkpoints import Checkpoints
@@ -45,6 +47,8 @@ def complete(
 ) -> Figures:
     """Write `model`, `top.parquet`, `report.html` and `summary.json` in the folder `out`, and return the summary.
 
+    With `wide=True`, the filled table takes the place of `top.parquet`.
+
     `split` is how entries are held out to validate: by default by time for events and counts that have
     times, and otherwise at random. `options` are those of `ingest` and of the method. Other files
     in `out` are never touched.
@@ -55,10 +59,13 @@ def complete(
     check_replaceable(folder, "result", _is_result, overwrite or was_writing(folder, folder))
     TableFile(folder / "top.parquet", [], overwrite=True)
     check_top(top)
+    earlier_tables = _earlier_tables(folder, wide=bool(reading.get("wide")))
     with workspace(folder, folder) as work, timing() as stages:
-        data = work.matrix(inputs, reading)
+        # Made once, because standard input can be read only once.
+        table = Inputs(inputs, Reading.among(reading)) if reading.get("wide") else None
+        data = work.matrix(table or inputs, reading)
         with planned(method, data) as method:
-            checkpoints = checkpoints_of(work.checkpoints, data, method, settings, split)
+            checkpoints = checkpoints_of(work.checkpoints, data, method, settings, split, afresh=overwrite)
             pattern = checkpoints.remember("diagnosis", lambda: Figures(diagnosis(data, seed)))
             validation = checkpoints.remember(
                 "validation", lambda: _validate(method, data, settings, split, checkpoints.part("held-out"))
@@ -69,11 +76,33 @@ def complete(
             for outdated in (folder / "summary.json", folder / "report.html", *half_written):
                 remove(outdated)
             model.save(folder / "model", overwrite=True)
-            recommend(model, folder / "top.parquet", top=top, overwrite=True)
-            summary = Figures(describe(data, model, top), diagnosis=pattern, validation=validation)
+            if table:
+                lists = write_filled(model, table, folder)
+            else:
+                recommend(model, lists := folder / "top.parquet", top=top, overwrite=True)
+            for other in earlier_tables - {lists}:
+                remove(other)
+            summary = Figures(
+                describe(data, model, top), diagnosis=pattern, validation=validation, table=lists.name
+            )
         summary |= costs(stages, time.monotonic() - started)
         write_summary(folder, summary)
     return summary
+
+
+def _earlier_tables(folder: Location, wide: bool) -> set[Location]:
+    """Return the table that an earlier result has. A filled one has no mark of ours, so only its summary tells."""
+    ours = (
+        {folder / read_summary(folder).get("table", "top.parquet")}
+        if (folder / "summary.json").is_file()
+        else set()
+    )
+    for name in FILLED_NAMES if wide and not was_writing(folder, folder) else ():
+        if (folder / name).exists() and folder / name not in ours:
+            raise InputError(
+                f"{folder / name} exists and is not sparsemc's, so it is left alone. Choose another path."
+            )
+    return ours
 
 
 def _is_result(folder: Location) -> bool:

@@ -31,7 +31,12 @@ def fit_and_save(
     with workspace(target, beside) as work:
         matrix = work.matrix(data, reading)
         with planned(method, matrix) as method:
-            model = run(method, matrix, settings, checkpoints_of(work.checkpoints, matrix, method, settings))
+            model = run(
+                method,
+                matrix,
+                settings,
+                checkpoints_of(work.checkpoints, matrix, method, settings, afresh=overwrite),
+            )
             work.begin_writing()
             model.save(target, overwrite=overwrite)
         return Figures(model.summary(), model=str(target))

@@ -92,7 +92,9 @@ class Night:
         with planned(method.with_options(self.choices.fitting), data, earlier) as method:
             with stage("Holding entries out"):
                 split = HoldOut.of(data, last.held_share if last else 1)
-                checkpoints = checkpoints_of(self.checkpoints, split.train, method, self.settings, retuned)
+                checkpoints = checkpoints_of(
+                    self.checkpoints, split.train, method, self.settings, retuned, afresh=True
+                )
             candidate = run(method, split.train, self.settings, checkpoints, earlier=earlier)
             # A window that was asked for may well cost accuracy.
             same_window = last is not None and last.choices.window == self.choices.window

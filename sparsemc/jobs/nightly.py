@@ -75,6 +75,8 @@ def nightly(
     check_top(1 if top is None else top)
     if (keep is not None and keep < 1) or (window is not None and not window > 0):
         raise InputError("--keep must be 1 or more, and --window longer than 0.")
+    if reading.get("wide"):
+        raise InputError("nightly takes logs, and not --wide tables. Use `sparsemc complete`.")
     paths, encoding = input_files(inputs), Reading.among(reading).encoding
     denied = None if deny is None else np.unique(id_keys(read_id_list(deny)))
     with (

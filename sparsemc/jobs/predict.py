@@ -49,7 +49,9 @@ def predict(
         tables = _missing(folded or fitted)
     else:
         tables = _predictions(
-            fitted, folded, Inputs(pairs, dataclasses.replace(Reading(**reading), value=False, time=False))
+            fitted,
+            folded,
+            Inputs(pairs, dataclasses.replace(Reading(**reading), wide=False, value=False, time=False)),
         )
     with serving(fitted):
         return deliver(tables, out, ["row", "col", "value", "basis"], overwrite)

@@ -38,7 +38,7 @@ class Workspace:
         """Return the data as a matrix. Files are ingested here, unless an interrupted run did that."""
         if (stored := only_store(data)) is not None:
             return as_matrix(stored, **options)
-        inputs = Inputs(data, Reading.among(options))
+        inputs = data if isinstance(data, Inputs) else Inputs(data, Reading.among(options))
         store = self.folder / "stores" / fingerprint(inputs.fingerprint, options)
         for other in members(store.parent):
             if other != store:

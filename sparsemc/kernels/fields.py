@@ -45,12 +45,20 @@ def _quoted_end(text: Array, size: int, start: int) -> tuple[int, int]:
 
 @compiled
 def split_fields(
-    text: Array, size: int, final: bool, separator: Array, line: int, records: Array, spans: Array
+    text: Array,
+    size: int,
+    final: bool,
+    separator: Array,
+    line: int,
+    keep_blank: bool,
+    records: Array,
+    spans: Array,
 ) -> tuple[int, int, int]:
     """Find the whole records in `text[:size]`. An empty separator means runs of spaces.
 
     A span is a field's (start, stop) without the spaces around it; a quoted one has its stop negated.
-    FILLED counts up to the last field that is not empty, and a record with none is left out.
+    FILLED counts up to the last field that is not empty, and a record with none is left out,
+    unless `keep_blank` and it has separators.
     Return the number of records, the bytes used, and the next line's number.
     """
     stops, blank = np.zeros(256, np.bool_), np.zeros(256, np.bool_)
@@ -101,7 +109,7 @@ def split_fields(
             at += max(len(separator), 1)
         if at + 1 >= size and not final:
             break
-        if filled:
+        if filled or (keep_blank and len(separator) and field - first > 1):
             records[found, FIRST_FIELD], records[found, FIELDS] = first, field - first
             records[found, FILLED], records[found, LINE], records[found, MARK] = filled, line, mark
             found += 1

@@ -60,7 +60,7 @@ def as_id_array(ids: Any, name: str) -> pa.Array:
             )
         return as_id_array(ids, name)
     if pa.types.is_dictionary(ids.type):
-        ids = ids.dictionary_decode()
+        return as_id_array(ids.dictionary, name).take(ids.indices)
     if ids.type == pa.uint64():
         return ids
     try:

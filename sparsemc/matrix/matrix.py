@@ -103,6 +103,7 @@ class Matrix:
             "cols": self.shape[1],
             "entries": entries,
             "duplicates": sum(s.lines for s in self.snapshot.segments if not s.retired) - entries,
+            "skipped": self.snapshot.skipped,
             "snapshot": self.snapshot.number,
             "kind": self.kind,
         }

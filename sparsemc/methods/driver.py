@@ -27,7 +27,7 @@ from sparsemc.methods.plan import Size, make_plan
 from sparsemc.model.alignment import aligned
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.model import Model
-from sparsemc.store.files import TEMPORARY_PREFIX, remove
+from sparsemc.store.files import TEMPORARY_PREFIX, members, remove
 from sparsemc.store.locations import Address, Location, locate
 
 log = logging.getLogger(__name__)
@@ -63,9 +63,19 @@ def fit(
     return model
 
 
-def checkpoints_of(folder: Location, data: Matrix, *job: Any) -> Checkpoints:
-    """Return the checkpoints of a job on these very entries, of which the degrees tell a split from the whole."""
-    return Checkpoints.of_job(folder, fingerprint(data.snapshot, data.degrees, data.timed is None, *job))
+def checkpoints_of(folder: Location, data: Matrix, *job: Any, afresh: bool = False) -> Checkpoints:
+    """Return the checkpoints of a job on these very entries, of which the degrees tell a split from the whole.
+
+    If an interrupted job had other data, that is an error, unless this one may start `afresh`.
+    """
+    entries = fingerprint(data.snapshot, data.degrees, data.timed is None)
+    if not afresh and any(not old.name.startswith(entries) for old in members(folder)):
+        remove(folder)
+        raise InputError(
+            "The data have changed since the interrupted run, so it cannot be resumed, and its progress is "
+            "discarded. Run this again to start afresh."
+        )
+    return Checkpoints.of_job(folder, f"{entries}-{fingerprint(*job)}")
 
 
 @contextlib.contextmanager

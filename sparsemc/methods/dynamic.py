@@ -94,7 +94,8 @@ class Dynamic(Method):
             x = entries.zero()
             if rank:
                 x = converge(
-                    trial._bounded(problem(kappa), Settings(settings.seed, _TRIAL_TOL)), _TRIAL_STEPS
+                    trial._bounded(problem(kappa), Settings(settings.seed, _TRIAL_TOL)),
+                    settings.trial_steps(_TRIAL_STEPS),
                 ).inner.x
             judge = dataclasses.replace(entries, observed=held.view)
             # A higher rank must pay its way, and so must a tighter bound, which is slower to enforce.

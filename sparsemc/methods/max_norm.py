@@ -26,12 +26,11 @@ from sparsemc.methods.spectral import reciprocal
 from sparsemc.methods.tuning import CHANCE, axis, tuning_sample, tuning_split
 from sparsemc.model.losses import Squares
 from sparsemc.optimisation.measurements import Entries
-from sparsemc.optimisation.primal_dual import PrimalDualSolver, PrimalDualState
+from sparsemc.optimisation.primal_dual import USUAL_TOL, PrimalDualSolver, PrimalDualState
 from sparsemc.pattern.weights import Weights, best_weights, given_weights, smoothed_weights
 
 log = logging.getLogger(__name__)
 
-_TOL = 0.01
 _TRIAL_RANK, _TRIAL_STEPS, _MOST_TRIALS = 32, 30, 10
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
 _SMOOTHINGS = (1.0, 0.1, 0.01)
@@ -83,7 +82,7 @@ class MaxNorm(Method):
             for size in least * math.sqrt(2) ** np.arange(_MOST_TRIALS):
                 update(None, f"trial {len(trials) + 1}")
                 solver, radius = self._solver(y, size * self._density(train), _TRIAL_RANK, 0.0, settings.seed)
-                x = converge(solver, _TRIAL_STEPS).x * radius
+                x = converge(solver, settings.trial_steps(_TRIAL_STEPS)).x * radius
                 trial = dataclasses.replace(method, alpha=float(size * self._density(data) * prepared.unit))
                 trials.append(min(trial._finishes(x, train, judge, held.entries), key=lambda pair: pair[0]))
                 if len(trials) > 1 and trials[-1][0] > 0.999 * trials[-2][0]:
@@ -91,7 +90,7 @@ class MaxNorm(Method):
         return min(trials, key=lambda pair: pair[0])[1]
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
-        prepared, tol = self._prepared(data), _TOL if settings.tol is None else settings.tol
+        prepared, tol = self._prepared(data), USUAL_TOL if settings.tol is None else settings.tol
         problem, gains = Problem.of(prepared.data.view, Squares(), self.centred, prepared), self._gains(data)
         y = problem.linear(dtype=np.float64).observed
         steps, radius = self._solver(

@@ -29,6 +29,10 @@ class Settings:
     def __post_init__(self) -> None:
         check_stopping(self.max_iter, self.tol, self.seed)
 
+    def trial_steps(self, usual: int) -> int:
+        """A trial is not run for longer than the fit that it stands for."""
+        return min(usual, self.max_iter or usual)
+
 
 class State(Protocol):
     """All that a solver needs to go on."""

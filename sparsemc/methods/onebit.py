@@ -87,7 +87,7 @@ class OneBit(Method):
             problem.entries,
             dataclasses.replace(problem.entries, observed=held),
             split[1].entries,
-            settings.seed,
+            settings,
         )
         # A nuclear norm grows with the root of the number of rows.
         growth = math.sqrt(data.shape[0] / split[0].shape[0])
@@ -105,7 +105,7 @@ class OneBit(Method):
                 solver = dataclasses.replace(trial, alpha=alpha * self.noise)._bounded(
                     problem, Settings(settings.seed, _TRIAL_TOL)
                 )
-                x = converge(solver, _TRIAL_STEPS).inner.x
+                x = converge(solver, settings.trial_steps(_TRIAL_STEPS)).inner.x
             # Of bounds that do as well, the loosest is quickest to enforce.
             return sum(
                 run_pass(_clipped_cost, held, trials.held.forward(x), self._link, alpha * self.noise)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sparsemc.execution.progress import stage
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.methods.loop import converge
+from sparsemc.methods.method import Settings
 from sparsemc.methods.tuning import CHANCE
 from sparsemc.optimisation.measurements import Measurements
 from sparsemc.optimisation.proximal import ProximalSolver, ProximalState, Regulariser
@@ -22,7 +23,7 @@ class Trials:
     train: Measurements
     held: Measurements
     held_count: int
-    seed: int
+    settings: Settings
 
     def error(self, x: LowRank) -> float:
         # The floor is what rounding leaves of unit values.
@@ -55,9 +56,9 @@ class Trials:
             for regulariser in regularisers:
                 update(None, f"trial {len(fits) + 1}")
                 solver = ProximalSolver(
-                    self.train, regulariser, _TRIAL_TOL, self.seed, fits[-1][1].x if fits else None
+                    self.train, regulariser, _TRIAL_TOL, self.settings.seed, fits[-1][1].x if fits else None
                 )
-                state = converge(solver, _TRIAL_STEPS)
+                state = converge(solver, self.settings.trial_steps(_TRIAL_STEPS))
                 fits.append((self.error(state.x), state))
                 errors = [error for error, _ in fits]
                 if (

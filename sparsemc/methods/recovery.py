@@ -76,7 +76,7 @@ def recover(
     with serial_blas():
         if not method.is_stated:
             method = method.chosen(
-                Trials(train, held, cut, seed) if cut >= _FEWEST_HELD else None, whole, unit
+                Trials(train, held, cut, settings) if cut >= _FEWEST_HELD else None, whole, unit
             )
         optimiser = method.optimiser(whole, unit, settings, None)
         outcome = optimiser.outcome(state := converge(optimiser.steps, max_iter))

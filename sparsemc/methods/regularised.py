@@ -60,7 +60,7 @@ class Regularised(Method):
         prepared = method._prepared(data)
         if split := tuning_split(tuning_sample(prepared.data), settings.seed):
             problem = Problem.of(split[0].view, Squares(), method.centred, prepared)
-            trials = Trials(problem.linear(), problem.linear(split[1].view), split[1].entries, settings.seed)
+            trials = Trials(problem.linear(), problem.linear(split[1].view), split[1].entries, settings)
         return method.chosen(trials, Entries(prepared.data.view), prepared.unit)
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:

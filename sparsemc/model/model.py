@@ -145,6 +145,9 @@ class Model:
     def _col_slots(self) -> Array:
         return column_slots(self.col_degrees)
 
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
     def __repr__(self) -> str:
         return "Model({method}, rank {rank}, {rows:,} × {cols:,}, fitted on {entries:,} entries)".format(
             **self.summary()

@@ -10,7 +10,7 @@ from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import Blockwise, combined, each
+from sparsemc.matrix.passes import Blockwise, Held, combined, each
 from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
 from sparsemc.model.model import Model
@@ -49,6 +49,20 @@ def without(model: Model, rows: Array, cols: Array) -> Model:
     )
     smaller = _reshaped(model, fewer, kept_cols, model.shape[1])
     return dataclasses.replace(smaller, row_ids=row_ids, col_ids=col_ids, seen=seen)
+
+
+def columns_only(model: Model) -> Model:
+    """Return the model with one empty row. It can fold rows in, and needs nothing that is on a disk."""
+    bounds, cols = np.arange(2), model.shape[1]
+
+    def blank(state: RowState) -> RowState:
+        return RowState(
+            [Held(np.zeros((1, *state.shape[1:]), state.dtype))], bounds, state.shape[1:], state.dtype, None
+        )
+
+    seen = View([Held(Block.empty(1))], bounds, cols, np.zeros(1, int), None)
+    row_ids = Ids(model.row_ids.text[:1], model.row_ids.type)
+    return dataclasses.replace(_reshaped(model, blank, np.arange(cols), cols), row_ids=row_ids, seen=seen)
 
 
 def _kept_rows(block: Array, keep: Array) -> Array:

@@ -19,6 +19,7 @@ from sparsemc.matrix.view import View
 from sparsemc.optimisation.max_norm_ball import sweep_on_pattern, sweep_whole
 from sparsemc.optimisation.measurements import Entries
 
+USUAL_TOL = 0.01
 _FIRST_RANK, _FIRST_CHECK = 32, 25
 # The rank doubles when a check finds the gap above this share of the last.
 _STALLED = 0.7
@@ -95,7 +96,7 @@ class PrimalDualSolver:
         scale = max(of_misfit.lower, _LEAST_SCALE * self._norm_of_y, 1e-300)
         lower, upper = max(gain - of_multiplier.lower, 0), of_misfit.lower
         if upper - lower <= worth_certifying * scale:
-            tol = max(self._tol, 1e-4) / 4
+            tol = (max(self._tol, 1e-4) if self._tol else USUAL_TOL) / 4
             upper = upper_bound(misfit, of_misfit.factors, tol, self._seed)
             share = tol * min(scale / max(of_multiplier.lower, 1e-300), 1)
             lower = max(

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.execution.progress import stage
-from sparsemc.figures import Figures
+from sparsemc.figures import Figures, figures_text
 from sparsemc.linalg.lanczos import Lanczos
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.matrix import Matrix
@@ -21,6 +21,9 @@ class Diagnosis(Figures):
     """The figures of `diagnose`. `weights` is the W that they are for."""
 
     weights: Weights
+
+    def __repr__(self) -> str:
+        return figures_text(self)
 
 
 def diagnosis(

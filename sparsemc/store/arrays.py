@@ -1,5 +1,6 @@
 """Zarr arrays and groups with checksums, where a missing chunk is an error."""
 
+import functools
 import json
 import zlib
 from collections.abc import Mapping
@@ -7,49 +8,59 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
-import zarr
 from numcodecs import blosc
-from zarr.abc.store import Store
-from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.storage import LocalStore, ObjectStore
 
 from sparsemc.arrays import Array
 from sparsemc.errors import DamagedError
-from sparsemc.store.locations import Location, Remote, bucket_store, reaching
+from sparsemc.store.locations import Location
 
-_CHUNK_BYTES = 16 << 20
+_CHUNK_BYTES, _LEVEL = 16 << 20, 5
 # The CRC-32C of any bytes followed by their own CRC-32C.
 _INTACT = 0x48674BC7
 
 
-def _zarr_store(path: Location) -> Store:
-    if isinstance(path, Remote):
-        return ObjectStore(bucket_store(path.bucket, path.key))
-    # Zarr would make the parents, even on a worker that cannot see the real ones.
-    path.parent.stat()
-    return LocalStore(path)
+@functools.cache
+def _metadata_like(dtype: str, dimensions: int, compress: bool) -> dict[str, Any]:
+    """Have Zarr describe an array of this kind."""
+    import zarr
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
+    stored: dict[str, Any] = {}
+    codecs = [BloscCodec(cname="lz4", clevel=_LEVEL, shuffle="shuffle")] * compress + [Crc32cCodec()]
+    zarr.create_array(stored, shape=(1,) * dimensions, dtype=dtype, compressors=codecs)
+    return dict(json.loads(stored["zarr.json"].to_bytes()))
 
 
 def write_array(
     path: Location, array: Array, *, compress: bool = True, chunk_rows: int | None = None
 ) -> None:
+    """Chunks are encoded here. Zarr's own writer takes 10 ms for even a tiny array, and holds up other threads."""
     most = chunk_rows or max(_CHUNK_BYTES // max(array[:1].nbytes, 1), 1)
-    # Equal chunks, because Zarr pads the last one to full length.
-    chunk_rows = max(-(-len(array) // max(-(-len(array) // most), 1)), 1)
-    with reaching(path):
-        stored = zarr.create_array(
-            _zarr_store(path),
-            shape=array.shape,
-            dtype=array.dtype,
-            chunks=(chunk_rows, *(max(length, 1) for length in array.shape[1:])),
-            compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")] * compress + [Crc32cCodec()],
-            config={"write_empty_chunks": True},
-            overwrite=True,  # a task may be retried
-        )
-        # A few chunks at a time, because Zarr copies each that is in flight.
-        step = chunk_rows * max(_CHUNK_BYTES // max(array[:chunk_rows].nbytes, 1), 1)
-        for start in range(0, len(array), step):
-            stored[start : start + step] = array[start : start + step]
+    # Equal chunks, because the last one is padded to full length.
+    step = max(-(-len(array) // max(-(-len(array) // most), 1)), 1)
+    # Without its parents: a worker that cannot see the real ones must fail.
+    path.mkdir(exist_ok=True)
+    for number, start in enumerate(range(0, len(array) if array.size else 0, step)):
+        rows = np.ascontiguousarray(array[start : start + step])
+        if len(rows) < step:
+            rows = np.concatenate([rows, np.zeros_like(rows, shape=(step - len(rows), *rows.shape[1:]))])
+        content = blosc.compress(rows, b"lz4", _LEVEL, blosc.SHUFFLE) if compress else rows.tobytes()
+        chunk = path / _chunk_key(number, array.ndim)
+        chunk.parent.mkdir(parents=True, exist_ok=True)
+        chunk.write_bytes(content + google_crc32c.value(content).to_bytes(4, "little"))
+    grid = {
+        "name": "regular",
+        "configuration": {"chunk_shape": [step, *(max(n, 1) for n in array.shape[1:])]},
+    }
+    metadata = _metadata_like(array.dtype.name, array.ndim, compress) | {
+        "shape": array.shape,
+        "chunk_grid": grid,
+    }
+    (path / "zarr.json").write_bytes(json.dumps(metadata).encode())
+
+
+def _chunk_key(number: int, dimensions: int) -> str:
+    return "/".join(["c", str(number), *"0" * (dimensions - 1)])
 
 
 def read_array(path: Location, length: int, part: slice = slice(None)) -> Array:
@@ -70,7 +81,7 @@ def read_array(path: Location, length: int, part: slice = slice(None)) -> Array:
         chunks = range(start // step, -(-stop // step))
         out = np.empty((len(chunks) * step, *row_shape), metadata["data_type"])
         for at, number in enumerate(chunks if out.size else ()):
-            key = "/".join(["c", str(number), *"0" * len(row_shape)])
+            key = _chunk_key(number, out.ndim)
             _decode(path, key, len(metadata["codecs"]) == 3, out[at * step : (at + 1) * step])
         return out[start - chunks.start * step : stop - chunks.start * step]
     except (FileNotFoundError, ValueError, TypeError, LookupError, RuntimeError, ZeroDivisionError) as error:

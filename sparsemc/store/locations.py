@@ -22,14 +22,9 @@ from sparsemc.errors import InputError
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE")
 
 
-def bucket_store(bucket: str, prefix: str = "") -> S3Store:
-    settings = tuple(sorted(pair for pair in os.environ.items() if pair[0].startswith("AWS_")))
-    store = _connected(bucket, settings)
-    if not prefix:
-        return store
-    options: dict[str, Any] = {"client_options": store.client_options, "retry_config": store.retry_config}
-    return S3Store(
-        prefix=prefix, config=store.config, credential_provider=store.credential_provider, **options
+def bucket_store(bucket: str) -> S3Store:
+    return _connected(
+        bucket, tuple(sorted(pair for pair in os.environ.items() if pair[0].startswith("AWS_")))
     )
 
 

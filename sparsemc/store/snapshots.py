@@ -64,6 +64,7 @@ class Snapshot:
     segments: tuple[Segment, ...]
     blocks: tuple[BlockRecord, ...]
     wide: bool  # it came as a table with blanks, not as a log
+    skipped: int = 0  # the bad lines of the ingest that made it
     since: float | None = None  # the blocks leave out lines of an earlier time
     ledger: dict[str, Any] | None = None  # a nightly home's, which so changes in one step with the data
 

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _WRITER = {b"writer": b"sparsemc"}
 _FORMULA = r"(?s)^(=|[+\-@].*[(|!])"
-_NEEDS_QUOTES = r'[",\r\n]|^[\s#%]|\s$'
+_NEEDS_QUOTES = r'["{}\r\n]|^[\s#%]|\s$'
 
 
 class TableFile:
@@ -95,32 +95,42 @@ def write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> int:
     return lines
 
 
-def write_csv(tables: Iterable[pa.Table], file: BinaryIO) -> int:
+def write_csv(tables: Iterable[pa.Table], file: BinaryIO, separator: str = ",", header: bool = True) -> int:
     """Write CSV in which no id is a spreadsheet formula."""
     lines = defused = 0
     for part, table in enumerate(tables):
-        if not part:
-            file.write(",".join(table.column_names).encode() + b"\n")
-        quoting = "none"
-        for at, column in enumerate(table.columns):
-            if column.type in (pa.string(), pa.large_string()):
-                distinct = column.unique()
-                if pc.any(pc.match_substring_regex(distinct, _NEEDS_QUOTES)).as_py():
-                    quoting = "needed"
-                if pc.any(pc.match_substring_regex(distinct, _FORMULA)).as_py():
-                    defused += pc.sum(pc.match_substring_regex(column, _FORMULA)).as_py()
-                    table = table.set_column(
-                        at, table.field(at), pc.replace_substring_regex(column, _FORMULA, r"'\1")
-                    )
-        text = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(
-            table, text, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-        )
-        file.write(text.getvalue())
-        lines += len(table)
+        if header and not part:
+            names = pa.Table.from_arrays(
+                [pa.array([name]) for name in table.column_names], table.column_names
+            )
+            defused += _write_lines(names, file, separator)
+        defused, lines = defused + _write_lines(table, file, separator), lines + len(table)
     if defused:
         log.warning(
             "%s ids that a spreadsheet would run were given a leading '. Parquet keeps them exact.",
             f"{defused:,}",
         )
     return lines
+
+
+def _write_lines(table: pa.Table, file: BinaryIO, separator: str) -> int:
+    """Return how many cells were made harmless."""
+    quoting, defused = "none", 0
+    for at, column in enumerate(table.columns):
+        if column.type in (pa.string(), pa.large_string()):
+            distinct = column.unique()
+            if pc.any(pc.match_substring_regex(distinct, _NEEDS_QUOTES.format(re.escape(separator)))).as_py():
+                quoting = "needed"
+            if pc.any(pc.match_substring_regex(distinct, _FORMULA)).as_py():
+                defused += pc.sum(pc.match_substring_regex(column, _FORMULA)).as_py()
+                table = table.set_column(
+                    at, table.field(at), pc.replace_substring_regex(column, _FORMULA, r"'\1")
+                )
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(
+        table,
+        text,
+        pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting),
+    )
+    file.write(text.getvalue())
+    return defused

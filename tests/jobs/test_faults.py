@@ -45,7 +45,7 @@ def test_an_append_survives_a_fault_at_each_write(cli, tmp_path, logs, fault, st
     assert resumed > 1
 
 
-@pytest.mark.parametrize(("fault", "stride"), [("kill", 31), ("full disk", 101)])
+@pytest.mark.parametrize(("fault", "stride"), [("kill", 23), ("full disk", 71)])
 def test_complete_gives_the_same_result_after_a_fault(cli, no_charts, tmp_path, fault, stride):
     plant(60, 40, noise=0.1).write_csv(tmp_path / "log.csv")
     job = (
@@ -114,21 +114,24 @@ def test_every_method_resumes_to_the_same_bits(name, tmp_path, small_blocks, mon
 
 
 @pytest.mark.parametrize("change", ["options", "data", "split"])
-def test_a_changed_job_starts_afresh(change, tmp_path, monkeypatch, caplog):
+def test_a_changed_job_is_noticed_and_starts_afresh(change, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(checkpoints, "LEAST_SECONDS", 0)
     data = smc.ingest(plant().observed, tmp_path / "store")
     interrupt(data, "als", tmp_path, 2, rank=3, penalty=1)
     data = {"options": data, "data": smc.ingest(np.eye(1), tmp_path / "store"), "split": smc.split(data)[0]}[
         change
     ]
+    if change != "options":
+        with pytest.raises(smc.InputError, match="data have changed"):
+            smc.fit(data, "als", checkpoint=tmp_path, rank=3, penalty=1)
     model = smc.fit(data, "als", checkpoint=tmp_path, rank=3, penalty=2 if change == "options" else 1)
     assert model.metrics["resumed_from"] is None
-    assert "have changed" in caplog.text
+    assert ("have changed" in caplog.text) == (change == "options")
 
 
 def test_a_file_changed_since_the_crash_is_read_again(cli, tmp_path, logs):
     job = "ingest", "new-1.csv", "new-2.csv", "--store", "store"
-    assert run_with_fault(tmp_path, job, "kill", 28) == -9
+    assert run_with_fault(tmp_path, job, "kill", 18) == -9
     assert list(tmp_path.glob("store/.sparsemc-ingest-*/*.json"))
     (tmp_path / "new-1.csv").write_text("z,z,5\n")
     cli(*job)

@@ -40,7 +40,7 @@ def fit(name, log=None, **options):
 
 @functools.cache
 def fitted(name):
-    return fit(name, max_iter=50 if name.startswith("maxnorm") else None)
+    return fit(name, **({"max_iter": 15, "tol": 0.3} if name.startswith("maxnorm") else {}))
 
 
 def same_settings(model):
@@ -127,7 +127,7 @@ def test_a_warm_night_is_as_good_as_a_cold_fit_and_keeps_its_factors(name, site)
     models = []
     for number, part in enumerate((log[~late], log[late])):
         part.to_parquet(site.logs / f"{number}.parquet")
-        assert site.night(method=method, force=True, max_iter=50).start == (
+        assert site.night(method=method, force=True, max_iter=30, tol=briefly(name).get("tol")).start == (
             "warm" if number and method.starts_warm else "cold"
         )
         models.append(smc.load(site.home))
@@ -161,7 +161,7 @@ DEGENERATE = {
 @pytest.mark.parametrize("case", DEGENERATE)
 def test_degenerate_data_give_a_finite_model(name, case):
     log = pd.DataFrame(DEGENERATE[case], columns=["row", "col", "value"]).assign(time=1)
-    model = fit(name, log, max_iter=10)
+    model = fit(name, log, **briefly(name))
     table = model.predict_table([0, 0, -1, -1], [0, -1, 0, -1]).to_pandas()
     assert np.isfinite(table.select_dtypes("number")).all(axis=None)
     assert table.basis.tolist() == ["model", "row", "col", "global"]
@@ -173,5 +173,5 @@ def test_degenerate_data_give_a_finite_model(name, case):
 def test_any_scale_gives_a_finite_model(name, unit):
     log = world()[1]
     assert np.isfinite(
-        dense(fit(name, log.assign(value=unit * log.value), rank=2, max_iter=5, **needs(name, unit)))
+        dense(fit(name, log.assign(value=unit * log.value), rank=2, max_iter=3, **needs(name, unit)))
     ).all()

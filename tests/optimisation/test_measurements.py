@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.fft
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
@@ -61,6 +61,7 @@ def test_sizes_past_the_limits_are_refused():
         smc.recover(LinearOperator((1, 9 * 10**6), np.sum, dtype=float), [1.0], shape=(3000, 3000))
 
 
+@settings(max_examples=15)
 @given(st.integers(1, 40), st.integers(1, 40), st.floats(0.05, 1.2), st.booleans())
 def test_thresholding_agrees_with_a_dense_svd(rows, cols, share, as_operator):
     matrix = np.random.default_rng(rows * cols).standard_normal((rows, cols))

@@ -1,0 +1,80 @@
+"""JSON Lines as a table. Numbers stay as they are spelled, so that no id loses digits."""
+
+import codecs
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc.errors import InputError
+from sparsemc.ingestion.batch import Faults
+from sparsemc.ingestion.fields import CHUNK_BYTES, LONGEST_RECORD, Readable
+from sparsemc.ingestion.tables import SAMPLE_LINES, Parts, Table
+
+_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
+
+
+def json_table(source: str, stream: Readable, later: tuple[Readable, int] | None) -> Table | None:
+    """The columns are the keys of the first lines. Given `later` lines and the first one's number, those are read."""
+    chunks = _chunks(source, stream, 1)
+    if (first := next(chunks, None)) is None:
+        return None
+    objects = [found for _, line in first[:SAMPLE_LINES] if (found := _parsed(line)) is not None]
+    if not objects:
+        raise InputError(
+            f"{source}, line {first[0][0]}: this is not JSON Lines, which has a whole object on each line."
+        )
+    names = list(dict.fromkeys(name for found in objects for name in found))
+
+    def parts(positions: Sequence[int]) -> Parts:
+        for lines in _chunks(source, *later) if later else itertools.chain([first], chunks):
+            yield _part(source, lines, [names[k] for k in positions])
+
+    return Table(source, names, [[_text(found.get(name)) for found in objects] for name in names], parts)
+
+
+def _part(source: str, lines: list[tuple[int, bytes]], names: list[str]) -> tuple[list[pa.Array], Faults]:
+    objects = [_parsed(line) for _, line in lines]
+    faults = Faults(lambda k: f"{source}, line {lines[k][0]}", lambda k: lines[k][1].decode(errors="replace"))
+    faults.note(
+        np.array([found is None for found in objects]),
+        lambda k: "it is not a whole JSON object. Fix or remove it.",
+    )
+    return [
+        pa.array([_text(found.get(name)) if found else "" for found in objects], pa.large_string())
+        for name in names
+    ], faults
+
+
+def _chunks(source: str, stream: Readable, number: int) -> Iterator[list[tuple[int, bytes]]]:
+    """Yield the lines that are not blank, with their numbers."""
+    pending, more = b"", True
+    while more:
+        more = bool(read := stream.read(CHUNK_BYTES))
+        lines = (pending + read).split(b"\n")
+        if len(pending := lines.pop() if more else b"") > LONGEST_RECORD:
+            raise InputError(
+                f"{source}, line {number + len(lines)}: the line is over {LONGEST_RECORD >> 20} MiB, "
+                "which is the limit."
+            )
+        if filled := [
+            (k, line.removeprefix(codecs.BOM_UTF8)) for k, line in enumerate(lines, number) if line.strip()
+        ]:
+            yield filled
+        number += len(lines)
+
+
+def _parsed(line: bytes) -> dict[str, Any] | None:
+    try:
+        found = _decode(line.decode())
+    except (json.JSONDecodeError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def _text(cell: Any) -> str:
+    """A list or an object is no id or number, and counts as blank."""
+    return cell if isinstance(cell, str) else str(cell) if isinstance(cell, bool) else ""
