@@ -18,6 +18,7 @@ test: .venv/installed-for-tests
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/installed-for-tests: .venv/installed
+.venv/installed-for-tests: pyproject.toml
+	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[test]'
-	touch $@
+	touch .venv/installed $@
