@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 from dataclasses import dataclass
@@ -76,13 +77,32 @@ def cli(capsys, tmp_path, monkeypatch):
     return call
 
 
-@pytest.fixture(scope="session")
+_cluster, _clients = contextlib.ExitStack(), []
+
+
+@pytest.fixture
 def client():
-    """A Dask cluster of two real worker processes."""
+    """A Dask cluster of two real worker processes, which a run of such tests shares."""
     from sparsemc.execution.cluster import local_client
 
-    with local_client(workers=2, threads=1) as started:
-        yield started
+    if not _clients:
+        _clients.append(_cluster.enter_context(local_client(workers=2, threads=1)))
+    return _clients[0]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "client" in item.fixturenames:
+            item.own_markers[:] = [mark for mark in item.own_markers if mark.name != "xdist_group"]
+            item.add_marker(pytest.mark.xdist_group("dask"))
+
+
+def pytest_runtest_teardown(nextitem):
+    """An idle cluster would slow all the other tests."""
+    if nextitem is None or "client" not in nextitem.fixturenames:
+        _clients.clear()
+        _cluster.close()
 
 
 @pytest.fixture

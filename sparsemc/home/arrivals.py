@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,12 +41,16 @@ class Mark:
 
 @dataclass(frozen=True)
 class Content:
-    """`marks` are at the places asked for. `last_break` is after the last whole line of a text."""
+    """`marks` are at the places asked for. `last_break` is after the last whole line of a text.
+
+    `opening` is a digest of the first two lines, which files must share if one is to begin with the other.
+    """
 
     marks: list[Mark]
     last_break: Mark
     end: Mark
     is_text: bool
+    opening: bytes
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ def _stamp(path: Location) -> str:
 
 def scan(path: Location, encoding: str | None, places: Collection[int]) -> Content | InputError:
     """Hash a file's content, as unpacked, so that a copy is known whatever its name or compression."""
-    digest, marks, pending = hashlib.sha256(), [], b""
+    digest, marks, pending, opening = hashlib.sha256(), [], b"", b""
     done, places = Mark(0, digest.hexdigest()[:32], 0), sorted(places, reverse=True)
 
     def advance(text: bytes) -> Mark:
@@ -110,12 +115,13 @@ def scan(path: Location, encoding: str | None, places: Collection[int]) -> Conte
         with opened(path, encoding) as stream:
             while more := stream.content.read(4 << 20):
                 pending += more
+                opening = opening or hashlib.sha256(b"".join(more[:65536].splitlines()[:2])).digest()
                 cut = max(pending.rfind(b"\n"), pending.rfind(b"\r")) + 1
                 cut = len(pending) if len(pending) > LONGEST_RECORD else cut
                 done, pending = advance(pending[:cut]), pending[cut:]
     except InputError as error:
         return error
-    return Content(marks, done, advance(pending), stream.can_grow)
+    return Content(marks, done, advance(pending), stream.can_grow, opening)
 
 
 def find_arrivals(
@@ -132,11 +138,30 @@ def find_arrivals(
     again = {str(path) for path in changed}
     known = [part for part in ledger.parts if part.status != "unreadable" or part.path not in again]
     with stage("Looking for what is new"):
-        contents = run_pass(scan, each(changed), reading.encoding, {part.stop for part in known})
+        contents = _scan_all(changed, reading.encoding, {part.stop for part in known})
     sorter = _Sorter(dataclasses.replace(ledger, parts=tuple(known)))
-    for path, content in zip(changed, contents, strict=True):
+    for path, content in contents:
         sorter.add(path, stamps[path], content)
     return dataclasses.replace(ledger, parts=tuple(known), files=sorter.files), sorter.arrivals
+
+
+def _scan_all(
+    paths: list[Location], encoding: str | None, places: set[int]
+) -> list[tuple[Location, Content | InputError]]:
+    """Of files that begin alike, one may be an older copy of another. Those are marked at each other's ends."""
+    found, alike = (
+        list(zip(paths, run_pass(scan, each(paths), encoding, places), strict=True)),
+        defaultdict(list),
+    )
+    for k, (_, content) in enumerate(found):
+        if isinstance(content, Content) and content.is_text:
+            alike[content.opening].append((content.end.at, k))
+    for group in (group for group in alike.values() if len(group) > 1):
+        shortest_first = [paths[k] for _, k in sorted(group)]
+        again = run_pass(scan, each(shortest_first), encoding, places | {end for end, _ in group})
+        for (_, k), path, content in zip(group, shortest_first, again, strict=True):
+            found[k] = path, content
+    return found
 
 
 class _Sorter:
@@ -149,8 +174,8 @@ class _Sorter:
         }
         standing = {part.name for part in ledger.standing}
         self._corrected = {part.name for part in ledger.parts if part.status == "taken"} - standing
-        self._turn = max((part.turn for part in ledger.parts), default=0)
-        self._met = len(ledger.parts)
+        self._met = self._met_before = max((part.met for part in ledger.parts), default=0)
+        self._taken_to = {(part.origin, part.path): part.stop for part in ledger.standing}
 
     def add(self, path: Location, stamp: str, content: Content | InputError) -> None:
         origin = self.files.get(str(path), ["", ""])[1]
@@ -162,12 +187,21 @@ class _Sorter:
         for mark in (*content.marks, content.last_break, end):
             part = self._known.get(mark.digest)
             # A file that is put back as it was corrects its own correction.
-            if part and mark.at >= start.at and not (part.name in self._corrected and part.origin == origin):
-                earlier, start = part, mark if mark.at > start.at else start
-        if start.at == end.at:
-            self.files[str(path)] = [stamp, earlier.origin if earlier else origin]
-            return
-        if earlier is None or not content.is_text:
+            if not part or (part.name in self._corrected and part.origin == origin):
+                continue
+            # Any file may begin with a mere header.
+            if mark.at > start.at and (
+                mark.at == end.at or part.lines or (part.met > self._met_before and mark.breaks > 1)
+            ):
+                earlier, start = part, mark
+        # Lines that it had after that place have been changed or removed.
+        taken_to = self._taken_to.get((origin, str(path)), 0) if earlier and earlier.origin == origin else 0
+        if start.at == end.at and not start.at < taken_to < 2 * start.at:
+            self.files[str(path)] = [
+                stamp,
+                earlier.origin if earlier and (earlier.lines or not origin) else origin,
+            ]
+        elif earlier is None or not content.is_text or start.at < taken_to:
             self._whole(path, stamp, content, origin)
         elif earlier.ends_mid_line and not start.break_follows:
             # Its last line was taken too soon, so all of it is read again.
@@ -202,9 +236,9 @@ class _Sorter:
         self._arrive(Arrival(part, Excerpt(path, "", start.at, stop.at, start.breaks + 1), stamp))
 
     def _part(self, path: Location, stop: Mark) -> Part:
-        self._turn, self._met = self._turn + 1, self._met + 1
-        name = fingerprint(stop.digest, self._met, self._turn, lasting=True)
-        return Part(name, str(path), stop.digest, 0, stop.at, name, self._turn)
+        self._met += 1
+        name = fingerprint(stop.digest, self._met, lasting=True)
+        return Part(name, str(path), stop.digest, 0, stop.at, name, self._met, self._met)
 
     def _arrive(self, arrival: Arrival) -> None:
         self._known[arrival.part.digest] = arrival.part

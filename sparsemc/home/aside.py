@@ -64,8 +64,12 @@ def accepting(
             raise InputError(f"--accept {file}: it cannot be read. {broken.reason}")
         # Of the days of a file that is rewritten daily, only the one that it now holds, or else the last.
         aside = [part for part in named if part.status != "taken" or part in parts[len(ledger.parts) :]]
-        last = next((part for part in aside if part.digest == digest), aside[-1] if aside else None)
-        chosen |= {part.name for part in aside if last and part.origin == last.origin}
+        # One accepted already counts, so that a retry does not go on to release the day before.
+        candidates = sorted(
+            [*aside, *(part for part in named if part.accepted)],
+            key=lambda part: (part.digest == digest, part.met),
+        )
+        chosen |= {part.name for part in aside if part.origin == candidates[-1].origin}
     released = [
         dataclasses.replace(p, status="waiting", accepted=True) for p in ledger.parts if p.name in chosen
     ]

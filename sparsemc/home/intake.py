@@ -55,13 +55,19 @@ class Intake:
                         continue
                     check_unchanged(arrivals, inputs.reading.encoding)
                     arrivals = self._described(arrivals, new)
-                    if len(passed := self._passed(arrivals, new, gate)) == len(arrivals):
-                        self._note(arrivals)
+                    if len(passed := self._passed(arrivals, new, gate)) < len(arrivals):
+                        arrivals, gate = passed, None
+                        continue
+                    ledger = self._with_taken(arrivals)
+                    try:
                         with explaining_repeats(inputs, new):
-                            snapshot = arranged(transaction, self._old(new), self.ledger, self.window, new)
-                        self.home.commit(finish(self), snapshot, transaction)
-                        return
-                    arrivals, gate = passed, None
+                            snapshot = arranged(transaction, self._old(new), ledger, self.window, new)
+                    except InputError as error:
+                        arrivals = self._without_culprit(arrivals, error)
+                        continue
+                    self.ledger = ledger
+                    self.home.commit(finish(self), snapshot, transaction)
+                    return
             if (old := self.home.snapshot) is None:
                 raise InputError("The input holds no entries, and the home has none yet.")
             with self.home.transaction() as transaction:
@@ -94,14 +100,23 @@ class Intake:
                 )
                 readable.append(shorter)
             elif error and self.home.snapshot and not arrival.part.copy:
-                tried = fingerprint(Reading.among(self.options), lasting=True)
-                part = dataclasses.replace(
-                    arrival.part, status="unreadable", reason=str(error), reading=tried
-                )
-                self._reject(dataclasses.replace(arrival, part=part))
+                self._reject_unreadable(arrival, error)
             else:
                 readable.append(arrival)
         return readable
+
+    def _without_culprit(self, arrivals: list[Arrival], error: InputError) -> list[Arrival]:
+        """Reject the file that an error, such as a forbidden repeat, begins by naming."""
+        culprit = next((one for one in arrivals if str(error).startswith(f"{one.excerpt.name}, ")), None)
+        if culprit is None or culprit.part.copy or not self.home.snapshot:
+            raise error
+        self._reject_unreadable(culprit, error)
+        return [arrival for arrival in arrivals if arrival is not culprit]
+
+    def _reject_unreadable(self, arrival: Arrival, error: InputError) -> None:
+        tried = fingerprint(Reading.among(self.options), lasting=True)
+        part = dataclasses.replace(arrival.part, status="unreadable", reason=str(error), reading=tried)
+        self._reject(dataclasses.replace(arrival, part=part))
 
     def _fault(self, arrival: Arrival) -> InputError | None:
         inputs = self._inputs([arrival])
@@ -115,8 +130,12 @@ class Intake:
 
     def _described(self, arrivals: list[Arrival], new: Log) -> list[Arrival]:
         """Fill in each part's lines and time, and whether it is a correction."""
-        segments, spans, described = by_part(new.segments), time_spans(self.home.store, new.segments), []
-        stored = by_part(self.home.snapshot.segments if self.home.snapshot else ())
+        segments, spans, described = (
+            by_part(new.segments),
+            time_spans(self.home.store, new.segments),
+            list[Arrival](),
+        )
+        stored = by_part(self.home.snapshot.segments if self.home.snapshot else ()) | segments
         for arrival in arrivals:
             own, (first, last) = (
                 segments.get(arrival.part.name, []),
@@ -124,14 +143,15 @@ class Intake:
             )
             part = dataclasses.replace(arrival.part, lines=sum(segment.lines for segment in own), newest=last)
             origin = arrival.rewrites or part.origin
-            earlier = [other for other in self.ledger.standing if other.origin == origin and other.lines]
+            before = *self.ledger.standing, *(one.part for one in described)
+            earlier = [other for other in before if other.origin == origin and other.lines]
             # The same cells at later times are the next day's.
             later = first is not None and all(
                 other.newest is not None and other.newest < first for other in earlier
             )
             if arrival.rewrites and own and earlier and not later:
-                before = [segment for other in earlier for segment in stored.get(other.name, ())]
-                if is_correction(self.home.store, own, before):
+                theirs = [segment for other in earlier for segment in stored.get(other.name, ())]
+                if is_correction(self.home.store, own, theirs):
                     log.info("%s is a correction, and replaces its earlier entries.", part.path)
                     part = dataclasses.replace(part, origin=origin, corrects=True)
             if part.corrects and earlier:
@@ -154,17 +174,27 @@ class Intake:
     def _reject(self, arrival: Arrival) -> None:
         self.rejected.append(arrival.part)
         # The path may yet bring a sound correction of what it held before.
-        self._record(
-            [arrival.part], {arrival.part.path: [arrival.stamp, arrival.rewrites or arrival.part.origin]}
+        files = {arrival.part.path: [arrival.stamp, arrival.rewrites or arrival.part.origin]}
+        self.ledger = dataclasses.replace(
+            self.ledger.with_parts([arrival.part]), files=self.ledger.files | files
         )
 
-    def _note(self, arrivals: list[Arrival]) -> None:
+    def _with_taken(self, arrivals: list[Arrival]) -> Ledger:
+        files, latest = (
+            dict(self.ledger.files),
+            {part.path: part.name for part in sorted(self.ledger.parts, key=lambda part: part.met)},
+        )
+        for arrival in arrivals:
+            part = arrival.part
+            if not part.copy:
+                # An empty file says nothing about what its path will hold next.
+                files[part.path] = [
+                    arrival.stamp,
+                    part.origin if part.lines else arrival.rewrites or part.origin,
+                ]
+            elif latest[part.path] == part.name:
+                files[part.path] = [files[part.path][0], part.origin]
         parts = [
             dataclasses.replace(arrival.part, status="taken", copy="", reason="") for arrival in arrivals
         ]
-        # An empty file says nothing about what its path will hold next.
-        origins = ((a, a.part.origin if a.part.lines else a.rewrites or a.part.origin) for a in arrivals)
-        self._record(parts, {a.part.path: [a.stamp, origin] for a, origin in origins if not a.part.copy})
-
-    def _record(self, parts: list[Part], files: dict[str, list[str]]) -> None:
-        self.ledger = dataclasses.replace(self.ledger.with_parts(parts), files=self.ledger.files | files)
+        return dataclasses.replace(self.ledger.with_parts(parts), files=files)

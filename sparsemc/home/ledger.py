@@ -14,7 +14,8 @@ class Part:
     Attributes:
         digest: Of the content up to `stop`.
         origin: Shared by a file's first part, those that it grew by, and its corrections.
-        corrects: It takes the place of the earlier parts of its origin.
+        corrects: It takes the place of the parts of its origin that were met before it.
+        met: Its number, in the order in which parts were found.
         turn: Its place in the log, which decides between repeats of a cell.
         status: Only those taken are in the store. One that is waiting is taken on the next night.
         ends_mid_line: Its last line had no line break, and may have been unfinished.
@@ -30,6 +31,7 @@ class Part:
     start: int
     stop: int
     origin: str
+    met: int
     turn: int
     corrects: bool = False
     status: Literal["taken", "aside", "waiting", "unreadable"] = "taken"
@@ -135,12 +137,11 @@ class Ledger:
     @property
     def standing(self) -> list[Part]:
         """The parts that are taken, and have not been corrected since."""
-        found, corrected = [], set()
-        for part in reversed(self.parts):
-            if part.status == "taken" and part.origin not in corrected:
-                found.append(part)
-                corrected |= {part.origin} if part.corrects else set()
-        return found[::-1]
+        taken = [part for part in self.parts if part.status == "taken"]
+        corrected_at = {
+            part.origin: part.met for part in sorted(taken, key=lambda part: part.met) if part.corrects
+        }
+        return [part for part in taken if part.met >= corrected_at.get(part.origin, 0)]
 
     def basis(self, choices: Choices) -> str:
         return fingerprint([part.name for part in self.standing if part.lines], choices, lasting=True)

@@ -1,6 +1,6 @@
 """Reading only some of a file: a stretch of its lines, and none that holds certain ids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsemc.arrays import Array
-from sparsemc.ingestion.batch import flags
+from sparsemc.ingestion.batch import Batch, flags
 from sparsemc.ingestion.reading import Reading
 from sparsemc.matrix.ids import id_keys
 from sparsemc.store.locations import Location
@@ -57,9 +57,18 @@ class Banned:
     cols: Array
 
     def allows(self, row: pa.Array, col: pa.Array) -> Array:
-        allowed = np.ones(len(row), bool)
-        for ids, keys in ((row, self.rows), (col, self.cols)):
-            if len(keys):
-                distinct = ids.unique()
-                allowed &= ~flags(pc.is_in(ids, distinct.filter(np.isin(id_keys(distinct), keys))))
-        return allowed
+        return np.asarray(_outside(row, self.rows) & _outside(col, self.cols))
+
+    def screened(self, batch: Batch) -> Batch:
+        if batch.declared:
+            rows, cols = batch.declared
+            declared = rows.filter(_outside(rows, self.rows)), cols.filter(_outside(cols, self.cols))
+            batch = replace(batch, declared=declared)
+        return batch.where(self.allows(batch.row, batch.col))
+
+
+def _outside(ids: pa.Array, keys: Array) -> Array:
+    if not len(keys):
+        return np.ones(len(ids), bool)
+    distinct = ids.unique()
+    return ~flags(pc.is_in(ids, distinct.filter(np.isin(id_keys(distinct), keys))))

@@ -107,10 +107,7 @@ class Inputs:
         for number in range(first, self._wanted.stop):
             for count, batch in enumerate(self._read(number, choices)):
                 if (number, count) >= start:
-                    allowed = (
-                        batch.where(self._banned.allows(batch.row, batch.col)) if self._banned else batch
-                    )
-                    yield (number, count), allowed
+                    yield (number, count), self._banned.screened(batch) if self._banned else batch
 
     def check_unchanged(self) -> None:
         """Refuse files that have changed since they were listed. Those of a nightly run are known by content."""

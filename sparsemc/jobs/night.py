@@ -96,8 +96,12 @@ class Night:
                     self.checkpoints, split.train, method, self.settings, retuned, afresh=True
                 )
             candidate = run(method, split.train, self.settings, checkpoints, earlier=earlier)
-            # A window that was asked for may well cost accuracy.
-            same_window = last is not None and last.choices.window == self.choices.window
+            # A window that was asked for may well cost accuracy, and so may one that has let much of the data go.
+            same_window = (
+                last is not None
+                and last.choices.window == self.choices.window
+                and (self.choices.window is None or data.entries > 0.9 * last.figures["entries"])
+            )
             with stage("Comparing the candidate"):
                 reasons = model_gate.objections(
                     candidate, earlier.model if earlier and same_window else None, split
@@ -190,6 +194,10 @@ class Night:
         go_back(self.home, self._refused(ledger, reasons, summary, files), last, lambda part: reason)
 
     def _refused(self, ledger: Ledger, reasons: list[str], summary: Figures, files: list[Part]) -> Ledger:
+        if ledger.current and ledger.current.choices != self.choices:
+            self._note(
+                "Tonight's --method, --top, --window and --deny last only once a run is published. Give them again."
+            )
         with self.home.adding("runs", f"{ledger.next_run:06}") as folder:
             record = Run(ledger.next_run, _now(), "refused", folder.name, reasons, _figures(summary))
             return self._recorded(ledger, record, summary, files)

@@ -54,11 +54,7 @@ class Problem:
         prepared: Conditioned | None,
         decay: Decay | None = None,
     ) -> "Problem":
-        # A likelihood is nearly flat where the signs are sure, and there float32's rounding would steer the fit.
-        dtype = np.float64 if isinstance(loss, Link) else np.float32
-        return Problem(
-            Entries(view, loss, fitted_offsets(view, loss) if centred else None, dtype), prepared, decay
-        )
+        return Problem(Entries(view, loss, fitted_offsets(view, loss) if centred else None), prepared, decay)
 
     @property
     def unit(self) -> float:

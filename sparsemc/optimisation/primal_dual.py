@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.linalg.dual_norm import ascend, upper_bound
+from sparsemc.linalg.dual_norm import SWEEPS, ascend, upper_bound
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.block import Block
@@ -19,7 +19,7 @@ from sparsemc.matrix.view import View
 from sparsemc.optimisation.max_norm_ball import sweep_on_pattern, sweep_whole
 from sparsemc.optimisation.measurements import Entries
 
-USUAL_TOL = 0.01
+USUAL_TOL, _LOOSE_TOL = 0.01, 0.1
 _FIRST_RANK, _FIRST_CHECK = 32, 25
 # The rank doubles when a check finds the gap above this share of the last.
 _STALLED = 0.7
@@ -92,7 +92,9 @@ class PrimalDualSolver:
             Operator(self._entries.forward(dual)) if self._on_pattern else Operator(self._nothing, dual)
         )
         gain = float(np.sum(Operator(self._y).transposed_times(dual.left) * dual.right))
-        of_misfit, of_multiplier = ascend(misfit, dual), ascend(multiplier, x)
+        # A loose tolerance needs no tight bounds.
+        sweeps = SWEEPS if self._tol < _LOOSE_TOL else SWEEPS // 5
+        of_misfit, of_multiplier = ascend(misfit, dual, sweeps), ascend(multiplier, x, sweeps)
         scale = max(of_misfit.lower, _LEAST_SCALE * self._norm_of_y, 1e-300)
         lower, upper = max(gain - of_multiplier.lower, 0), of_misfit.lower
         if upper - lower <= worth_certifying * scale:

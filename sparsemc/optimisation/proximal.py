@@ -27,7 +27,7 @@ _SPARE_VECTORS = 4
 _OVERSTEP, _GROWTH, _MOST_RETRIES = 1.3, 1.3, 30
 # A small penalty is reached in stages, each of which keeps the rank low for the next.
 _STAGE_FALL, _STAGE_TOL = 0.4, 1e-3
-_CALM_STEPS = 3
+_CALM_STEPS, _JITTER = 3, 30
 
 
 @dataclass(frozen=True)
@@ -151,8 +151,10 @@ class ProximalSolver:
         # This is the matrix to threshold, over −step.
         target = Operator(measured.adjoint(slopes).sparse, ahead * (-1 / step))
         product = target.gram(basis, dtype)
-        product -= basis @ (basis.T @ product)
         random = np.random.default_rng([self._seed, state.iteration])
+        # Where a vector has converged, its residual is rounding error. This drowns that, so that thread counts agree.
+        product += _JITTER * np.finfo(dtype).eps * product.std(axis=0).max() * random.standard_normal(product.shape)
+        product -= basis @ (basis.T @ product)
         basis = np.hstack([basis, orthonormal_complement(basis, product, random)])
         image = target.times(basis, dtype)
         squares, turn = (part[..., ::-1] for part in np.linalg.eigh(tall_gram(image)))

@@ -70,7 +70,7 @@ def test_dask_agrees_with_threads(client, small_blocks):
             cells(data),
             np.asarray(top.u) * top.s @ top.v.T,
             smc.diagnose(data)["lambda"],
-            dense(smc.fit(data)),
+            dense(smc.fit(data, "debiased")),
         )
 
     on_threads = work()

@@ -130,3 +130,57 @@ def test_a_failed_first_night_leaves_nothing(site, cli, tmp_path):
     assert not (tmp_path / "other").exists()
     assert "left alone" in cli("nightly", site.logs, "--home", site.logs).err
     assert "belongs to a nightly home" in cli("ingest", site.logs, "--store", site.home / "store").err
+
+
+def test_a_mere_header_ties_no_files_together(site):
+    site.write("b.csv", HEAD)
+    site.night()
+    for count in (1, 2):
+        site.write("c.csv", f"{HEAD}u7,i0,{count}\n")
+        site.night()
+    assert site.cells() == BASE | {("u7", "i0"): 2}
+
+
+def test_lines_that_a_file_grew_by_can_be_corrected_or_cut(site):
+    for tail in ("u7,i0,1\nu8,i0,1\n", "u7,i0,5\n"):
+        site.write("a.csv", HEAD + lines(BASE) + tail)
+        site.night()
+    assert site.cells() == BASE | {("u7", "i0"): 5}
+
+
+def test_an_older_copy_beside_a_new_file_counts_once(site):
+    site.write("b.csv", HEAD + "u7,i0,1\nu8,i0,1\n")
+    site.write("b.csv.bak", HEAD + "u7,i0,1\n")
+    site.night()
+    assert site.cells() == BASE | {("u7", "i0"): 1, ("u8", "i0"): 1}
+
+
+def test_accepting_a_correction_keeps_the_lines_added_since(site):
+    site.write("a.csv", HEAD + lines(BASE | {("u0", "i0"): 9}))
+    site.night()
+    smc.rollback(site.home)
+    site.append("a.csv", "u7,i0,1\n")
+    site.night()
+    site.night(accept="a.csv")
+    assert site.cells() == BASE | {("u0", "i0"): 9, ("u7", "i0"): 1}
+
+
+def test_accept_releases_one_day_of_a_daily_file_which_can_then_be_corrected(site):
+    for user in ("u7", "u8"):
+        site.write("a.csv", f"{HEAD}{user},i0,1\n")
+        site.night()
+        smc.rollback(site.home)
+    assert [site.night(accept="a.csv").published for _ in range(2)] == [True, False]
+    site.write("a.csv", f"{HEAD}u8,i0,2\n")
+    site.night()
+    assert site.cells() == BASE | {("u8", "i0"): 2}
+
+
+def test_a_forbidden_repeat_stops_one_night_only(site, tmp_path):
+    site.home = tmp_path / "strict"
+    site.night(duplicates="error")
+    site.write("b.csv", HEAD + "u0,i0,3\n")
+    site.write("c.csv", HEAD + "u7,i0,1\n")
+    with pytest.raises(smc.InputError, match=r"b\.csv, line 2"):
+        site.night()
+    assert (site.night().published, site.cells()) == (True, BASE | {("u7", "i0"): 1})

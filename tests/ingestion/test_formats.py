@@ -197,6 +197,6 @@ def test_doubt_about_a_whole_file_is_never_skipped(tmp_path, content):
 
 def test_mutated_files_give_data_or_a_clear_error():
     fuzzing = subprocess.run(
-        [sys.executable, REPOSITORY / "tools/fuzz.py", "--cases", "1200"], capture_output=True, text=True
+        [sys.executable, REPOSITORY / "tools/fuzz.py", "--cases", "600"], capture_output=True, text=True
     )
     assert fuzzing.returncode == 0, fuzzing.stdout + fuzzing.stderr

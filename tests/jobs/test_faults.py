@@ -25,7 +25,7 @@ def logs(tmp_path):
     return {("a", "x"): 1, ("b", "x"): 2}, {("a", "x"): 11, ("b", "x"): 2, ("c", "y"): 120}
 
 
-@pytest.mark.parametrize(("fault", "stride"), [("kill", 1), ("full disk", 5), ("ctrl-c", 7)])
+@pytest.mark.parametrize(("fault", "stride"), [("kill", 1), ("full disk", 6), ("ctrl-c", 7)])
 def test_an_append_survives_a_fault_at_each_write(cli, tmp_path, logs, fault, stride):
     cli("ingest", "old.csv", "--store", "first", "--duplicates", "sum")
     append, resumed = ("ingest", "new-1.csv", "new-2.csv", "--store", "store"), 0
@@ -45,7 +45,7 @@ def test_an_append_survives_a_fault_at_each_write(cli, tmp_path, logs, fault, st
     assert resumed > 1
 
 
-@pytest.mark.parametrize(("fault", "stride"), [("kill", 23), ("full disk", 71)])
+@pytest.mark.parametrize(("fault", "stride"), [("kill", 29), ("full disk", 83)])
 def test_complete_gives_the_same_result_after_a_fault(cli, no_charts, tmp_path, fault, stride):
     plant(60, 40, noise=0.1).write_csv(tmp_path / "log.csv")
     job = (

@@ -16,9 +16,15 @@ pytestmark = [
     pytest.mark.parametrize(
         "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in METHODS]
     ),
-    pytest.mark.usefixtures("small_blocks"),
 ]
 ROWS, COLS = 140, 60
+
+
+@pytest.fixture(autouse=True)
+def two_blocks(monkeypatch):
+    monkeypatch.setattr(
+        "sparsemc.ingestion.sorting.block_entries", lambda entries, memory: max(entries // 2, 4)
+    )
 
 
 @functools.cache
@@ -40,7 +46,7 @@ def fit(name, log=None, **options):
 
 @functools.cache
 def fitted(name):
-    return fit(name, **({"max_iter": 15, "tol": 0.3} if name.startswith("maxnorm") else {}))
+    return fit(name, **({"max_iter": 15, "tol": 0.3} if name.startswith("maxnorm") else {"max_iter": 40}))
 
 
 def same_settings(model):
@@ -82,7 +88,7 @@ def test_a_saved_model_is_the_same_model(name, tmp_path):
 
 def briefly(name):
     """Certifying a max-norm gap tightly takes hundreds of passes."""
-    return {"max_iter": 4, "tol": 0.5} if name.startswith("maxnorm") else {"max_iter": 8}
+    return {"max_iter": 4, "tol": 0.5} if name.startswith("maxnorm") else {"max_iter": 5}
 
 
 def test_the_same_seed_gives_the_same_bits(name, request):
@@ -93,7 +99,8 @@ def test_the_same_seed_gives_the_same_bits(name, request):
 
 
 def test_dask_agrees_with_threads(name, client):
-    method = same_settings(fitted(name))
+    # Signs that can be separated have no one solution, unless the bound is tight.
+    method = same_settings(fit(name, **briefly(name), **({"radius": 60} if name == "onebit" else {})))
     with smc.runtime(threads=2):
         expected = fit(method, **briefly(name))
     with smc.runtime(client=client):
@@ -135,7 +142,7 @@ def test_a_warm_night_is_as_good_as_a_cold_fit_and_keeps_its_factors(name, site)
         np.corrcoef(dense(model).ravel(), truth.ravel())[0, 1] for model in (models[1], fitted(name))
     )
     assert warm > cold - 0.02
-    old, new = (model.estimate.values.right[: COLS - 1, : model.rank] for model in models)
+    old, new = (model.estimate.values.right[: COLS - 1, : min(m.rank for m in models)] for model in models)
     assert relative(new, old) < 0.35
     folded = models[1].fold_in(log[log.row == 0])
     assert relative(answers(folded, 0), answers(models[1], 0)) < (0.2 if name.startswith("maxnorm") else 0.1)
