@@ -42,11 +42,10 @@ def main():
     folder.mkdir(parents=True)
     in_fresh_process(cut, planted_file(options.data, **shape(options.entries)), folder)
     files = [folder / "past.parquet", folder / "night.parquet"]
-    in_fresh_process(night, files[:1], folder / "home")
     header("Night", "Ingest, gate and fit", "In all", "Held-out RMSE", "Ratio")
     first = None
-    for name, home in (("From scratch", "scratch"), ("1% new", "home")):
-        seconds, summary = in_fresh_process(night, files, folder / home)[0]
+    for name, count in (("From scratch, on 99%", 1), ("1% new", 2)):
+        seconds, summary = in_fresh_process(night, files[:count], folder / "home")[0]
         first, rmse = first or seconds, summary["validation"]["rmse"]
         row(name, f"{seconds:.1f} s", f"{summary['seconds']:.1f} s", f"{rmse:.4f}", f"{seconds / first:.2f}")
 

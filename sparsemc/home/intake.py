@@ -69,7 +69,7 @@ class Intake:
                     self.home.commit(finish(self), snapshot, transaction)
                     return
             if (old := self.home.snapshot) is None:
-                raise InputError("The input holds no entries, and the home has none yet.")
+                raise InputError("No entries were found in the input, and the home has none yet.")
             with self.home.transaction() as transaction:
                 snapshot, ledger = arranged(transaction, old, self.ledger, self.window), finish(self)
                 if snapshot is not old or ledger != self.home.ledger:

@@ -54,7 +54,8 @@ def _chunks(source: str, stream: Readable, number: int) -> Iterator[list[tuple[i
     pending, more = b"", True
     while more:
         more = bool(read := stream.read(CHUNK_BYTES))
-        lines = (pending + read).split(b"\n")
+        text = pending + read
+        lines = text.split(b"\n" if b"\n" in text else b"\r")
         if len(pending := lines.pop() if more else b"") > LONGEST_RECORD:
             raise InputError(
                 f"{source}, line {number + len(lines)}: the line is over {LONGEST_RECORD >> 20} MiB, "

@@ -28,6 +28,7 @@ from sparsemc.matrix.ids import StringTable, text_buffers
 log = logging.getLogger(__name__)
 
 MOST_COLUMNS = 100_000
+_TOTALS = pa.array(["total", "totals", "grand total", "subtotal"], pa.large_string())
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 
 
@@ -68,8 +69,13 @@ def text_table(source: str, stream: Readable, reading: Reading) -> TextTable | N
         names, width = ["", *names], width + 1
     layout = Layout(separator, names, width, first.number - (not has_header), [])
 
+    # Where rows have no labels, a line of mere separators is a row of blanks. Elsewhere it is only a gap.
+    keep_blank = any(not line.cells[0] or is_number(line.cells[0]) for line in body) and not is_label_name(
+        names[0]
+    )
+
     def parts(positions: Sequence[int]) -> Parts:
-        for records in split_stream(source, head, stream, separator, keep_blank=True):
+        for records in split_stream(source, head, stream, separator, keep_blank=keep_blank):
             records = without_comments(records.select(records.table[:, LINE] > layout.data_after), width)
             yield [records.column(k) for k in positions], check_widths(source, records, layout, 1)
 
@@ -121,9 +127,10 @@ class WideReader:
         self.table, self.numbers, self._reading = table, NumberReader(reading.decimal), reading
         self._blanks = [*_BLANKS, *(word.lower() for word in reading.na_values)]
         texts = [k for k, cells in enumerate(table.sample) if self._is_text(cells)]
-        self._label, first = None, table.sample[0]
-        if reading.row is None and (0 in texts or (is_label_name(table.names[0]) and len(table.names) > 1)):
-            self._label, texts = (0 if len(set(first)) == len(first) and all(first) else None), [0, *texts]
+        self._label: int | None = None
+        if reading.row is None:
+            texts = [0] * (is_label_name(table.names[0]) and len(table.names) > 1) + texts
+            self._label = next((k for k in texts if self._can_label(table.sample[k], is_first=k == 0)), None)
         elif reading.row not in (None, 0, "0"):
             self._label = find_column(table.source, "row", reading.row or 1, table.names, len(table.names))
         self.positions = sorted({*range(len(table.names))} - {*texts, self._label})
@@ -158,6 +165,11 @@ class WideReader:
             if self._label is not None:
                 ids = checked_ids(columns[self._label], self.table.source, "row", faults)
                 _note_repeats(ids, labels, faults)
+                totals = flags(pc.is_in(pc.ascii_lower(ids.cast(pa.large_string())), _TOTALS))
+                faults.note(
+                    totals,
+                    lambda k: "a row of totals is no observation. Remove it, or rename it if it is one.",
+                )
             values = self._values([columns[k] for k in self.positions], faults)
             sound, done = bad.sound(faults, columns), done + count
             yield Slab(
@@ -182,6 +194,11 @@ class WideReader:
                 declared=(slab.row_ids, self.col_ids),
                 skipped=slab.skipped,
             )
+
+    def _can_label(self, cells: Sequence[str], is_first: bool) -> bool:
+        """A later column with gaps is more likely to hold notes."""
+        filled = [cell for cell in cells if cell]
+        return len(set(filled)) == len(filled) and (is_first or len(filled) == len(cells))
 
     def _is_text(self, cells: Sequence[str]) -> bool:
         return not any(map(is_number, cells)) and any(cell.lower() not in self._blanks for cell in cells)

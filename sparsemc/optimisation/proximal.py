@@ -153,7 +153,9 @@ class ProximalSolver:
         product = target.gram(basis, dtype)
         random = np.random.default_rng([self._seed, state.iteration])
         # Where a vector has converged, its residual is rounding error. This drowns that, so that thread counts agree.
-        product += _JITTER * np.finfo(dtype).eps * product.std(axis=0).max() * random.standard_normal(product.shape)
+        product += (
+            _JITTER * np.finfo(dtype).eps * product.std(axis=0).max() * random.standard_normal(product.shape)
+        )
         product -= basis @ (basis.T @ product)
         basis = np.hstack([basis, orthonormal_complement(basis, product, random)])
         image = target.times(basis, dtype)
