@@ -58,6 +58,17 @@ class Faults:
         if bad.any():
             self._found.append((bad, describe, of_file))
 
+    def of_lines(self, kept: Array) -> "Faults":
+        """Return the faults of only these lines, numbered anew."""
+
+        def renumbered(of_line: Callable[[int], str]) -> Callable[[int], str]:
+            return lambda k: of_line(kept[k])
+
+        fewer = Faults(renumbered(self.place), self.text and renumbered(self.text))
+        for bad, describe, of_file in self._found:
+            fewer.note(bad[kept], renumbered(describe), of_file=of_file)
+        return fewer
+
     def stop_at_first(self, *, of_file_only: bool = False) -> None:
         found = [
             (int(np.argmax(bad)), how) for bad, how, of_file in self._found if of_file or not of_file_only

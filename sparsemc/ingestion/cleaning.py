@@ -11,7 +11,7 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.bad_lines import BadLines
 from sparsemc.ingestion.batch import Batch, Faults, flags, shown
-from sparsemc.ingestion.numbers import NumberReader, plain_numbers
+from sparsemc.ingestion.numbers import NumberReader
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.roles import Roles
 from sparsemc.ingestion.times import TimeReader
@@ -67,6 +67,7 @@ class Cleaner:
         self._kind: Kind | None = (
             "counts" if roles.holds_counts else None if "value" in roles.positions else "events"
         )
+        self._missing_numbers = reading.na_numbers
         self._dropped, self._bad = 0, BadLines(source, reading)
 
     def clean(self, columns: Mapping[str, pa.Array], faults: Faults) -> Batch:
@@ -122,8 +123,7 @@ class Cleaner:
                 missing = np.isnan(values)
                 values = np.where(missing, 0, values)
         if self._missing:
-            numbers = plain_numbers(pa.array(self._missing, pa.large_string()))
-            missing = missing | np.isin(values, numbers)
+            missing = missing | np.isin(values, self._missing_numbers)
         check_values(np.where(missing, 0, values) if self._missing else values, faults, cells)
         return values, ~missing if missing.any() else None
 

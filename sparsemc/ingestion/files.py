@@ -20,7 +20,7 @@ from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.streams import Stream, opened
 from sparsemc.ingestion.tables import arrow_table, ipc_batches, parquet_table
 from sparsemc.ingestion.text import read_text
-from sparsemc.ingestion.wide import text_table
+from sparsemc.ingestion.wide_text import text_table
 from sparsemc.matrix import matrix
 from sparsemc.store.files import members
 from sparsemc.store.formats import HOME, STORE
@@ -46,12 +46,12 @@ def file_contents(excerpt: Excerpt, reading: Reading, choices: ColumnChoices) ->
         found: Any
         if form == "text":
             found = (
-                text_table(name, content, reading)
+                text_table(name, content, reading, is_sheet=stream.format == "zip")
                 if reading.wide
                 else read_text(name, content, reading, choices, later)
             )
         elif form == "json":
-            found = json_table(name, content, later)
+            found = json_table(name, content, later, reading.wide)
         elif form == "market":
             found = read_market(name, content, reading)
         elif form == "parquet":

@@ -17,7 +17,9 @@ from sparsemc.ingestion.tables import SAMPLE_LINES, Parts, Table
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
 
 
-def json_table(source: str, stream: Readable, later: tuple[Readable, int] | None) -> Table | None:
+def json_table(
+    source: str, stream: Readable, later: tuple[Readable, int] | None, uses_all: bool
+) -> Table | None:
     """The columns are the keys of the first lines. Given `later` lines and the first one's number, those are read."""
     chunks = _chunks(source, stream, 1)
     if (first := next(chunks, None)) is None:
@@ -31,18 +33,30 @@ def json_table(source: str, stream: Readable, later: tuple[Readable, int] | None
 
     def parts(positions: Sequence[int]) -> Parts:
         for lines in _chunks(source, *later) if later else itertools.chain([first], chunks):
-            yield _part(source, lines, [names[k] for k in positions])
+            yield _part(source, lines, [names[k] for k in positions], uses_all)
 
     return Table(source, names, [[_text(found.get(name)) for found in objects] for name in names], parts)
 
 
-def _part(source: str, lines: list[tuple[int, bytes]], names: list[str]) -> tuple[list[pa.Array], Faults]:
+def _part(
+    source: str, lines: list[tuple[int, bytes]], names: list[str], uses_all: bool
+) -> tuple[list[pa.Array], Faults]:
     objects = [_parsed(line) for _, line in lines]
     faults = Faults(lambda k: f"{source}, line {lines[k][0]}", lambda k: lines[k][1].decode(errors="replace"))
     faults.note(
         np.array([found is None for found in objects]),
         lambda k: "it is not a whole JSON object. Fix or remove it.",
     )
+    if uses_all:
+        known = set(names)
+        late = np.array([not known.issuperset(found or ()) for found in objects])
+        faults.note(
+            late,
+            lambda k: (
+                f"it has a key that the first {SAMPLE_LINES} lines lack. Give that, as null, on line 1."
+            ),
+            of_file=True,
+        )
     return [
         pa.array([_text(found.get(name)) if found else "" for found in objects], pa.large_string())
         for name in names

@@ -122,6 +122,7 @@ def _entries(
     observed = np.ones(len(records), bool)
     if value is not None:
         observed = ~flags(pc.is_in(columns[-1], pa.array(reading.na_values, pa.large_string())))
+        observed &= ~np.isin(value, reading.na_numbers)
         check_values(np.where(observed, value, 0), faults, columns[-1])
     sound = bad.sound(faults, columns)
     ids = [pa.array(np.where(sound, side, 1).astype(np.int64)) for side in (row, col)]

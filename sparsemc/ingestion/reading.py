@@ -1,5 +1,6 @@
 """What a user may say about how input is laid out."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
@@ -43,14 +44,23 @@ class Reading:
     on_bad_lines: Literal["stop", "skip"] | None = None
     bad_lines: Address | None = None
 
+    @property
+    def na_numbers(self) -> list[float]:
+        """Those of `na_values` that are numbers, which match however they are spelled."""
+        numbers = []
+        for word in self.na_values:
+            with contextlib.suppress(ValueError):
+                numbers.append(float(word))
+        return numbers
+
     @staticmethod
     def among(options: dict[str, Any]) -> "Reading":
         """Return the reading that some of `ingest`'s options describe."""
         return Reading(**{name: options[name] for name in options.keys() - _OF_THE_STORE})
 
     def __post_init__(self) -> None:
-        if isinstance(self.na_values, str):
-            object.__setattr__(self, "na_values", (self.na_values,))
+        words = [self.na_values] if isinstance(self.na_values, str | int | float) else self.na_values
+        object.__setattr__(self, "na_values", tuple(map(str, words)))
         if self.on_bad_lines not in (None, "stop", "skip"):
             raise InputError(f"--on-bad-lines must be stop or skip, not {self.on_bad_lines!r}.")
         if self.wide and (self.col or self.value is not None or self.time):

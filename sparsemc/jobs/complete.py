@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import nullcontext
 from typing import Any
 
 from sparsemc.errors import InputError
@@ -10,8 +11,7 @@ from sparsemc.evaluation.splits import SplitBy, held_out_share, random_split, ti
 from sparsemc.execution.progress import timing
 from sparsemc.figures import Figures
 from sparsemc.ingestion.reading import Reading, split_options
-from sparsemc.ingestion.sources import Inputs
-from sparsemc.jobs.filling import FILLED_NAMES, write_filled
+from sparsemc.jobs.filling import FILLED_NAMES, fillable, writing_filled
 from sparsemc.jobs.recommend import recommend
 from sparsemc.jobs.summary import costs, describe, read_summary, write_summary
 from sparsemc.jobs.workspace import was_writing, workspace
@@ -62,7 +62,7 @@ def complete(
     earlier_tables = _earlier_tables(folder, wide=bool(reading.get("wide")))
     with workspace(folder, folder) as work, timing() as stages:
         # Made once, because standard input can be read only once.
-        table = Inputs(inputs, Reading.among(reading)) if reading.get("wide") else None
+        table = fillable(inputs, Reading.among(reading)) if reading.get("wide") else None
         data = work.matrix(table or inputs, reading)
         with planned(method, data) as method:
             checkpoints = checkpoints_of(work.checkpoints, data, method, settings, split, afresh=overwrite)
@@ -71,17 +71,21 @@ def complete(
                 "validation", lambda: _validate(method, data, settings, split, checkpoints.part("held-out"))
             )
             model = run(method, data, settings, checkpoints.part("final"))
-            work.begin_writing()
-            half_written = [m for m in members(folder) if m.name.startswith(TEMPORARY_PREFIX) and m.is_file()]
-            for outdated in (folder / "summary.json", folder / "report.html", *half_written):
-                remove(outdated)
-            model.save(folder / "model", overwrite=True)
-            if table:
-                lists = write_filled(model, table, folder)
-            else:
-                recommend(model, lists := folder / "top.parquet", top=top, overwrite=True)
-            for other in earlier_tables - {lists}:
-                remove(other)
+            for half_written in members(folder):
+                if half_written.name.startswith(TEMPORARY_PREFIX) and half_written.is_file():
+                    remove(half_written)
+            # Filling may still fail, so it is staged before an earlier result is touched.
+            with (
+                writing_filled(model, table, folder)
+                if table
+                else nullcontext(folder / "top.parquet") as lists
+            ):
+                work.begin_writing()
+                for outdated in (folder / "summary.json", folder / "report.html", *earlier_tables - {lists}):
+                    remove(outdated)
+                model.save(folder / "model", overwrite=True)
+                if not table:
+                    recommend(model, lists, top=top, overwrite=True)
             summary = Figures(
                 describe(data, model, top), diagnosis=pattern, validation=validation, table=lists.name
             )

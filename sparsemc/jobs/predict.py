@@ -43,6 +43,10 @@ def predict(
     """
     if missing == (pairs is not None):
         raise InputError("Give either pairs to predict, or --missing.")
+    if reading.get("wide") and history is None:
+        raise InputError(
+            "Pairs are not a --wide table. To fill one, use `complete --wide`, or --history with --missing."
+        )
     fitted = as_model(model)
     folded = None if history is None else fitted.fold_in(history, **reading)
     if missing:

@@ -7,7 +7,7 @@ import scipy.sparse.linalg
 from sklearn.utils.estimator_checks import check_estimator
 
 import sparsemc as smc
-from tests.samples import cells, plant, relative
+from tests.samples import cells, contents, plant, relative
 
 PROBLEM, METHOD = plant(60, 12, 1, 0.7), ("--method", "hard-impute", "--rank", 1)
 TABLE = pd.DataFrame(PROBLEM.observed.round(5), columns=[f"q, {k}" for k in range(12)])
@@ -37,6 +37,14 @@ def test_a_wide_file_comes_back_filled(cli, no_charts, tmp_path, style):
         "report.html",
         "summary.json",
     ]
+    before = contents(tmp_path / "out")
+    assert (
+        cli(
+            "complete", "table.parquet", "--wide", "--out", "out", "--overwrite", "--method", "ranking"
+        ).status
+        == 2
+    )
+    assert contents(tmp_path / "out") == before
     (tmp_path / "out/filled.csv").write_text("mine")
     assert "left alone" in cli("complete", "table.csv", "--wide", "--out", "out", "--overwrite").err
 
@@ -55,6 +63,13 @@ def test_a_wide_file_comes_back_filled(cli, no_charts, tmp_path, style):
         ("a,name\n1,ann\n2,bob\n", {("ann", "a"): 1, ("bob", "a"): 2}),
         ("name,a\nann,1\n,\n", {("ann", "a"): 1}),
         ("name,a\nann,1\nTotal,1\n", "line 3: a row of totals"),
+        ("country,code,2021,2020,\nAruba,ABW,1.5,,\n", {("Aruba", "2021"): 1.5}),
+        ("sample,400.5,401\ns1,1,2\n", "--header or --no-header"),
+        ("# a,b\n1,2\n", {(1, "a"): 1, (1, "b"): 2}),
+        ("movie,a\nAlien,1\nHeat,\n1917,3\n", {("Alien", "a"): 1, ("1917", "a"): 3}),
+        ("spend_per_customer,a\n1.5,\n", {(1, "spend_per_customer"): 1.5}),
+        ("a,id\n1,7\n,\n", {("7", "a"): 1}),
+        ("name a b\nann 1 2\nbob   3\n", "line 3: 2 of 3 fields"),
         ("id,a,a\n1,2,3\n", "two columns named"),
         ("id,a,b\n1,2,3\n2,oops,4\n", "line 3, column 'a': the value 'oops'"),
     ],
@@ -77,6 +92,12 @@ def test_impute_returns_what_it_was_given():
         found = smc.impute(other, "hard-impute", rank=1)
         assert (type(found), np.array_equal(found.to_pandas(), filled)) == (type(other), True)
     assert np.array_equal(smc.impute(PROBLEM.observed)[PROBLEM.mask], PROBLEM.observed[PROBLEM.mask])
+
+
+def test_a_marker_for_blanks_works_in_an_array():
+    marked = np.nan_to_num(PROBLEM.observed, nan=-999)
+    assert cells(smc.ingest(marked, na_values=-999)) == cells(smc.ingest(PROBLEM.observed))
+    assert relative(smc.impute(marked, "hard-impute", rank=1, na_values="-999"), PROBLEM.truth) < 1e-3
 
 
 def test_the_imputer_passes_scikit_learns_checks():

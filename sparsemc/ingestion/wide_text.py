@@ -1,0 +1,116 @@
+"""Finding the header and the width of a wide table in text."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.errors import InputError
+from sparsemc.ingestion.fields import Readable, split_stream
+from sparsemc.ingestion.layout import Layout, Line, find_separator, sample_lines
+from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.roles import is_label_name, is_number
+from sparsemc.ingestion.tables import Parts, Table
+from sparsemc.ingestion.text import check_widths, read_head, without_comments
+from sparsemc.kernels.fields import LINE, REMARK
+
+MOST_COLUMNS = 100_000
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+_YEARS = range(1800, 2200)
+
+
+@dataclass(frozen=True)
+class TextTable(Table):
+    separator: str
+    has_header: bool
+
+
+def text_table(source: str, stream: Readable, reading: Reading, is_sheet: bool) -> TextTable | None:
+    head, whole = read_head(stream)
+    separator = find_separator(head, whole, reading)
+    if not (lines := _without_preamble(sample_lines(head, whole, separator, MOST_COLUMNS + 1))):
+        return None
+    first, *rest = lines
+    has_header = _is_header(source, first, rest, reading) if reading.header is None else reading.header
+    width = first.filled if has_header else max(first.fields, *(line.filled for line in lines[:30]))
+    if width > MOST_COLUMNS:
+        raise InputError(
+            f"{source} has over {MOST_COLUMNS:,} columns, which is the limit. Give it a line for each entry."
+        )
+    names, body = (first.cells[:width], rest) if has_header else ([str(k + 1) for k in range(width)], lines)
+    if any("\ufffd" in name for name in names):
+        raise InputError(
+            f"{source}, line {first.number}: the header is not UTF-8. Name the file's --encoding, such as cp1252."
+        )
+    # R leaves the column of labels without a name.
+    if (
+        has_header
+        and all(line.fields == first.fields + 1 for line in body)
+        and any(line.filled > width for line in body)
+    ):
+        names, width = ["", *names], width + 1
+    layout = Layout(separator, names, width, first.number - (not has_header), [])
+
+    def parts(positions: Sequence[int]) -> Parts:
+        for records in split_stream(source, head, stream, separator, keep_blank=True):
+            records = without_comments(records.select(records.table[:, LINE] > layout.data_after), width)
+            yield (
+                [records.column(k) for k in positions],
+                check_widths(source, records, layout, 1 if is_sheet else width),
+            )
+
+    sample = [[line.cells[k] if k < len(line.cells) else "" for line in body] for k in range(width)]
+    return TextTable(source, names, sample, parts, separator, has_header)
+
+
+def _without_preamble(lines: list[Line]) -> list[Line]:
+    """Drop comments, and titles, which have one cell. A comment that fits the numbers below it is their header."""
+    body = [line for line in lines if line.mark != REMARK]
+    width = max((line.filled for line in body[:30]), default=0)
+    while len(body) > 1 and body[0].filled == 1 < width and not is_number(body[0].cells[0]):
+        del body[0]
+    above = next((line for line in lines if body and line.number == body[0].number - 1), None)
+    if (
+        above
+        and above.mark == REMARK
+        and above.filled == body[0].fields > 1
+        and any(map(is_number, body[0].cells))
+    ):
+        return [
+            dataclasses.replace(above, cells=[above.cells[0].removeprefix("# "), *above.cells[1:]]),
+            *body,
+        ]
+    return body
+
+
+def _is_header(source: str, first: Line, rest: Sequence[Line], reading: Reading) -> bool:
+    cells, blanks = first.cells[: first.filled], {*BLANKS, *(word.lower() for word in reading.na_values)}
+    is_text = [not is_number(cell) and cell.lower() not in blanks for cell in cells]
+    has_numbers = [
+        any(is_number(line.cells[k]) for line in rest if k < line.fields) for k in range(len(cells))
+    ]
+    if any(text and numbers for text, numbers in zip(is_text, has_numbers, strict=True)) or all(is_text[1:]):
+        return True
+    names = [cell for k, cell in enumerate(cells) if k and not is_text[k]]
+    if (
+        not all(map(is_number, names))
+        or len(set(names)) < len(names)
+        or any(line.filled > len(cells) for line in rest)
+    ):
+        return False
+    # Numbers that name columns, such as years or wavelengths, are in order.
+    numbers = np.array(
+        [float(name) if name.isascii() and name.replace(".", "", 1).isdecimal() else np.nan for name in names]
+    )
+    is_ordered = np.all(np.diff(numbers) > 0) or np.all(np.diff(numbers) < 0)
+    is_named = is_label_name(cells[0]) or (
+        is_ordered and all(number in _YEARS for number in numbers.tolist())
+    )
+    if is_named and not is_number(cells[0]) and all(line.cells[0] for line in rest):
+        return True
+    if is_ordered and len(names) > 1:
+        raise InputError(
+            f"{source}, line {first.number}: this may be a header or data. Pass --header or --no-header."
+        )
+    return False
