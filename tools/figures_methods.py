@@ -45,7 +45,7 @@ def full_rows(axes, trials):
             fmt="%.2f",
         )
     axes.set_xticks(range(len(fits)), fits)
-    axes.set(ylabel="Relative error at rank 1", yscale="log")
+    axes.set(ylabel="Relative error at rank 1", ymargin=0.1)
     axes.legend()
 
 

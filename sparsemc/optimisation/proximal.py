@@ -25,8 +25,9 @@ from sparsemc.optimisation.measurements import Loss, Measurements
 _SPARE_VECTORS = 4
 # With momentum, a step is stable up to 4/3 over the curvature.
 _OVERSTEP, _GROWTH, _MOST_RETRIES = 1.3, 1.3, 30
-# A small penalty is reached in stages, each of which keeps the rank low for the next.
-_STAGE_FALL, _STAGE_TOL = 0.4, 1e-3
+# A small penalty is reached in stages, each of which keeps the rank low for the next. A stage ends once a step's
+# gradient is this share of its penalty. The objective's fall is no guide: it is slight while spare rank is shed.
+_STAGE_FALL, _STAGE_TOL = 0.4, 0.05
 _CALM_STEPS, _JITTER = 3, 30
 
 
@@ -120,7 +121,7 @@ class ProximalSolver:
         regulariser = dataclasses.replace(self.regulariser, penalty=state.penalty)
         old, step, run = state.cost + regulariser.value(state.s), state.step, state.run
         for _ in range(_MOST_RETRIES):
-            new, curvature = self._tried(state, regulariser, step, max(run - 1, 0) / (run + 2))
+            new, curvature, stride = self._tried(state, regulariser, step, max(run - 1, 0) / (run + 2))
             fall = old - new.cost - regulariser.value(new.s)
             if step * curvature > _OVERSTEP:
                 step = max(0.9 / curvature, step / 10)
@@ -136,14 +137,15 @@ class ProximalSolver:
         )
         if state.penalty > self.regulariser.penalty:
             lower = max(_STAGE_FALL * state.penalty, self.regulariser.penalty)
-            return dataclasses.replace(state, penalty=lower, run=0) if change < _STAGE_TOL else state
+            settled = stride < _STAGE_TOL * step * state.penalty
+            return dataclasses.replace(state, penalty=lower, run=0) if settled else state
         calm = state.calm + 1 if change < self._tol or (self._tol and old < 1e-5 * floor) else 0
         return dataclasses.replace(state, calm=calm, done=calm >= _CALM_STEPS)
 
     def _tried(
         self, state: ProximalState, regulariser: Regulariser, step: float, momentum: float
-    ) -> tuple[ProximalState, float]:
-        """Return the state after a step, and the loss's curvature along it."""
+    ) -> tuple[ProximalState, float, float]:
+        """Return the state after a step, the loss's curvature along it, and its length if above rounding error."""
         measured, dtype, basis = self.measured, self.measured.dtype, np.ascontiguousarray(state.basis)
         ahead = state.x * (1 + momentum) - state.before * momentum if momentum else state.x
         at = self._fitted(state.x), self._fitted(state.before if momentum else state.x), momentum
@@ -181,7 +183,7 @@ class ProximalSolver:
             multiplier=multiplier,
             iteration=state.iteration + 1,
         )
-        return new, max(float(bend / moved), 0) if telling else 0.0
+        return (new, max(float(bend / moved), 0), math.sqrt(moved)) if telling else (new, 0.0, 0.0)
 
     def _fitted(self, x: LowRank) -> View:
         view = next((view for known, view in self._recent if known is x), None) or self.measured.forward(x)
