@@ -36,8 +36,6 @@ from sparsemc.store.locations import Location
 
 log = logging.getLogger(__name__)
 
-# Options that suited a much smaller past would hold the model back.
-_GROWTH_TO_RETUNE = 8
 # Rank 0 means that no structure was found yet, and leaves no factors to keep comparable.
 _GROWTH_TO_RETUNE_RANK_0 = 1.25
 _FEWEST_TO_VALIDATE = 10
@@ -87,7 +85,7 @@ class Night:
         assert home.snapshot is not None
         data, method = open_snapshot(home.store, home.snapshot), METHODS[self.choices.fitting["method"]]()
         retune |= last is not None and last.choices.fitting != self.choices.fitting
-        growth, retuned, new_share = self._growth(retune)
+        growth, retuned, new_share = self._growth(retune, method.growth_to_retune)
         earlier = Earlier(grown(self._current, data), retuned, new_share) if self._current else None
         with planned(method.with_options(self.choices.fitting), data, earlier) as method:
             with stage("Holding entries out"):
@@ -149,7 +147,7 @@ class Night:
             report=str(self.home.folder(shown) / "report.html"),
         )
 
-    def _growth(self, retune: bool) -> tuple[Growth, bool, float]:
+    def _growth(self, retune: bool, most: float) -> tuple[Growth, bool, float]:
         """Return the counts after tonight, whether to retune, and the new lines' share, which is 1 for a cold fit."""
         ledger, snapshot = self.home.ledger, self.home.snapshot
         lines = sum(segment.lines for segment in snapshot.segments if not segment.retired) if snapshot else 0
@@ -159,7 +157,7 @@ class Night:
         )
         model = self._current
         is_empty = model is not None and 0 in (model.rank, (model.ranking or model).rank)
-        if retune or lines >= (_GROWTH_TO_RETUNE_RANK_0 if is_empty else _GROWTH_TO_RETUNE) * old.at_tuning:
+        if retune or lines >= (_GROWTH_TO_RETUNE_RANK_0 if is_empty else most) * old.at_tuning:
             return Growth(lines, 0, lines), True, 1.0
         # A warm start from a small past keeps too few dimensions.
         if old.since_cold + new >= old.at_cold:

@@ -30,7 +30,7 @@ _KAPPAS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, math.inf)
 _RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64)
 # Times the largest value.
 _ALPHAS = (1.0, 2.0, 4.0)
-_MOST_LABELS, _USUAL_PERIODS = 100, 20
+_MOST_LABELS, _MOST_PERIODS, _USUAL_PERIODS = 100, 400, 20
 _HELD_SHARE, _FEWEST_HELD = 0.25, 50
 _TOL, _TRIAL_TOL, _TRIAL_STEPS = 1e-5, 3e-4, 45
 
@@ -108,14 +108,14 @@ class Dynamic(Method):
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
         prepared, alpha = self._prepared(data), self.alpha or 1.0
-        problem = self._problem(_lines(data, prepared), prepared, self._decay(data))
+        problem = self._problem(_lines(data, prepared), prepared, self._decay(data)).precise_to(settings.tol)
         bounded = self._bounded(problem, settings)
 
         def outcome(state: BoundedState) -> Outcome:
             x, entries = state.inner.x, problem.entries
             figures = {"objective": entries.cost(entries.forward(x)) * prepared.unit**2}
             return Outcome(
-                x, 0.0, figures | {"violation": alpha * bounded.scan(x, state.active)[1]}, self.rank, alpha
+                x, 0.0, figures | {"violation": alpha * bounded.violation(state)[0]}, self.rank, alpha
             )
 
         return ProblemSolver(problem, Optimiser(bounded, outcome))
@@ -126,7 +126,7 @@ class Dynamic(Method):
     def _decay(self, data: Matrix) -> Decay:
         # A stray time, far beyond the rest, must not make all else old.
         low, high = np.quantile(sampled_times(data), [0.01, 0.99], method="nearest")
-        period = self.period or 1.0
+        period = self.period or _usual_period(data) or 1.0
         now = max(run_pass(_latest_before, data.timed, float(2 * high - low + period)))
         return _with_kappa(Decay(period, 0.0, now), self.kappa or 0.0)
 
@@ -149,11 +149,16 @@ def _lines(data: Matrix, prepared: Conditioned) -> View:
     return every_line(data).derive(scaled, prepared.scaling.table)
 
 
-def _usual_period(data: Matrix) -> float:
-    """A few distinct times are the periods' labels. Otherwise the span is cut into twenty."""
+def _usual_period(data: Matrix) -> float | None:
+    """A few evenly spread times are the periods' labels. Otherwise the span is cut into twenty.
+
+    A single time settles nothing, and later nights may bring more.
+    """
     times = np.concatenate(run_pass(_some_times, every_line(data)))
-    if len(distinct := np.unique(times)) <= _MOST_LABELS:
-        return float(np.diff(distinct).min()) if len(distinct) > 1 else 1.0
+    if len(distinct := np.unique(times)) < 2:
+        return None
+    if len(distinct) <= _MOST_LABELS and np.ptp(distinct) <= _MOST_PERIODS * np.diff(distinct).min():
+        return float(np.diff(distinct).min())
     return float(np.ptp(np.quantile(times, [0.001, 0.999])) or np.ptp(distinct)) / _USUAL_PERIODS
 
 

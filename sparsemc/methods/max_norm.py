@@ -103,7 +103,7 @@ class MaxNorm(Method):
                 "relative_gap": state.change,
                 "working_rank": state.x.rank,
             }
-            if not state.done:
+            if not state.done and state.change > tol:
                 log.warning(
                     "The duality gap is still %.1f%%, at working rank %d.",
                     100 * figures["relative_gap"],
@@ -163,6 +163,8 @@ class MaxNormProjection(MaxNorm):
 
     name = "maxnorm-projection"
     on_pattern = False
+    # The alpha that suits a matrix changes with its density.
+    growth_to_retune = 1.5
 
     weights: Weights | tuple[ArrayLike, ArrayLike] | None = dataclasses.field(default=None, repr=False)
     smoothing: float | None = None

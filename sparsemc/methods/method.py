@@ -74,6 +74,8 @@ class Method(ABC):
     # For the plan: the highest rank that it may work at unasked.
     highest_rank: ClassVar[int] = 128
     starts_warm: ClassVar[bool] = True
+    # For nightly runs: options that suited a much smaller past would hold the model back.
+    growth_to_retune: ClassVar[float] = 8
 
     rank: int | None = None
 

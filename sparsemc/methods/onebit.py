@@ -47,6 +47,8 @@ class OneBit(Method):
 
     name = "onebit"
     usual_passes = 400
+    # The radius that suits a matrix grows with it.
+    growth_to_retune = 1.5
 
     link: Literal["logit", "probit"] = "logit"
     noise: float = 1.0
@@ -116,7 +118,8 @@ class OneBit(Method):
         return dataclasses.replace(method, alpha=best["alpha"] * self.noise)
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
-        problem, alpha = self._problem(data), self.alpha or 1.0
+        self._check(data)
+        problem, alpha = self._problem(data).precise_to(settings.tol), self.alpha or 1.0
         bounded = self._bounded(problem, settings)
 
         def outcome(state: BoundedState) -> Outcome:
@@ -124,11 +127,15 @@ class OneBit(Method):
             radius = inner.regulariser.radius or 0.0
             lower = Stationarity.at(inner.measured, x, settings.seed).constrained_bound(radius)
             figures = gap_figures(problem.entries.cost(problem.entries.forward(x)), lower, 1.0)
+            violation, holds = bounded.violation(state)
+            if not holds:
+                # A point outside the bound may cost less than the optimum, so it has no gap.
+                figures |= {"lower_bound": lower, "gap": None, "relative_gap": None}
             figures |= {
                 "nuclear_norm": float(state.inner.s.sum()),
-                "violation": alpha * bounded.scan(x, state.active)[1],
+                "violation": alpha * violation,
+                "error_bound": self._error_bound(alpha, radius, data),
             }
-            figures["error_bound"] = self._error_bound(alpha, radius, data)
             warn_if_capped(state.inner, inner.regulariser, problem.entries)
             return Outcome(x, state.inner.multiplier, figures, bound=alpha)
 
@@ -168,7 +175,8 @@ class OneBit(Method):
     def _error_bound(self, alpha: float, radius: float, data: Matrix) -> float | None:
         """The slides' bound on the mean squared error, for Gaussian noise, with its unknown constant set to 1."""
         ratio, (rows, cols) = alpha / self.noise, data.shape
-        if self.link != "probit" or ratio > 30:
+        is_covered = not self.centred and data.entries > (rows + cols) * math.log(rows * cols)
+        if self.link != "probit" or ratio > 30 or not is_covered:
             return None
         rank = (radius / alpha) ** 2 / (rows * cols)
         return (

@@ -20,6 +20,9 @@ from sparsemc.model.rules import value_lanes
 from sparsemc.optimisation.measurements import Entries
 from sparsemc.optimisation.offsets import fitted_offsets
 
+# Below this, a change of the objective is lost in float32's rounding.
+_FLOAT32_TOL = 1e-6
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -60,8 +63,13 @@ class Problem:
     def unit(self) -> float:
         return self.prepared.unit if self.prepared else 1.0
 
-    def linear(self, view: View | None = None, dtype: Any = np.float32) -> Entries:
+    def precise_to(self, tol: float | None) -> "Problem":
+        dtype = np.float64 if tol and tol < _FLOAT32_TOL else np.float32
+        return dataclasses.replace(self, entries=dataclasses.replace(self.entries, dtype=dtype))
+
+    def linear(self, view: View | None = None, dtype: Any = None) -> Entries:
         """Return these entries, or others, with the offsets taken out of their values."""
+        dtype = dtype or self.entries.dtype
         entries = dataclasses.replace(self.entries, observed=view or self.entries.observed, dtype=dtype)
         return Entries(entries.observed.derive(_less, entries.forward(entries.zero())), dtype=dtype)
 

@@ -75,9 +75,11 @@ def recover(
     )
     with serial_blas():
         if not method.is_stated:
-            method = method.chosen(
-                Trials(train, held, cut, settings) if cut >= _FEWEST_HELD else None, whole, unit
-            )
+            trials = Trials(train, held, cut, settings)
+            if cut < _FEWEST_HELD:
+                log.warning("There are too few measurements to hold any out, so they are taken as exact.")
+                trials = Trials(whole, whole, len(y), settings)
+            method = method.chosen(trials, whole, unit)
         optimiser = method.optimiser(whole, unit, settings, None)
         outcome = optimiser.outcome(state := converge(optimiser.steps, max_iter))
         x = (outcome.x * unit).balanced(outcome.rank)[0]

@@ -5,8 +5,6 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-import numpy as np
-
 from sparsemc.execution.memory import most_rank
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.matrix.matrix import Matrix
@@ -17,9 +15,6 @@ from sparsemc.methods.problem import Optimiser, Problem, ProblemSolver
 from sparsemc.methods.tuning import tuning_sample, tuning_split
 from sparsemc.model.losses import Squares
 from sparsemc.optimisation.measurements import Entries, Measurements
-
-# Below this, a change of the objective is lost in float32's rounding.
-_FLOAT32_TOL = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,9 +61,7 @@ class Regularised(Method):
     def solver(self, data: Matrix, settings: Settings) -> Solver:
         prepared = self._prepared(data)
         problem = Problem.of(prepared.data.view, Squares(), self.centred, prepared)
-        measured = problem.linear(
-            dtype=np.float64 if min(self.tol(settings) or 1, self.usual_tol) < _FLOAT32_TOL else np.float32
-        )
+        measured = problem.precise_to(min(self.tol(settings) or 1, self.usual_tol)).linear()
         return ProblemSolver(
             problem, self.optimiser(measured, prepared.unit, settings, problem.earlier(settings.earlier))
         )

@@ -5,6 +5,7 @@ each with a stiff penalty and a multiplier.
 """
 
 import dataclasses
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ from sparsemc.matrix.state import NewRowState, RowState
 from sparsemc.model.losses import weighted
 from sparsemc.optimisation.measurements import Entries, Loss
 from sparsemc.optimisation.proximal import ProximalSolver, ProximalState
+
+log = logging.getLogger(__name__)
 
 _TILE = 1 << 20
 # As shares of the bound.
@@ -101,17 +104,17 @@ class BoundedSolver:
         inner = self.solver(state).step(state.inner)
         if not inner.done and inner.iteration < state.scanned_at + _STEPS_BETWEEN_SCANS:
             return dataclasses.replace(state, inner=inner)
-        stiffen = (
-            state.violation > _TOL and state.stiffness < _MOST_STIFFNESS * self._entries.loss.usual_curvature
-        )
-        active, violation, movement, count = self.scan(inner.x, state.active)
+        can_stiffen = state.stiffness < _MOST_STIFFNESS * self._entries.loss.usual_curvature
+        active, violation, movement, count = self._scanned(inner.x, state.active)
         stiffness = state.stiffness
-        if stiffen and violation > 0.7 * state.violation:
+        if can_stiffen and state.violation > _TOL and violation > 0.7 * state.violation:
             stiffness, active = (
                 2 * stiffness,
                 active.mapped(np.multiply, 2 * self._slots, np.repeat([1, 0.5], self._slots)),
             )
-        done = inner.done and max(violation, movement) <= _TOL
+        # Fixed biases may lie further out than X can bring back, and then the bound cannot be met.
+        stuck = not can_stiffen and abs(violation - state.violation) < _TOL * violation
+        done = inner.done and (max(violation, movement) <= _TOL or stuck)
         new = BoundedState(inner, active, stiffness, violation, inner.iteration, count > 0, done)
         if done or not (new.is_binding or state.is_binding):
             return new
@@ -132,7 +135,14 @@ class BoundedSolver:
             )
         return self._latest[1]
 
-    def scan(self, x: LowRank, active: RowState) -> tuple[RowState, float, float, int]:
+    def violation(self, state: BoundedState) -> tuple[float, bool]:
+        """Return how far a cell is beyond the bound, as a share of it, and whether that is within the tolerance."""
+        share = self._scanned(state.inner.x, state.active)[1]
+        if share > _TOL:
+            log.warning("Some cells are up to %.1f%% beyond --alpha. Predictions are clipped.", 100 * share)
+        return share, share <= _TOL
+
+    def _scanned(self, x: LowRank, active: RowState) -> tuple[RowState, float, float, int]:
         """Return the next active set, the largest violation and change of a multiplier, and the set's size."""
         left, right, offset = x.left, x.right, -self._box.middle
         if offsets := self._entries.offsets:

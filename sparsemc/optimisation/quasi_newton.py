@@ -57,6 +57,8 @@ class QuasiNewtonSolver:
             (1 / np.sqrt(side / 2 + penalty + 1e-3 * side.mean()))[:, None] for side in measured.curvatures
         )
         self._rows = RowState.from_array(rows, measured.bounds)
+        # An objective that has all but vanished is judged against its size at zero.
+        self._floor = 2e-4 * measured.cost(measured.forward(measured.zero()))
 
     def start(self) -> QuasiNewtonState:
         measured, rank, (rows, cols) = self.measured, self._rank, self.measured.shape
@@ -87,8 +89,7 @@ class QuasiNewtonSolver:
         length = self._best_length(x, move)
         x = LowRank(x.left.mapped(_moved, rank, move.left, length), _moved(x.right, move.right, length))
         gradient, objective = self._gradient(x)
-        floor = 1e-4 * float(self.measured.curvatures[0].sum())
-        change = (state.objective - objective) / max(state.objective, floor, 1e-300)
+        change = (state.objective - objective) / max(state.objective, self._floor, 1e-300)
         calm = state.calm + 1 if change < self._tol and self._tol else 0
         history = self._remembering(history, scaled, gradient, length)
         return QuasiNewtonState(x, history, objective, calm, state.iteration + 1, change, calm >= _CALM_STEPS)
