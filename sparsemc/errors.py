@@ -1,5 +1,7 @@
 """The failures that sparsemc can explain, each with its exit status."""
 
+import errno
+
 
 class SparsemcError(Exception):
     """A failure whose message says what to do about it."""
@@ -31,3 +33,8 @@ class DamagedError(SparsemcError):
     def __init__(self, message: str, filename: object = None) -> None:
         super().__init__(message)
         self.filename = filename
+
+
+def is_machine_fault(error: Exception) -> bool:
+    """Say whether storage failed or filled up. That is no fault of a file, and a job can resume after it."""
+    return isinstance(error, OSError) and error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT)

@@ -52,3 +52,14 @@ def test_the_scheduled_commands_run(cli, no_charts, tmp_path):
 def test_shell_completion_and_the_version(cli, shell):
     assert all(word in cli("completion", shell).out for word in ("nightly", "on-bad-lines"))
     assert cli("--version").out.strip() == smc.__version__
+
+
+def test_links_lead_somewhere():
+    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+            ]

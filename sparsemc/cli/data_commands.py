@@ -44,7 +44,7 @@ def split(
         share: The share to test on.
         by: Draw those at random, or take the latest.
     """
-    from sparsemc.jobs.export import write_split
+    from sparsemc.jobs.split import write_split
 
     with running(run):
         written = write_split(

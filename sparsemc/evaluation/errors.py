@@ -27,7 +27,7 @@ def degree_band(degrees: Array) -> Array:
 
 
 def value_errors(model: Model, test: Matrix) -> Figures:
-    bounds, col_degrees = test.view.bounds, np.pad(model.col_degrees, (0, test.shape[1] - model.shape[1]))
+    bounds, col_degrees = test.view.bounds, model.col_degrees_in(test.shape[1])
     by_band, by_col, weighted = Total(len(BAND_NAMES), 8), Total(test.shape[1], 8), Total(3)
     predictors = model.predictors(bounds), model.predictors(bounds, of_baseline=True)
     run_pass(_add_errors, test.view, *predictors, col_degrees, by_band, by_col, weighted)

@@ -37,10 +37,7 @@ def evaluate(model: Model | Address, test: Any, **reading: Any) -> Figures:
     row_degrees = np.pad(np.asarray(model.row_degrees), (0, test.shape[0] - model.shape[0]))
     with stage("Evaluating"), serving(model):
         if model.estimate.ranks or test.kind == "events" != model.kind:
-            known = (
-                test.view.by_row(row_degrees > 0),
-                np.pad(model.col_degrees > 0, (0, test.shape[1] - model.shape[1])),
-            )
+            known = test.view.by_row(row_degrees > 0), model.col_degrees_in(test.shape[1]) > 0
             found = Figures(entries=test.entries, unknown=sum(run_pass(_count_unknown, test.view, *known)))
         elif model.estimate.link:
             found = sign_errors(model, model.estimate.link, test)
@@ -58,7 +55,9 @@ def lined_up(model: Model, test: Any, reading: Reading) -> Matrix:
     frame = Frame(model.row_ids, model.col_ids, model.seen.bounds)
     # Among values, times decide which repeat counts.
     reading = dataclasses.replace(reading, time=False) if kind == "events" else reading
-    return ingest_inputs(Inputs(test, reading), None, kind, None, frame)
+    return ingest_inputs(
+        Inputs(test, reading), None, kind, model.repeat_rule if kind == model.kind else None, frame
+    )
 
 
 def _count_unknown(block: Block, row_known: Array, col_known: Array) -> int:

@@ -13,9 +13,9 @@ from sparsemc.errors import InputError
 from sparsemc.kernels.panels import as_panels
 from sparsemc.kernels.products import masked_product
 from sparsemc.kernels.sampling import draw_pattern
-from sparsemc.linalg.svd import LARGEST_RANK
-from sparsemc.matrix.ids import MOST_IDS
+from sparsemc.linalg.limits import LARGEST_RANK
 from sparsemc.matrix.passes import even_cuts
+from sparsemc.matrix.strings import MOST_IDS
 
 _CHUNK_ENTRIES = 1 << 20
 

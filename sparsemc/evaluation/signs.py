@@ -17,7 +17,7 @@ _MEANS = ("accuracy", "log_loss", "baseline_accuracy", "baseline_log_loss")
 
 
 def sign_errors(model: Model, link: Link, test: Matrix) -> Figures:
-    bounds, col_degrees = test.view.bounds, np.pad(model.col_degrees, (0, test.shape[1] - model.shape[1]))
+    bounds, col_degrees = test.view.bounds, model.col_degrees_in(test.shape[1])
     predictors = model.predictors(bounds), model.predictors(bounds, of_baseline=True)
     by_row, by_col = added(run_pass(_sums, test.view, link, *predictors, col_degrees))
     found = _figures(by_row.sum(axis=0))

@@ -18,6 +18,7 @@ SplitBy: TypeAlias = Literal["random", "time"]
 
 # More than this would sharpen no figure, and would only cost training data and time.
 _MOST_HELD_OUT = 2_000_000
+FEWEST_TO_VALIDATE = 10
 
 
 def held_out_share(data: Matrix) -> float:
@@ -39,7 +40,7 @@ def cell_draws(data: Matrix, seed: int, purpose: str) -> Blockwise:
 
     So a split survives appends, and splits for different purposes are independent and can be nested.
     """
-    salt = np.uint64((seed * 0x9E3779B97F4A7C15 + zlib.crc32(purpose.encode())) % 2**64)
+    salt = np.uint64((int(seed) * 0x9E3779B97F4A7C15 + zlib.crc32(purpose.encode())) % 2**64)
     return combined(CellDraws, data.view.by_row(data.row_ids.keys), data.col_ids.keys, salt)
 
 

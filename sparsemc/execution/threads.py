@@ -1,5 +1,6 @@
 """Running tasks on the threads of one process: the client's, or a Dask worker's."""
 
+import contextvars
 import functools
 import threading
 from collections import deque
@@ -85,11 +86,11 @@ def read_ahead(items: Iterator[Result], depth: int) -> Generator[Result, None, N
     if not depth:
         yield from items
         return
-    pool = ThreadPoolExecutor(1, "sparsemc-reader")
+    pool, context = ThreadPoolExecutor(1, "sparsemc-reader"), contextvars.copy_context()
     try:
-        coming = deque(pool.submit(next, items, None) for _ in range(depth))
+        coming = deque(pool.submit(context.run, lambda: next(items, None)) for _ in range(depth))
         while (item := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, items, None))
+            coming.append(pool.submit(context.run, lambda: next(items, None)))
             yield item
     finally:
         pool.shutdown(cancel_futures=True)

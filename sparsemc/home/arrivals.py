@@ -17,7 +17,7 @@ from sparsemc.fingerprints import fingerprint
 from sparsemc.home.ledger import Ledger, Part
 from sparsemc.ingestion.excerpts import Excerpt
 from sparsemc.ingestion.fields import LONGEST_RECORD
-from sparsemc.ingestion.files import expand
+from sparsemc.ingestion.listing import expand
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.streams import opened
 from sparsemc.matrix.passes import each, run_pass

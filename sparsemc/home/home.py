@@ -14,6 +14,8 @@ import numpy as np
 from sparsemc.errors import InputError, SparsemcError
 from sparsemc.home.ledger import Ledger, Run
 from sparsemc.ingestion.excerpts import Banned
+from sparsemc.matrix.ids import Ids
+from sparsemc.matrix.matrix import stored_ids
 from sparsemc.model.model import Model, load
 from sparsemc.model.parts import read_parts
 from sparsemc.store.arrays import group_metadata
@@ -45,6 +47,11 @@ class Home:
         self.ledger = (
             Ledger.from_json(self.snapshot.ledger) if self.snapshot and self.snapshot.ledger else Ledger()
         )
+
+    @property
+    def ids(self) -> tuple[Ids, Ids]:
+        """The rows' and the columns', as text."""
+        return stored_ids(self.store, self.snapshot.segments if self.snapshot else (), ("string", "string"))
 
     def folder(self, run: Run) -> Location:
         return self.root / "runs" / run.folder

@@ -31,6 +31,10 @@ class Batch:
     part: str = ""
     skipped: int = 0
 
+    @staticmethod
+    def declaring(source: str, rows: pa.Array, cols: pa.Array) -> "Batch":
+        return Batch(source, str, rows[:0], cols[:0], declared=(rows, cols))
+
     def __len__(self) -> int:
         return len(self.row)
 

@@ -15,7 +15,8 @@ from sparsemc.ingestion.numbers import NumberReader
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.roles import Roles
 from sparsemc.ingestion.times import TimeReader
-from sparsemc.matrix.ids import as_id_array, text_buffers
+from sparsemc.matrix.ids import as_id_array
+from sparsemc.matrix.strings import text_buffers
 from sparsemc.store.snapshots import Kind
 
 log = logging.getLogger(__name__)

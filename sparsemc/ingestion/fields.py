@@ -10,7 +10,7 @@ import pyarrow as pa
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.kernels.fields import FIELDS, FIRST_FIELD, LINE, PADDING, gather_field, split_fields
-from sparsemc.matrix.ids import text_array
+from sparsemc.matrix.strings import text_array
 
 CHUNK_BYTES = 2 << 20
 LONGEST_RECORD = 8 << 20

@@ -1,16 +1,10 @@
-"""Finding the files that a path stands for, and reading each in its format."""
+"""Reading a file in its format."""
 
 import contextlib
 import dataclasses
-import fnmatch
-import glob
-import os
-import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from sparsemc.errors import InputError
 from sparsemc.ingestion.archives import SheetText, is_workbook, load_arrays
 from sparsemc.ingestion.columns import ColumnChoices
 from sparsemc.ingestion.excerpts import Excerpt, Stretch
@@ -21,10 +15,6 @@ from sparsemc.ingestion.streams import Stream, opened
 from sparsemc.ingestion.tables import arrow_table, ipc_batches, parquet_table
 from sparsemc.ingestion.text import read_text
 from sparsemc.ingestion.wide_text import text_table
-from sparsemc.matrix import matrix
-from sparsemc.store.files import members
-from sparsemc.store.formats import HOME, STORE
-from sparsemc.store.locations import Location, Remote, locate
 
 
 @contextlib.contextmanager
@@ -61,38 +51,3 @@ def file_contents(excerpt: Excerpt, reading: Reading, choices: ColumnChoices) ->
         else:
             found = load_arrays(name, content)
         yield found, stream
-
-
-def _is_bystander(member: Location) -> bool:
-    """Spark leaves _SUCCESS and .crc files beside the data, Excel leaves locks, and we leave skipped lines."""
-    return member.name.startswith((".", "_", "~$")) or member.name.endswith((".bad-lines", "_$folder$"))
-
-
-def _in_natural_order(paths: Iterable[Location]) -> list[Location]:
-    """Sort so that part-2 comes before part-10: order decides which repeat is the latest."""
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(path)))
-
-
-def expand(source: Any) -> list[Any]:
-    """Return the files and stores that a path stands for. Anything else stands for itself."""
-    if not isinstance(source, str | os.PathLike | Remote):
-        return [source]
-    path = locate(source)
-    if path.is_file():
-        return [path]
-    if STORE.is_at(path):
-        return [matrix.open(path)]
-    if path.is_dir():
-        if (path / "zarr.json").exists():
-            raise InputError(f"{path} is a Zarr folder, but not a sparsemc store.")
-        inside = _in_natural_order(m for m in members(path) if not _is_bystander(m) and not HOME.is_at(m))
-        return [found for member in inside for found in expand(member)]
-    if path.exists():
-        return [path]
-    if isinstance(path, Remote):
-        matches = [member for member in members(path.parent) if fnmatch.fnmatchcase(member.name, path.name)]
-    else:
-        matches = [Path(match) for match in glob.iglob(str(path))]  # noqa: PTH207
-    if not matches:
-        raise InputError(f"{path} does not exist.")
-    return [found for match in _in_natural_order(matches) for found in expand(match)]

@@ -3,10 +3,13 @@
 import os
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparsemc.errors import InputError
+from sparsemc.ingestion.batch import flags, shown
 from sparsemc.ingestion.fields import split_stream
 from sparsemc.ingestion.roles import known_role
 from sparsemc.ingestion.streams import opened
@@ -38,7 +41,26 @@ def read_ids_and_role(ids: Any, known: Ids | None) -> tuple[pa.Array, str | None
     if wide := next((line for line in lines if any(line[1:]) or "\ufffd" in line[0]), None):
         raise InputError(f"{ids} must hold one id a line, in UTF-8, and has the line {' '.join(wide)!r}.")
     found = pa.array([line[0] for line in lines], pa.large_string())
+    _check_one_column(str(ids), found, known)
     is_header = (
         lines and known_role(lines[0][0]) and not (known is not None and known.positions(found[:1])[0] >= 0)
     )
     return (found[1:], known_role(lines[0][0])) if is_header else (found, None)
+
+
+def _check_one_column(source: str, lines: pa.Array, known: Ids | None) -> None:
+    """An id may hold a comma. A line is a record of several fields if only its first is a header or a known id."""
+    firsts = pc.replace_substring_regex(lines, "(?s)[,;].*", "")
+    suspect = flags(pc.not_equal(firsts, lines)).copy()
+    if not suspect.any():
+        return
+    leads = np.zeros(len(lines), bool)
+    if known is not None:
+        suspect &= known.positions(lines) < 0
+        leads = known.positions(firsts) >= 0
+    leads[0] |= known_role(firsts[0].as_py()) is not None
+    if (suspect & leads).any():
+        raise InputError(
+            f"{source} must hold one id a line, and has the line {shown(lines[int(np.argmax(suspect & leads))])}. "
+            "Remove the other columns, or give the ids in Parquet."
+        )

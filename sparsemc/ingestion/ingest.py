@@ -46,8 +46,7 @@ class Frame:
     bounds: Array
 
     def declaration(self) -> Batch:
-        rows, cols = self.row_ids.to_arrow(), self.col_ids.to_arrow()
-        return Batch("", str, rows[:0], cols[:0], declared=(rows, cols))
+        return Batch.declaring("", self.row_ids.to_arrow(), self.col_ids.to_arrow())
 
 
 def ingest(

@@ -37,6 +37,8 @@ class KindJudge:
             raise InputError(
                 f"{batch.source} has values, and earlier input has none. Pass --no-value to ignore them."
             )
+        elif not self._given and {self.kind, own := batch.kind or "values"} == {"counts", "values"}:
+            raise InputError(f"{batch.source} holds {own}, and earlier input {self.kind}. Pass --kind.")
         elif self.kind == "counts" and batch.value.min() < 0:
             raise InputError(
                 f"{batch.place(int(np.argmax(batch.value < 0)))}: a count cannot be negative. "

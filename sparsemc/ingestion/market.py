@@ -13,7 +13,7 @@ from sparsemc.ingestion.bad_lines import BadLines
 from sparsemc.ingestion.batch import Batch, Faults, flags
 from sparsemc.ingestion.cleaning import check_values
 from sparsemc.ingestion.fields import SPACES, Readable, Records, line_numbers, split_stream
-from sparsemc.ingestion.matrices import declaration
+from sparsemc.ingestion.matrices import check_no_columns_named, declaration
 from sparsemc.ingestion.numbers import plain_numbers
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.text import read_head
@@ -41,6 +41,7 @@ class _Header:
 
 
 def read_market(source: str, stream: Readable, reading: Reading) -> Iterator[Batch]:
+    check_no_columns_named(source, reading)
     head, bad, done = read_head(stream)[0], BadLines(source, reading), 0
     header = _banner(source, head)
     for records in split_stream(source, head, stream, SPACES):

@@ -14,8 +14,8 @@ from sparsemc.ingestion.batch import Batch, Faults
 from sparsemc.ingestion.cleaning import check_values
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.tables import BATCH_LINES
-from sparsemc.matrix.ids import MOST_IDS
 from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.strings import MOST_IDS
 
 _BYTES_PER_ID = 150
 
@@ -47,7 +47,7 @@ def read_dense(source: str, array: Array, reading: Reading) -> Iterator[Batch]:
 
 def read_matrix(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch]:
     rows, cols = matrix.row_ids.to_arrow(), matrix.col_ids.to_arrow()
-    yield Batch(source, str, rows[:0], cols[:0], declared=(rows, cols))
+    yield Batch.declaring(source, rows, cols)
     timed = None if reading.time is False else matrix.timed
     for start, block in (timed or matrix.view).blocks():
         row = rows.take(block.per_entry(np.arange(start, start + block.rows)))
@@ -55,6 +55,13 @@ def read_matrix(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch
         kind = "events" if value is None else matrix.kind
         yield Batch(
             source, lambda k: source, row, cols.take(block.indices), value, block.beside.get("time"), kind
+        )
+
+
+def check_no_columns_named(source: str, reading: Reading) -> None:
+    if reading.row or reading.col:
+        raise InputError(
+            f"{source} is a matrix already, so it has no --row or --col. To swap them, transpose it."
         )
 
 
@@ -73,7 +80,7 @@ def declaration(source: str, shape: tuple[int, int], first: int = 0) -> Batch:
         "{}, which is {:,} × {:,},".format(source, *shape),
     )
     rows, cols = (pa.array(np.arange(first, first + length, dtype=np.int64)) for length in shape)
-    return Batch(source, str, rows[:0], cols[:0], declared=(rows, cols))
+    return Batch.declaring(source, rows, cols)
 
 
 def _cells(source: str, row: Array, col: Array, value: Array, reading: Reading) -> Batch:

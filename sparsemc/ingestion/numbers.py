@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from sparsemc.arrays import Array
 from sparsemc.ingestion.batch import Faults, flags, shown
-from sparsemc.matrix.ids import text_buffers
+from sparsemc.matrix.strings import text_buffers
 
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _GROUPED = {".": r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$", ",": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"}

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparsemc.arrays import Array
-from sparsemc.matrix.ids import Ids, StringTable, text_buffers, widest_type
+from sparsemc.matrix.ids import Ids, widest_type
+from sparsemc.matrix.strings import StringTable, text_buffers
 from sparsemc.store.snapshots import IdType
 
 

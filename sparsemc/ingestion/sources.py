@@ -23,8 +23,9 @@ from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.columns import ColumnChoices
 from sparsemc.ingestion.excerpts import Banned, Excerpt
-from sparsemc.ingestion.files import expand, file_contents
-from sparsemc.ingestion.matrices import read_dense, read_matrix, read_sparse
+from sparsemc.ingestion.files import file_contents
+from sparsemc.ingestion.listing import expand
+from sparsemc.ingestion.matrices import check_no_columns_named, read_dense, read_matrix, read_sparse
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.tables import Table, arrow_table, pandas_table, read_table
 from sparsemc.ingestion.wide import WideReader
@@ -173,6 +174,7 @@ def _batches(name: str, found: Any, reading: Reading, choices: ColumnChoices) ->
         return WideReader(found, reading).batches() if reading.wide else read_table(found, reading, choices)
     if isinstance(found, matrix.Matrix):
         return read_matrix(name, found, reading)
+    check_no_columns_named(name, reading)
     if scipy.sparse.issparse(found):
         return read_sparse(name, found, reading)
     if isinstance(found, np.ndarray):

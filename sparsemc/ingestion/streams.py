@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparsemc.errors import InputError
+from sparsemc.errors import InputError, is_machine_fault
 from sparsemc.store.locations import Location
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
@@ -67,6 +67,8 @@ def opened(path: Location, encoding: str | None, name: str = "") -> Iterator[Str
         raise InputError(f"{name} is not in the encoding expected ({error}). Check --encoding.") from None
     except (OSError, pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFError) as error:
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error).strip()})"
+        if is_machine_fault(error):
+            raise
         if isinstance(error, FileNotFoundError):
             raise  # it was there a moment ago, or is there only for the client
         raise InputError(f"Cannot read {name}: {reason}.") from None

@@ -123,7 +123,19 @@ def _typed(
             yield list(map(_unpacked, part)), Faults(lambda k, start=start: f"{source}, row {start + k}")  # type: ignore[misc]
             start += len(part[0])
 
-    sample = [
-        ["" if cell is None else str(cell) for cell in column[:SAMPLE_LINES].to_pylist()] for column in first
-    ]
+    sample = [_spelled(column[:SAMPLE_LINES]) for column in first]
     return Table(source, names, sample, numbered)
+
+
+def _spelled(cells: pa.Array) -> list[str]:
+    # Python's own types cannot hold nanoseconds.
+    if getattr(cells.type, "unit", None) == "ns":
+        kind = (
+            pa.timestamp
+            if pa.types.is_timestamp(cells.type)
+            else pa.time64
+            if pa.types.is_time(cells.type)
+            else pa.duration
+        )
+        cells = cells.cast(kind("us"), safe=False)
+    return ["" if cell is None else str(cell) for cell in cells.to_pylist()]

@@ -101,6 +101,7 @@ class TimeReader:
 
     def __init__(self, spelling: str | None, of_dates: bool) -> None:
         self._of_dates = of_dates
+        self._order_is_open = False
         self._parse: Callable[[pa.Array], Array] | None = None
         if spelling:
             self._parse = lambda text: np.fmax(_formatted(text, spelling), _day_and_clock(text, spelling))
@@ -110,8 +111,8 @@ class TimeReader:
             cells = cells.cast(pa.timestamp("s"))
         if pa.types.is_timestamp(cells.type):
             return _timestamp_seconds(cells)
-        if self._parse is None and cells.null_count < len(cells):
-            self._parse = self._choose(cells, faults)
+        if (self._parse is None or self._order_is_open) and cells.null_count < len(cells):
+            self._parse = self._choose(cells, faults) or self._parse
         if self._parse is None:
             return np.full(len(cells), np.nan)
         seconds = self._parse(cells if self._parse is _epoch_times else cells.cast(pa.large_string()))
@@ -130,6 +131,7 @@ class TimeReader:
         filled = text.filter(pc.not_equal(text, ""))
         if not len(filled):
             return None
+        self._order_is_open = False
         sample = filled[:200].cast(pa.large_binary()).to_pylist()
         if all(_COMPACT_DATE.fullmatch(cell.decode(errors="replace")) for cell in sample):
             spelling = "%Y%m%d" if len(sample[0]) == 8 else "%Y%m%d%H%M%S"
@@ -146,6 +148,8 @@ class TimeReader:
         best, *others = sorted(rivals, key=lambda spelling: np.isnan(readings[spelling]).sum())
         for other in others:
             if np.isnan(readings[other]).sum() == np.isnan(readings[best]).sum():
+                # Dates like 01/01/2024 settle nothing, so later ones must.
+                self._order_is_open = True
                 faults.note(
                     np.abs(readings[best] - readings[other]) > 0,
                     lambda k: (

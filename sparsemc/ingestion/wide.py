@@ -19,7 +19,7 @@ from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.roles import find_column, is_label_name, mostly_numbers
 from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.wide_text import BLANKS, TextTable
-from sparsemc.matrix.ids import StringTable, text_buffers
+from sparsemc.matrix.strings import StringTable, text_buffers
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,6 @@ class Slab:
     columns: Sequence[pa.Array]
     row_ids: pa.Array
     values: Array
-    faults: Faults
     skipped: int
 
 
@@ -53,8 +52,8 @@ class WideReader:
             ]
             texts = named * (len(table.names) > 1) + texts
             self._label = next((k for k in texts if self._can_label(table.sample[k], is_first=k == 0)), None)
-        elif reading.row not in (None, 0, "0"):
-            self._label = find_column(table.source, "row", reading.row or 1, table.names, len(table.names))
+        elif reading.row not in (0, "0", ""):
+            self._label = find_column(table.source, "row", reading.row, table.names, len(table.names))
         self.positions = sorted({*range(len(table.names))} - {*texts, self._label})
         names = [table.names[k] for k in self.positions]
         if not names or len(set(names)) < len(names):
@@ -104,7 +103,6 @@ class WideReader:
                 [column.filter(sound) for column in columns],
                 ids.filter(sound),
                 values[sound],
-                faults,
                 count - int(sound.sum()),
             )
         bad.save()

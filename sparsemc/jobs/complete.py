@@ -7,11 +7,11 @@ from typing import Any
 
 from sparsemc.errors import InputError
 from sparsemc.evaluation.evaluate import evaluate
-from sparsemc.evaluation.splits import SplitBy, held_out_share, random_split, time_split
+from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE, SplitBy, held_out_share, random_split, time_split
 from sparsemc.execution.progress import timing
 from sparsemc.figures import Figures
 from sparsemc.ingestion.reading import Reading, split_options
-from sparsemc.jobs.filling import FILLED_NAMES, fillable, writing_filled
+from sparsemc.jobs.filled_file import FILLED_NAMES, fillable, writing_filled
 from sparsemc.jobs.recommend import recommend
 from sparsemc.jobs.summary import costs, describe, read_summary, write_summary
 from sparsemc.jobs.workspace import was_writing, workspace
@@ -28,8 +28,6 @@ from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.tables import TableFile
 
 log = logging.getLogger(__name__)
-
-_FEWEST_TO_VALIDATE = 10
 
 
 def complete(
@@ -133,7 +131,7 @@ def _validate(
         train, held = random_split(
             data if method.needs_times else data.through(data.view), held_out_share(data), settings.seed
         )
-    if held.entries < _FEWEST_TO_VALIDATE or not train.entries:
+    if held.entries < FEWEST_TO_VALIDATE or not train.entries:
         log.warning("There are too few entries to hold some out, so the model is not validated.")
         return None
     try:

@@ -10,7 +10,7 @@ from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.execution.resources import serial_blas
 from sparsemc.ingestion.ingest import as_matrix
-from sparsemc.linalg.svd import check_stopping, usable_rank
+from sparsemc.linalg.limits import check_stopping, usable_rank
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.model import Model, as_model
 from sparsemc.model.spectrum import spectrum

@@ -1,17 +1,11 @@
-"""Writing factors and entries as tables, for other programs."""
-
-from collections.abc import Iterator
-from typing import Any
+"""Writing a model's factors as tables, for other programs."""
 
 import numpy as np
 import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.evaluation.splits import split
 from sparsemc.figures import Figures
-from sparsemc.jobs.workspace import workspace
-from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.model import Model, as_model
 from sparsemc.store.locations import Address, locate
 from sparsemc.store.tables import TableFile
@@ -57,25 +51,3 @@ def export(
 
 def _lists(factors: Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(np.arange(len(factors) + 1) * factors.shape[1], factors.ravel())
-
-
-def write_split(data: Any, train: Address, test: Address, overwrite: bool, **options: Any) -> Figures:
-    if locate(train).resolve() == locate(test).resolve():
-        raise InputError("--train and --test must be two files.")
-    files = [TableFile(path, ["row", "col"], overwrite) for path in (train, test)]
-    with workspace(files[0].path, files[0].path.parent):
-        lines = [
-            file.write(entry_tables(side)) for file, side in zip(files, split(data, **options), strict=True)
-        ]
-    return Figures(train=lines[0], test=lines[1])
-
-
-def entry_tables(data: Matrix) -> Iterator[pa.Table]:
-    """Yield the entries, under names from which `ingest` finds their kind again."""
-    for start, block in (data.timed or data.view).blocks():
-        row = data.row_ids.take(block.per_entry(np.arange(start, start + block.rows)))
-        columns = {"row": row, "col": data.col_ids.take(block.indices)}
-        columns["value" if data.kind == "values" else "count"] = block.data.astype(np.float64)
-        if data.timed:
-            columns["time"] = pa.array(block.times, from_pandas=True)
-        yield pa.table(columns)

@@ -1,32 +1,18 @@
 """Giving a table back with its blanks filled, and its labels and other cells as they were."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.execution.progress import stage
-from sparsemc.ingestion.columns import ColumnChoices
-from sparsemc.ingestion.excerpts import Excerpt
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.sources import Inputs
-from sparsemc.ingestion.tables import Table
-from sparsemc.ingestion.wide import Slab, WideReader
-from sparsemc.ingestion.wide_text import TextTable
 from sparsemc.methods.driver import fit
 from sparsemc.methods.method import Method
 from sparsemc.model.model import Model
 from sparsemc.model.predicting import predict_positions
-from sparsemc.store.files import replacing
-from sparsemc.store.locations import Location
-from sparsemc.store.tables import write_csv, write_parquet
 
-FILLED_NAMES = ("filled.csv", "filled.parquet")
 _CELLS_AT_ONCE = 1 << 20
 
 
@@ -56,7 +42,7 @@ def impute(table: Any, method: Method | str = "auto", **options: Any) -> Any:
         return table
     if hasattr(table, "__arrow_c_stream__") and not hasattr(table, "iloc"):
         arrow = pa.table(table)
-        numeric = [k for k, field in enumerate(arrow.schema) if _holds_numbers(field.type)]
+        numeric = [k for k, field in enumerate(arrow.schema) if holds_numbers(field.type)]
         values = (
             np.array([arrow[k].cast(pa.float64(), safe=False).to_numpy() for k in numeric])
             .reshape(len(numeric), len(arrow))
@@ -75,7 +61,7 @@ def impute(table: Any, method: Method | str = "auto", **options: Any) -> Any:
     return values
 
 
-def _holds_numbers(kind: pa.DataType) -> bool:
+def holds_numbers(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind))
 
 
@@ -90,62 +76,3 @@ def _changes(
         return []
     whole = filled(fit(values, method, **options), values, np.arange(len(values)))
     return [(positions[k], whole[:, k]) for k in gappy]
-
-
-def fillable(inputs: Any, reading: Reading) -> Inputs:
-    """Return a wide table that can be read again, or refuse it before any work is done."""
-    found = Inputs(inputs, reading)
-    if isinstance(found.sources[0], Excerpt) and not found.are_files:
-        raise InputError(
-            f"{found.names} is a pipe, and a table is read twice. Give a file, or - for standard input."
-        )
-    with found.contents(0, ColumnChoices(reading)) as (table, _):
-        if not (table is None or isinstance(table, Table)):
-            raise InputError(
-                f"{found.names} is a matrix already, so leave out --wide. `predict --missing` fills it."
-            )
-    return found
-
-
-@contextlib.contextmanager
-def writing_filled(model: Model, inputs: Inputs, folder: Location) -> Iterator[Location]:
-    """Write a wide input again: text as CSV with its own separator, and a typed table as Parquet.
-
-    It is staged on entering, and takes its place on leaving.
-    """
-    with contextlib.ExitStack() as staging:
-        with stage("Filling the blanks"), inputs.contents(0, ColumnChoices(inputs.reading)) as (table, _):
-            inputs.check_unchanged()
-            reader, path = (
-                WideReader(table, inputs.reading),
-                folder / FILLED_NAMES[not isinstance(table, TextTable)],
-            )
-            file = staging.enter_context(staging.enter_context(replacing(path)).open("wb"))
-            if isinstance(table, TextTable):
-                separator = table.separator if table.separator in (";", "\t", "|") else ","
-                write_csv(_filled_slabs(model, reader), file, separator, table.has_header)
-            else:
-                write_parquet(_filled_slabs(model, reader), file)
-            inputs.check_unchanged()
-        yield path
-
-
-def _filled_slabs(model: Model, reader: WideReader) -> Iterator[pa.Table]:
-    # Known from the whole, so that every part of a column has one type.
-    is_gappy = model.col_degrees < model.shape[0]
-    for slab in reader.slabs():
-        columns, whole = list(slab.columns), filled(model, slab.values, model.row_ids.positions(slab.row_ids))
-        for k in np.flatnonzero(is_gappy | (not isinstance(reader.table, TextTable))).tolist():
-            columns[reader.positions[k]] = _filled_column(slab, k, whole[:, k], is_gappy[k], reader)
-        yield pa.Table.from_arrays(columns, list(reader.table.names))
-
-
-def _filled_column(slab: Slab, k: int, whole: Array, is_gappy: bool, reader: WideReader) -> pa.Array:
-    cells, blank = slab.columns[reader.positions[k]], np.isnan(slab.values[:, k])
-    if _holds_numbers(cells.type) and not is_gappy:
-        return cells
-    if not isinstance(reader.table, TextTable):
-        own = cells.cast(pa.float64(), safe=False) if _holds_numbers(cells.type) else pa.array(whole)
-        return pc.if_else(blank, pa.array(whole), own)
-    spelled = pc.replace_substring(pa.array(whole[blank]).cast(pa.large_string()), ".", reader.numbers.mark)
-    return pc.replace_with_mask(cells, pa.array(blank), spelled)

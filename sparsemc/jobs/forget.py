@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import re
 from typing import Any
 
 import numpy as np
@@ -22,17 +23,18 @@ from sparsemc.ingestion.id_lists import read_id_list, read_ids_and_role
 from sparsemc.jobs.runs import denied_keys, write_model_and_lists
 from sparsemc.jobs.summary import read_summary, write_summary
 from sparsemc.matrix.ids import Ids, id_keys
-from sparsemc.matrix.matrix import stored_ids
 from sparsemc.model.parts import write_parts
 from sparsemc.model.reshaping import without
 
 log = logging.getLogger(__name__)
 
+# An error may quote the user's text, ids included.
+_QUOTED = re.compile(r"""(?<=[ (])(['"])(\\.|.)*?\1(?=[ ,.)]|$)""")
+
 
 def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
     """Return the ledger, and how many ids were erased. A home without data is left for its first commit to change."""
-    old, ledger = home.snapshot, home.ledger
-    ids = stored_ids(home.store, old.segments if old else (), ("string", "string"))
+    old, ledger, ids = home.snapshot, home.ledger, home.ids
     before = home.banned(ledger)
     rows, cols = _by_side(listed, listed_cols, ids, before)
     banned = Banned(np.union1d(before.rows, id_keys(rows)), np.union1d(before.cols, id_keys(cols)))
@@ -46,13 +48,13 @@ def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
     if old is None:
         return ledger, 0
     with stage("Forgetting"), home.transaction() as transaction:
-        ledger = dataclasses.replace(
-            ledger, parts=tuple(erased_copy(home, part, banned) for part in ledger.parts)
-        )
+        parts = (dataclasses.replace(part, reason=_unquoted(part.reason)) for part in ledger.parts)
+        ledger = dataclasses.replace(ledger, parts=tuple(erased_copy(home, part, banned) for part in parts))
         if any(counts):
             window = ledger.current.choices.window if ledger.current else None
             old = arranged(transaction, erased_segments(transaction, old, *gone), ledger, window)
-        if any(counts) or len(banned.cols) > len(before.cols):
+        quotes = any(_unquoted(reason) != reason for run in ledger.runs for reason in run.reasons)
+        if any(counts) or quotes or len(banned.cols) > len(before.cols):
             ledger = dataclasses.replace(
                 ledger, runs=tuple(_erased_run(home, run, gone, banned) for run in ledger.runs)
             )
@@ -79,6 +81,7 @@ def _by_side(
 
 
 def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned) -> Run:
+    run = dataclasses.replace(run, reasons=list(map(_unquoted, run.reasons)))
     if not run.folder:
         return run
     old = home.folder(run)
@@ -96,9 +99,15 @@ def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned)
 
 
 def _erased_summary(summary: Figures, banned: Banned) -> Figures:
-    """A summary names no rows, and names columns in two places."""
+    """A summary names columns in two places, and any ids in its reasons."""
+    for night in (summary.nightly, *summary.nightly.history):
+        night["reasons"] = list(map(_unquoted, night.reasons))
     for holder, name in ((summary, "most_listed"), (summary.get("validation") or {}, "by_column")):
         if records := holder.get(name):
             gone = np.isin(id_keys(pa.array([str(record["col"]) for record in records])), banned.cols)
             holder[name] = [record for record, is_gone in zip(records, gone, strict=True) if not is_gone]
     return summary
+
+
+def _unquoted(reason: str) -> str:
+    return _QUOTED.sub("…", reason)

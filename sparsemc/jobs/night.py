@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.evaluation.evaluate import evaluate
+from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
 from sparsemc.home import file_gate, model_gate
@@ -38,7 +39,6 @@ log = logging.getLogger(__name__)
 
 # Rank 0 means that no structure was found yet, and leaves no factors to keep comparable.
 _GROWTH_TO_RETUNE_RANK_0 = 1.25
-_FEWEST_TO_VALIDATE = 10
 _LIST_FIGURES = ("ndcg", "recall", "baseline_ndcg", "baseline_recall", "ranked_rows")
 
 
@@ -100,6 +100,11 @@ class Night:
                 and last.choices.window == self.choices.window
                 and (self.choices.window is None or data.entries > 0.9 * last.figures["entries"])
             )
+            if last and not same_window:
+                self._note(
+                    f"The window changed the entries from {last.figures['entries']:,} to {data.entries:,}, so the "
+                    "candidate was compared with the baseline alone."
+                )
             with stage("Comparing the candidate"):
                 reasons = model_gate.objections(
                     candidate, earlier.model if earlier and same_window else None, split
@@ -166,7 +171,7 @@ class Night:
 
     def _describe(self, data: Matrix, candidate: Model, model: Model, split: HoldOut) -> Figures:
         deny, validation = denied_ids(model, self.denied), None
-        if split.held.entries >= _FEWEST_TO_VALIDATE:
+        if split.held.entries >= FEWEST_TO_VALIDATE:
             timely = split.latest() if follows_time(candidate.options) else split.held
             validation = Figures(split="nightly", **evaluate(candidate, timely))
             if follows_time(candidate.options.get("ranking", {})):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsemc.arrays import Array
 from sparsemc.errors import InputError, RefusedError
 from sparsemc.execution.progress import timing
 from sparsemc.figures import Figures
@@ -25,6 +26,7 @@ from sparsemc.jobs.night import Night
 from sparsemc.jobs.runs import denied_keys
 from sparsemc.jobs.workspace import workspace
 from sparsemc.matrix.ids import id_keys
+from sparsemc.methods import METHODS
 from sparsemc.methods.driver import as_method
 from sparsemc.methods.method import Method, Settings
 from sparsemc.model.recommending import check_top
@@ -71,27 +73,24 @@ def nightly(
         Settings(seed, tol, max_iter),
         split_options(options),
     )
-    fitting = _fitting(method, method_options)
     check_top(1 if top is None else top)
     if (keep is not None and keep < 1) or (window is not None and not window > 0):
         raise InputError("--keep must be 1 or more, and --window longer than 0.")
     if reading.get("wide"):
         raise InputError("nightly takes logs, and not --wide tables. Use `sparsemc complete`.")
     paths, encoding = input_files(inputs), Reading.among(reading).encoding
-    denied = None if deny is None else np.unique(id_keys(read_id_list(deny)))
     with (
         changing_home(home, create=True) as found,
         workspace(found.root, found.root) as work,
         timing() as stages,
     ):
+        denied = _denied(found, deny)
+        choices = _choices(found, method, method_options, top, window, denied)
         ledger, forgotten = (
             forgetting.forget(found, forget, forget_cols)
             if _given(forget, forget_cols)
             else (found.ledger, 0)
         )
-        if denied is None:
-            denied = denied_keys(found.folder(ledger.current)) if ledger.current else np.empty(0, np.uint64)
-        choices = _choices(found, fitting, top, window, fingerprint(denied, lasting=True))
         ledger, arrivals = find_arrivals(
             paths, dataclasses.replace(ledger, keep=keep or ledger.keep).trimmed(), Reading.among(reading)
         )
@@ -123,19 +122,32 @@ def _given(*options: Any) -> bool:
     return any(option is not None for option in options)
 
 
-def _fitting(method: Method | str | None, options: dict[str, Any]) -> dict[str, Any] | None:
-    """Return the method asked for, as JSON can hold it, or None if nothing was asked."""
-    if not _given(method, *options.values()):
-        return None
-    asked = as_method(method or "auto", options)
+def _denied(home: Home, deny: Any) -> Array:
+    """Return the keys of the columns to deny, which are the current run's unless others are given."""
+    if deny is None:
+        return denied_keys(home.folder(run)) if (run := home.ledger.current) else np.empty(0, np.uint64)
+    return np.unique(id_keys(read_id_list(deny, home.ids[1])))
+
+
+def _fitting(method: Method | str, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the method asked for, as JSON can hold it."""
+    asked = as_method(method, options)
     if type(asked)().with_options(asked.options()) != asked:
         raise InputError("nightly keeps its method's options from night to night, so they cannot be arrays.")
     return {"method": asked.name, **asked.options()}
 
 
 def _choices(
-    home: Home, fitting: dict[str, Any] | None, top: int | None, window: float | None, deny: str
+    home: Home,
+    method: Method | str | None,
+    options: dict[str, Any],
+    top: int | None,
+    window: float | None,
+    denied: Array,
 ) -> Choices:
     last = home.ledger.current.choices if home.ledger.current else Choices({"method": "auto"})
+    fitting = last.fitting
+    if _given(method, *options.values()):
+        fitting = _fitting(method or METHODS[fitting["method"]]().with_options(fitting), options)
     window = last.window if window is None else None if window == math.inf else float(window)
-    return Choices(fitting or last.fitting, top or last.top, window, deny)
+    return Choices(fitting, top or last.top, window, fingerprint(denied, lasting=True))

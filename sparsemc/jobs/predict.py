@@ -62,7 +62,10 @@ def predict(
 
 
 def _missing(model: Model) -> Iterator[pa.Table]:
-    cells, done = model.shape[0] * model.shape[1] - int(model.col_degrees.sum()), 0
+    cells, done = (
+        model.shape[0] * model.shape[1] - int(np.sum(np.asarray(model.row_degrees), dtype=np.int64)),
+        0,
+    )
     with stage(f"Predicting {cells:,} cells") as update:
         for table in model.predict_missing():
             yield table

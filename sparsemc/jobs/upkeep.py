@@ -4,6 +4,7 @@ from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
 from sparsemc.home.home import Home
+from sparsemc.jobs.runs import denied_keys
 from sparsemc.matrix import matrix
 from sparsemc.matrix.block import StoredBlock
 from sparsemc.matrix.passes import each, run_pass
@@ -15,6 +16,7 @@ from sparsemc.store.formats import HOME, MODEL, STORE
 from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.locks import Lock
 from sparsemc.store.pruning import unneeded_in_model, unneeded_in_store
+from sparsemc.store.tables import check_parquet
 from sparsemc.store.versions import current_version
 
 
@@ -30,11 +32,7 @@ def _root(path: Address) -> tuple[Location, bool]:
 def verify(path: Address) -> Figures:
     """Read all of a model, a home or a store's latest snapshot. Raise `DamagedError` at the first damaged array."""
     if HOME.is_at(locate(path)):
-        home = Home(path)
-        inside = [home.store, *(home.folder(run) for run in home.ledger.kept)]
-        return Figures(
-            path=str(path), holds="home", parts=sum(verify(one).parts for one in inside), intact=True
-        )
+        return Figures(path=str(path), holds="home", parts=_verify_home(Home(path)), intact=True)
     root, is_store = _root(path)
     if is_store:
         data = matrix.open(root)
@@ -48,6 +46,19 @@ def verify(path: Address) -> Figures:
     with stage("Verifying"):
         run_pass(_read, each(parts))
     return Figures(path=str(path), holds="store" if is_store else "model", parts=len(parts), intact=True)
+
+
+def _verify_home(home: Home) -> int:
+    ledger = home.ledger
+    runs = [home.folder(run) for run in ledger.kept]
+    tables = [run / "top.parquet" for run in runs] + [
+        home.root / "aside" / p.copy for p in ledger.parts if p.copy
+    ]
+    home.banned(ledger)
+    for run in runs:
+        denied_keys(run)
+    run_pass(check_parquet, each(tables))
+    return len(tables) + sum(verify(folder).parts for folder in (home.store, *runs))
 
 
 def _read(part: StoredBlock | tuple[Location, int]) -> None:

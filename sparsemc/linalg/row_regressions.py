@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.panels import as_panels
-from sparsemc.linalg.directions import block_times, sampled_product
+from sparsemc.linalg.block_products import block_times, sampled_product
 from sparsemc.matrix.block import Block
 
 

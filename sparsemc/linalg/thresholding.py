@@ -9,7 +9,8 @@ import numpy as np
 from sparsemc.errors import InputError
 from sparsemc.ingestion.ingest import as_matrix
 from sparsemc.linalg.lanczos import BLOCK, SVD
-from sparsemc.linalg.svd import LARGEST_RANK, is_linear_operator, svd
+from sparsemc.linalg.limits import LARGEST_RANK
+from sparsemc.linalg.svd import is_linear_operator, svd
 
 
 def truncate(operator: Any, rank: int, *, tol: float = 1e-7, seed: int = 0) -> SVD:

@@ -96,13 +96,14 @@ class Matrix:
         return dataclasses.replace(self, row_ids=row_ids, view=self.view.of_blocks(blocks), timed=timed)
 
     def summary(self) -> dict[str, Any]:
-        """Return the counts of the whole snapshot. `duplicates` is the lines that repeat a cell."""
+        """Return the counts of the whole snapshot. `duplicates` is the lines that repeat a cell, unless in a window."""
         entries = int(self.view.stored_entries.sum())
+        lines = sum(segment.lines for segment in self.snapshot.segments if not segment.retired)
         return {
             "rows": self.shape[0],
             "cols": self.shape[1],
             "entries": entries,
-            "duplicates": sum(s.lines for s in self.snapshot.segments if not s.retired) - entries,
+            "duplicates": lines - entries if self.snapshot.since is None else None,
             "skipped": self.snapshot.skipped,
             "snapshot": self.snapshot.number,
             "kind": self.kind,

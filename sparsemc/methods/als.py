@@ -22,7 +22,7 @@ from sparsemc.methods.alternating import (
     sweep_rows,
 )
 from sparsemc.methods.biases import biases
-from sparsemc.methods.conditioning import Conditioned, conditioned, in_units
+from sparsemc.methods.conditioning import Conditioned, prepare
 from sparsemc.methods.loop import converge
 from sparsemc.methods.method import Method, Settings, Solver
 from sparsemc.methods.tuning import CHANCE, axis, descend, misses, ranks_within, tuning_sample, tuning_split
@@ -58,7 +58,7 @@ class ALS(Method):
         if self.rank is not None and self.penalty is not None:
             return dataclasses.replace(self, centred=bool(self.centred))
         method = dataclasses.replace(self, centred=self.centred is not False)
-        prepared = method._prepared(data)
+        prepared = prepare(data, method.centred)
         whole = prepared.unit * self._noise_norm(data)
         given = None if self.penalty is None else self.penalty / whole
         axes = {"share": axis(given, _PENALTIES), "rank": axis(self.rank, ranks_within(_RANKS, data))}
@@ -88,10 +88,7 @@ class ALS(Method):
         return dataclasses.replace(method, rank=best["rank"], penalty=penalty)
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
-        return ALSSolver(self._prepared(data), self, settings)
-
-    def _prepared(self, data: Matrix) -> Conditioned:
-        return conditioned(data) if self.centred else in_units(data)
+        return ALSSolver(prepare(data, self.centred), self, settings)
 
     def _noise_norm(self, data: Matrix) -> float:
         rows, cols = (data.entries / np.count_nonzero(degrees) for degrees in data.degrees)
@@ -107,7 +104,7 @@ class ALSSolver:
         self._earlier = prepared.suiting(settings.earlier)
         self._summarise = functools.partial(grams, per_entry=method.per_entry)
         self._lanes = lanes = Lanes(method.rank or 0, bool(method.centred))
-        self._tol = 2e-5 if settings.tol is None else settings.tol
+        self._tol = settings.tol_or(2e-5)
         factor_ridge = np.where(np.arange(lanes.width) < lanes.rank, (method.penalty or 0) / prepared.unit, 0)
         self._terms = []
         for side in (0, 1):

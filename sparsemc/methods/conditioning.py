@@ -54,6 +54,10 @@ class Conditioned:
         )
 
 
+def prepare(data: Matrix, centred: bool | None) -> Conditioned:
+    return conditioned(data) if centred else in_units(data)
+
+
 @per_matrix
 def in_units(data: Matrix) -> Conditioned:
     """Only divide by the values' RMS, for methods that solve a formula on the values as they are."""

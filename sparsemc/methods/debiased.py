@@ -14,8 +14,7 @@ from sparsemc.execution.progress import stage
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.conditioning import conditioned
 from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.projection import FORMULA_TOL
-from sparsemc.methods.spectral import Projector, Shrinkage, SpectralSolver, reciprocal
+from sparsemc.methods.spectral import FORMULA_TOL, Projector, Shrinkage, SpectralSolver, reciprocal
 from sparsemc.methods.spectrum_choice import Spectrum, best_rank, best_shrinkage
 from sparsemc.methods.tuning import CHANCE, tuning_split
 from sparsemc.pattern.weights import Weights, best_weights, given_weights

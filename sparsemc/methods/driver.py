@@ -15,7 +15,7 @@ from sparsemc.execution.resources import serial_blas
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.ingest import as_matrix
 from sparsemc.ingestion.reading import split_options
-from sparsemc.linalg.svd import usable_rank
+from sparsemc.linalg.limits import usable_rank
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods import METHODS
 from sparsemc.methods.biases import baseline
@@ -180,6 +180,7 @@ def run(
         options,
         metrics,
         ranking,
+        None if data.snapshot.repeat_rule == "error" else data.snapshot.repeat_rule,
     )
 
 

@@ -16,7 +16,7 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.view import View
-from sparsemc.methods.conditioning import Conditioned, conditioned, in_units
+from sparsemc.methods.conditioning import Conditioned, prepare
 from sparsemc.methods.loop import converge
 from sparsemc.methods.method import Method, Settings, Solver
 from sparsemc.methods.problem import Optimiser, Outcome, Problem, ProblemSolver
@@ -79,7 +79,10 @@ class Dynamic(Method):
             "kappa": axis(self.kappa, _KAPPAS),
             "alpha": axis(self.alpha, [largest * times for times in _ALPHAS]),
         }
-        best, prepared = within(axes, {"rank": 1, "kappa": 0.3, "alpha": 2 * largest}), method._prepared(data)
+        best, prepared = (
+            within(axes, {"rank": 1, "kappa": 0.3, "alpha": 2 * largest}),
+            prepare(data, method.centred),
+        )
         lines, decay = tuning_sample(data.through(_lines(data, prepared))), method._decay(data)
         if (split := _latest_split(lines, decay, settings.seed)) is None:
             return method.with_options(best | {"rank": axes["rank"][0]})
@@ -107,7 +110,7 @@ class Dynamic(Method):
             return dataclasses.replace(method, **descend(loss, axes, best, update)[0])
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
-        prepared, alpha = self._prepared(data), self.alpha or 1.0
+        prepared, alpha = prepare(data, self.centred), self.alpha or 1.0
         problem = self._problem(_lines(data, prepared), prepared, self._decay(data)).precise_to(settings.tol)
         bounded = self._bounded(problem, settings)
 
@@ -119,9 +122,6 @@ class Dynamic(Method):
             )
 
         return ProblemSolver(problem, Optimiser(bounded, outcome))
-
-    def _prepared(self, data: Matrix) -> Conditioned:
-        return conditioned(data) if self.centred else in_units(data)
 
     def _decay(self, data: Matrix) -> Decay:
         # A stray time, far beyond the rest, must not make all else old.
@@ -136,7 +136,7 @@ class Dynamic(Method):
     def _bounded(self, problem: Problem, settings: Settings) -> BoundedSolver:
         assert problem.prepared is not None
         centre, scale = problem.prepared.scaling.centre[:-1], problem.prepared.scaling.scale[:-1]
-        wanted, tol = Regulariser(self.rank or 0), _TOL if settings.tol is None else settings.tol
+        wanted, tol = Regulariser(self.rank or 0), settings.tol_or(_TOL)
         free = ProximalSolver(problem.entries, wanted, tol, settings.seed, problem.earlier(settings.earlier))
         return BoundedSolver(free, problem.entries, Box(-centre / scale, (self.alpha or 1.0) / scale))
 

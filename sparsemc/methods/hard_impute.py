@@ -6,9 +6,8 @@ from typing import Self
 
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.methods.method import Settings
-from sparsemc.methods.nuclear import warn_if_capped
 from sparsemc.methods.paths import Trials
-from sparsemc.methods.problem import Optimiser, Outcome
+from sparsemc.methods.problem import Optimiser, Outcome, warn_if_capped
 from sparsemc.methods.regularised import Regularised
 from sparsemc.optimisation.measurements import Measurements
 from sparsemc.optimisation.proximal import ProximalSolver, ProximalState, Regulariser

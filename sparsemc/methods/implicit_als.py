@@ -113,7 +113,7 @@ class ImplicitSolver:
         self._ridges = (0.0, method.penalty or 0.0) if method.per_entry else (method.penalty or 0.0, 0.0)
         self._per_entry = method.per_entry
         self._summarise = functools.partial(grams, per_entry=method.per_entry)
-        self._tol = 3e-4 if settings.tol is None else settings.tol
+        self._tol = settings.tol_or(3e-4)
         self._of_zero = sum(run_pass(_confidence, self._data.view, method.alpha or 0.0))
 
     def start(self) -> FactorState:

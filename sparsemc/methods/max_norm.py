@@ -18,7 +18,7 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.view import View
-from sparsemc.methods.conditioning import Conditioned, conditioned, in_units
+from sparsemc.methods.conditioning import prepare
 from sparsemc.methods.loop import converge
 from sparsemc.methods.method import Method, Settings, Solver
 from sparsemc.methods.problem import Optimiser, Outcome, Problem, ProblemSolver, gap_figures
@@ -70,7 +70,7 @@ class MaxNorm(Method):
         if self.alpha is not None:
             return dataclasses.replace(self, centred=bool(self.centred))
         method = dataclasses.replace(self, centred=self.centred is not False)
-        prepared = method._prepared(data)
+        prepared = prepare(data, method.centred)
         if (split := tuning_split(tuning_sample(prepared.data), settings.seed)) is None:
             return dataclasses.replace(method._untuned(), alpha=prepared.unit * self._density(data))
         train, held = split
@@ -90,7 +90,7 @@ class MaxNorm(Method):
         return min(trials, key=lambda pair: pair[0])[1]
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
-        prepared, tol = self._prepared(data), USUAL_TOL if settings.tol is None else settings.tol
+        prepared, tol = prepare(data, self.centred), settings.tol_or(USUAL_TOL)
         problem, gains = Problem.of(prepared.data.view, Squares(), self.centred, prepared), self._gains(data)
         y = problem.linear(dtype=np.float64).observed
         steps, radius = self._solver(
@@ -146,9 +146,6 @@ class MaxNorm(Method):
     def _density(self, data: Matrix) -> float:
         """Return the size of X's entries against the values'."""
         return 1.0 if self.on_pattern else data.entries / math.prod(data.shape)
-
-    def _prepared(self, data: Matrix) -> Conditioned:
-        return conditioned(data) if self.centred else in_units(data)
 
 
 @dataclass(frozen=True, kw_only=True)

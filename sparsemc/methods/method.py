@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
 from sparsemc.errors import InputError
-from sparsemc.linalg.svd import check_stopping
+from sparsemc.linalg.limits import check_stopping
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.estimate import Estimate
 
@@ -28,6 +28,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_stopping(self.max_iter, self.tol, self.seed)
+        # NumPy's integers overflow in hashes, and JSON cannot hold them.
+        object.__setattr__(self, "seed", int(self.seed))
+
+    def tol_or(self, usual: float) -> float:
+        return usual if self.tol is None else self.tol
 
     def trial_steps(self, usual: int) -> int:
         """A trial is not run for longer than the fit that it stands for."""

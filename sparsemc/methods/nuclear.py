@@ -1,20 +1,17 @@
 """Nuclear-norm minimisation."""
 
 import dataclasses
-import logging
 from dataclasses import dataclass
 from typing import Self
 
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.methods.method import Settings
 from sparsemc.methods.paths import USUAL_PENALTY, Trials
-from sparsemc.methods.problem import Optimiser, Outcome, gap_figures
+from sparsemc.methods.problem import Optimiser, Outcome, gap_figures, warn_if_capped
 from sparsemc.methods.regularised import Regularised
 from sparsemc.optimisation.duality import Stationarity
 from sparsemc.optimisation.measurements import Measurements
 from sparsemc.optimisation.proximal import ProximalSolver, ProximalState, Regulariser
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,12 +55,4 @@ class Nuclear(Regularised):
 
         return Optimiser(
             ProximalSolver(measured, wanted, self.tol(settings), settings.seed, earlier), outcome
-        )
-
-
-def warn_if_capped(state: ProximalState, wanted: Regulariser, measured: Measurements) -> None:
-    if len(state.s) == wanted.most_rank < min(measured.shape):
-        log.warning(
-            "The solution has reached rank %d, the most that the plan allows, so it may not be the optimum.",
-            len(state.s),
         )

@@ -16,9 +16,8 @@ from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.view import View
 from sparsemc.methods.loop import converge
 from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.nuclear import warn_if_capped
 from sparsemc.methods.paths import Trials
-from sparsemc.methods.problem import Optimiser, Outcome, Problem, ProblemSolver, gap_figures
+from sparsemc.methods.problem import Optimiser, Outcome, Problem, ProblemSolver, gap_figures, warn_if_capped
 from sparsemc.methods.tuning import descend, tuning_sample, tuning_split
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.losses import Link
@@ -157,7 +156,7 @@ class OneBit(Method):
         radius = alpha * math.sqrt(self.rank * rows * cols) if self.rank else self.radius
         wanted, tol = (
             Regulariser(min(most_rank(), rows, cols), radius=radius),
-            _TOL if settings.tol is None else settings.tol,
+            settings.tol_or(_TOL),
         )
         free = ProximalSolver(problem.entries, wanted, tol, settings.seed, problem.earlier(settings.earlier))
         return BoundedSolver(free, problem.entries, Box(np.zeros(cols), np.full(cols, alpha)))

@@ -1,6 +1,7 @@
 """A matrix's entries as a problem for the solvers in `optimisation`, and the way back to an estimate."""
 
 import dataclasses
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,8 +18,11 @@ from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
 from sparsemc.model.losses import Decay, Link, LossRule, Squares
 from sparsemc.model.rules import value_lanes
-from sparsemc.optimisation.measurements import Entries
+from sparsemc.optimisation.measurements import Entries, Measurements
 from sparsemc.optimisation.offsets import fitted_offsets
+from sparsemc.optimisation.proximal import ProximalState, Regulariser
+
+log = logging.getLogger(__name__)
 
 # Below this, a change of the objective is lost in float32's rounding.
 _FLOAT32_TOL = 1e-6
@@ -147,3 +151,11 @@ def gap_figures(objective: float, lower: float, unit: float) -> dict[str, Any]:
         "gap": float(gap * unit),
         "relative_gap": float(gap / objective) if objective > 0 else 0.0,
     }
+
+
+def warn_if_capped(state: ProximalState, wanted: Regulariser, measured: Measurements) -> None:
+    if len(state.s) == wanted.most_rank < min(measured.shape):
+        log.warning(
+            "The solution has reached rank %d, the most that the plan allows, so it may not be the optimum.",
+            len(state.s),
+        )

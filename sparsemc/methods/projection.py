@@ -7,11 +7,8 @@ import numpy as np
 
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.spectral import Projector, Shrinkage, SpectralSolver
+from sparsemc.methods.spectral import FORMULA_TOL, Projector, Shrinkage, SpectralSolver
 from sparsemc.methods.spectrum_choice import best_rank
-
-# A formula is solved tightly, because a small gap in the spectrum magnifies the residual.
-FORMULA_TOL = 1e-7
 
 
 @dataclass(frozen=True, kw_only=True)

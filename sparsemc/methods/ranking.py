@@ -19,6 +19,7 @@ from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.state import RowState
 from sparsemc.methods.list_judge import ListJudge, clearly_beats, popularity
 from sparsemc.methods.method import Method, Settings, Solver
+from sparsemc.methods.spectral import LanczosSteps
 from sparsemc.methods.trend import half_lives, trend
 from sparsemc.methods.tuning import axis, descend, ranks_within, tuning_sample, tuning_split
 from sparsemc.model.estimate import Estimate, Folding
@@ -157,11 +158,8 @@ class Ranking(Method):
         return dataclasses.replace(timeless, **best) if gained else timeless
 
 
-class RankingSolver:
-    """An iteration is a step of Lanczos."""
-
+class RankingSolver(LanczosSteps):
     max_iter = 300
-    state_type = LanczosState
 
     def __init__(self, data: Matrix, method: Ranking, vectors: int, settings: Settings) -> None:
         self._data, self._method, self._earlier = data, method, settings.earlier
@@ -172,16 +170,8 @@ class RankingSolver:
         if method.rank == 0:
             # Popularity alone needs no spectrum, and that of a log without structure is slow to find.
             weighted = Operator(data.view.emptied())
-        tol = _TOL if settings.tol is None else settings.tol
+        tol = settings.tol_or(_TOL)
         self._lanczos = Lanczos(weighted, min(max(vectors, 1), *data.shape), tol, settings.seed)
-
-    def start(self) -> LanczosState:
-        if self._earlier and self._earlier.directions is not None:
-            return self._lanczos.restart(self._earlier.directions)
-        return self._lanczos.start()
-
-    def step(self, state: LanczosState) -> LanczosState:
-        return self._lanczos.step(state)
 
     def finish(self, state: LanczosState) -> Estimate:
         method, svd, cols = self._method, self._lanczos.finish(state), self._data.shape[1]

@@ -11,7 +11,7 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.resources import serial_blas
 from sparsemc.figures import Figures
-from sparsemc.linalg.svd import usable_rank
+from sparsemc.linalg.limits import usable_rank
 from sparsemc.methods.driver import as_method
 from sparsemc.methods.loop import converge
 from sparsemc.methods.method import Method, Settings

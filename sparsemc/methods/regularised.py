@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from sparsemc.execution.memory import most_rank
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.methods.conditioning import Conditioned, conditioned, in_units
+from sparsemc.methods.conditioning import prepare
 from sparsemc.methods.method import Method, Settings, Solver
 from sparsemc.methods.paths import Trials
 from sparsemc.methods.problem import Optimiser, Problem, ProblemSolver
@@ -52,14 +52,14 @@ class Regularised(Method):
         if self.is_stated:
             return dataclasses.replace(self, centred=bool(self.centred))
         method, trials = dataclasses.replace(self, centred=self.centred is not False), None
-        prepared = method._prepared(data)
+        prepared = prepare(data, method.centred)
         if split := tuning_split(tuning_sample(prepared.data), settings.seed):
             problem = Problem.of(split[0].view, Squares(), method.centred, prepared)
             trials = Trials(problem.linear(), problem.linear(split[1].view), split[1].entries, settings)
         return method.chosen(trials, Entries(prepared.data.view), prepared.unit)
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
-        prepared = self._prepared(data)
+        prepared = prepare(data, self.centred)
         problem = Problem.of(prepared.data.view, Squares(), self.centred, prepared)
         measured = problem.precise_to(min(self.tol(settings) or 1, self.usual_tol)).linear()
         return ProblemSolver(
@@ -67,10 +67,7 @@ class Regularised(Method):
         )
 
     def tol(self, settings: Settings) -> float:
-        return self.usual_tol if settings.tol is None else settings.tol
+        return settings.tol_or(self.usual_tol)
 
     def most_rank(self, measured: Measurements) -> int:
         return min(most_rank() if self.rank is None else self.rank, *measured.shape)
-
-    def _prepared(self, data: Matrix) -> Conditioned:
-        return conditioned(data) if self.centred else in_units(data)

@@ -18,6 +18,9 @@ from sparsemc.model.factored import Factored
 from sparsemc.model.rules import LinearRule
 from sparsemc.pattern.weights import Weights, smoothed_weights
 
+# A formula is solved tightly, because a small gap in the spectrum magnifies the residual.
+FORMULA_TOL = 1e-7
+
 
 @dataclass(frozen=True)
 class Shrinkage:
@@ -118,18 +121,13 @@ def _left_factors(u: Array, per_row: Array, root: Array) -> Array:
     return np.hstack([u[:, : len(root)] * root * per_row[:, :1], per_row[:, 1:]])
 
 
-class SpectralSolver:
-    """An iteration is a step of Lanczos."""
+class LanczosSteps:
+    """An iteration is a step of Lanczos, which starts from an earlier estimate's directions if there are any."""
 
     max_iter = 1000
     state_type = LanczosState
-
-    def __init__(
-        self, projector: Projector, shrinkage: Shrinkage, settings: Settings, default_tol: float
-    ) -> None:
-        self._projector, self._shrinkage, self._earlier = projector, shrinkage, settings.earlier
-        tol = default_tol if settings.tol is None else settings.tol
-        self._lanczos = projector.lanczos(max(shrinkage.rank + shrinkage.soft, 1), tol, settings.seed)
+    _lanczos: Lanczos
+    _earlier: Estimate | None
 
     def start(self) -> LanczosState:
         if self._earlier and self._earlier.directions is not None:
@@ -138,6 +136,15 @@ class SpectralSolver:
 
     def step(self, state: LanczosState) -> LanczosState:
         return self._lanczos.step(state)
+
+
+class SpectralSolver(LanczosSteps):
+    def __init__(
+        self, projector: Projector, shrinkage: Shrinkage, settings: Settings, default_tol: float
+    ) -> None:
+        self._projector, self._shrinkage, self._earlier = projector, shrinkage, settings.earlier
+        tol = settings.tol_or(default_tol)
+        self._lanczos = projector.lanczos(max(shrinkage.rank + shrinkage.soft, 1), tol, settings.seed)
 
     def finish(self, state: LanczosState) -> Estimate:
         return self._projector.prepared.restore(

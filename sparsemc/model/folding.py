@@ -32,9 +32,13 @@ log = logging.getLogger(__name__)
 def fold_in(model: "Model", history: Any, reading: Reading) -> "Model":
     no_rows = Ids(pa.array([], pa.large_string()), model.row_ids.type)
     data = ingest_inputs(
-        Inputs(history, reading), None, model.kind, None, Frame(no_rows, model.col_ids, np.zeros(1, int))
+        Inputs(history, reading),
+        None,
+        model.kind,
+        model.repeat_rule,
+        Frame(no_rows, model.col_ids, np.zeros(1, int)),
     )
-    known = data.where(_in_columns, np.pad(model.col_degrees > 0, (0, data.shape[1] - model.shape[1])))
+    known = data.where(_in_columns, model.col_degrees_in(data.shape[1]) > 0)
     if ignored := data.entries - known.entries:
         log.warning(
             "%s entries of the history are in columns that the model lacks, and are ignored.", f"{ignored:,}"

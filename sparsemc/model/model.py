@@ -25,7 +25,7 @@ from sparsemc.store.files import check_replaceable
 from sparsemc.store.formats import HOME, MODEL
 from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.pointer import current_model
-from sparsemc.store.snapshots import Kind
+from sparsemc.store.snapshots import Kind, RepeatRule
 from sparsemc.store.versions import current_version, new_version
 
 
@@ -33,7 +33,8 @@ from sparsemc.store.versions import current_version, new_version
 class Model:
     """It stands alone: it needs neither the data nor the method that it came from.
 
-    `ranking` is a second estimate, of the pattern, which `recommend` uses beside the values.
+    `ranking` is a second estimate, of the pattern, which `recommend` uses beside the values. `repeat_rule` is
+    how its data's repeated cells were merged, and so how those of test data and histories are.
     """
 
     row_ids: Ids
@@ -48,6 +49,7 @@ class Model:
     options: dict[str, Any]
     metrics: dict[str, Any]
     ranking: Estimate | None = None
+    repeat_rule: RepeatRule | None = None
 
     column_fields = ("col_degrees",)
 
@@ -131,6 +133,10 @@ class Model:
     def bounds_with_unknown(self) -> Array:
         """The blocks' bounds, with one more block for the row that stands for any unknown id."""
         return np.append(self.seen.bounds, self.shape[0] + 1)
+
+    def col_degrees_in(self, cols: int) -> Array:
+        """Return the columns' degrees among `cols` columns, of which the last ones are new."""
+        return np.pad(self.col_degrees, (0, cols - self.shape[1]))
 
     def row_positions(self, ids: pa.Array) -> Array:
         return self.row_ids.positions(ids).astype(np.int64) % (self.shape[0] + 1)

@@ -57,7 +57,9 @@ def listers(
         raise InputError(f"This {model.method} model cannot order columns --by {by}.")
     ranking = model.ranking or model.estimate
     scores = (model.estimate if by == "value" else ranking).values
-    popularity = ranking.values.rowless if ranking.ranks else model.col_degrees / model.shape[0]
+    # A folded model has fewer rows than its columns' degrees count.
+    rows = max(model.shape[0], model.col_degrees.max())
+    popularity = ranking.values.rowless if ranking.ranks else model.col_degrees / rows
     logits: tuple[Any, ...] = ()
     if model.ranking and by != "value":
         logits = model.estimate.values.left.extended(bounds), _logits_of_liking(model)

@@ -5,7 +5,7 @@ import numpy as np
 from sparsemc.arrays import Array, added
 from sparsemc.kernels.panels import as_panels
 from sparsemc.kernels.products import multiply_transposed
-from sparsemc.linalg.directions import block_times, sampled_product
+from sparsemc.linalg.block_products import block_times, sampled_product
 from sparsemc.linalg.low_rank import LowRank, gram_of, tall_gram
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.block import Block

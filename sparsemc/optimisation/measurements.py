@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.panels import as_panels
-from sparsemc.linalg.directions import sampled_product
+from sparsemc.linalg.block_products import sampled_product
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.block import Block

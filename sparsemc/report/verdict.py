@@ -1,5 +1,6 @@
 """What a summary comes to, in plain words."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,7 +27,7 @@ def verdict(summary: Figures) -> Verdict:
         return Verdict("bad", f"Refused. {stays}", [*night.reasons, *night.notes])
     lead, held = "Published. " if night else "", summary.validation
     if not held:
-        headline = "There are too few entries to tell how good the model is."
+        headline = "Too few entries could be held out to tell how good the model is."
         return Verdict("doubtful", lead + headline, _cautions(summary))
     points, standings = [], {}
     if held.get("rmse") is not None:
@@ -49,8 +50,10 @@ def verdict(summary: Figures) -> Verdict:
     if held.get("coverage") is not None:
         points.append(f"Its 90% intervals hold {held.coverage:.1%} of the held-out values.")
     if held.get("ndcg") is not None and (not standings or "ranking" in summary.options):
-        gain = (held.ndcg - held.baseline_ndcg) / max(held.ndcg, held.baseline_ndcg, 1e-9)
-        standings["lists columns"] = _standing(gain, _LISTS_TIE), "popularity"
+        # A score from 0 to 1 has a variance no larger than its mean.
+        chance = math.sqrt((held.ndcg + held.baseline_ndcg) / held.ranked_rows)
+        tie = max(chance, _LISTS_TIE * max(held.ndcg, held.baseline_ndcg))
+        standings["lists columns"] = _standing(held.ndcg - held.baseline_ndcg, tie), "popularity"
         points.append(
             f"For {held.ranked_rows:,} rows, its top-10 lists have an nDCG of {held.ndcg:.3f}, "
             f"against {held.baseline_ndcg:.3f} for "

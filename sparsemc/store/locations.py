@@ -189,7 +189,7 @@ def locate(address: Address) -> Location:
         return address
     # A Path has lost one of a URL's two slashes.
     if not (match := re.fullmatch(r"([a-z][a-z0-9]+):/{1,2}([^/]*)/?(.*)", os.fspath(address))):
-        return Path(address).expanduser()
+        return Path(os.path.expanduser(address))  # noqa: PTH111  Path's own raises on Excel's ~$name
     if "@" in match[2] or ("?" in match[3] and "=" in match[3]):
         raise InputError("A URL must hold no credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
     if match[1] not in ("s3", "s3a"):

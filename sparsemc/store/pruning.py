@@ -46,7 +46,7 @@ def unneeded_in_store(root: Location, grace: float, writing: bool) -> list[Locat
             or not Lock(manifest, exclusive=True, wait=False).taken
         ):
             needed |= own
-    superseded = [member for member in stored if member in ever_committed - needed]
+    superseded = [member for member in stored if member in ever_committed and member not in needed]
     if writing:
         return superseded
     stale = [member for member in unfinished if _written(member) < cutoff]

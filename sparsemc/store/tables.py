@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from sparsemc.errors import InputError
+from sparsemc.errors import DamagedError, InputError, is_machine_fault
 from sparsemc.store.files import (
     TEMPORARY_PREFIX,
     check_replaceable,
@@ -93,6 +93,18 @@ def write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> int:
             writer.write_table(table)
             lines += len(table)
     return lines
+
+
+def check_parquet(path: Location) -> None:
+    """Read a file that `write_parquet` wrote, against its checksums."""
+    try:
+        with path.open("rb") as file:
+            for _ in pq.ParquetFile(file, page_checksum_verification=True).iter_batches():
+                pass
+    except (OSError, pa.ArrowException) as error:
+        if is_machine_fault(error):
+            raise
+        raise DamagedError(f"{path} is missing or damaged. Restore it from a backup.") from None
 
 
 def write_csv(tables: Iterable[pa.Table], file: BinaryIO, separator: str = ",", header: bool = True) -> int:

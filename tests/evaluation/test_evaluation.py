@@ -49,3 +49,15 @@ def test_planted_logs_are_as_skewed_as_asked():
     ).to_pandas()
     assert np.log(frame.col.value_counts()).std() == pytest.approx(0.7, abs=0.05)
     assert np.log(frame.row.value_counts()).std() == pytest.approx(0.1, abs=0.02)
+
+
+def test_repeats_among_test_entries_are_merged_as_the_models_were():
+    log = pd.DataFrame({"row": [1, 1, 2, 2], "col": 1, "value": [1.0, 3.0, 0.0, 4.0]})
+    model = smc.fit(log, "als", rank=1, duplicates="mean", seed=np.int64(1))
+    assert smc.evaluate(model, log).rmse == pytest.approx(0, abs=1e-3)
+
+
+def test_split_does_not_replace_its_input(cli, tmp_path):
+    (tmp_path / "log.csv").write_text(text := "row,col\n1,1\n2,2\n")
+    assert cli("split", "log.csv", "--train", "log.csv", "--test", "test.csv", "--overwrite").status == 2
+    assert (tmp_path / "log.csv").read_text() == text

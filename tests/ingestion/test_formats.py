@@ -19,6 +19,8 @@ import scipy.io
 import scipy.sparse
 
 import sparsemc as smc
+from sparsemc.ingestion.batch import Faults
+from sparsemc.ingestion.times import TimeReader
 from tests.samples import REPOSITORY, SHARED, cells
 
 LOG = pd.DataFrame(
@@ -200,3 +202,48 @@ def test_mutated_files_give_data_or_a_clear_error():
         [sys.executable, REPOSITORY / "tools/fuzz.py", "--cases", "600"], capture_output=True, text=True
     )
     assert fuzzing.returncode == 0, fuzzing.stdout + fuzzing.stderr
+
+
+def test_a_matrix_has_no_columns_to_swap():
+    with pytest.raises(smc.InputError, match="transpose"):
+        smc.ingest(np.eye(2), row=2, col=1)
+
+
+def test_a_folder_partitioned_by_ids_is_refused_and_one_by_date_is_read(tmp_path):
+    LOG.to_parquet(tmp_path / "items", partition_cols=["item"])
+    LOG.to_parquet(tmp_path / "days", partition_cols=["date"])
+    with pytest.raises(smc.InputError, match="partitioned by item"):
+        smc.ingest(tmp_path / "items")
+    assert cells(smc.ingest(tmp_path / "days")) == CELLS
+
+
+def test_a_pattern_passes_over_excels_lock(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "log.csv").write_bytes(TEXT)
+    (tmp_path / "~$log.csv").write_bytes(b"\0")
+    assert cells(smc.ingest("*.csv")) == CELLS
+    with pytest.raises(smc.InputError):
+        smc.ingest("~$log.csv")
+
+
+@pytest.mark.parametrize(
+    ("texts", "cause"),
+    [
+        (["user,item\na,x", "item,user\ny,b", "z,c"], "different orders"),
+        (["user,item,plays\na,x,1", "user,item,rating\nb,y,2"], "Pass --kind"),
+    ],
+)
+def test_files_that_disagree_are_refused(tmp_path, texts, cause):
+    for k, text in enumerate(texts):
+        (tmp_path / f"{k}.csv").write_text(text)
+    with pytest.raises(smc.InputError, match=cause):
+        smc.ingest(tmp_path)
+
+
+def test_dates_that_read_both_ways_leave_the_order_to_later_ones():
+    reader, faults = TimeReader(None, of_dates=True), Faults(str)
+    first, later = (
+        reader.read(pa.array([day], pa.large_string()), faults) for day in ("01/01/2024", "13/01/2024")
+    )
+    faults.stop_at_first()
+    assert later - first == 12 * 86400

@@ -2,6 +2,7 @@ import itertools
 import json
 import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -249,3 +250,40 @@ def test_dask_gives_the_same_nights(site, client, tmp_path, small_blocks):
     assert site.cells() == {
         cell: value for cell, value in cells(smc.open(other.home / "store")).items() if cell[0] != "u1"
     }
+
+
+def test_an_option_given_alone_keeps_the_method(site):
+    site.write("1.csv", ratings(60, 30))
+    site.night(method="als", rank=2, penalty=1.0)
+    site.night(rank=3, force=True)
+    model = smc.load(site.home)
+    assert (model.method, model.rank, model.options["penalty"]) == ("als", 3, 1.0)
+
+
+@pytest.mark.parametrize("option", ["deny", "forget"])
+def test_a_list_of_ids_with_more_columns_is_refused(site, tmp_path, option):
+    site.write("1.csv", "user,item\na,b\nb,a\n")
+    site.night()
+    (tmp_path / "ids.csv").write_text("a,asked by mail\n")
+    with pytest.raises(smc.InputError, match="one id a line"):
+        site.night(**{option: tmp_path / "ids.csv"})
+
+
+def test_forgetting_reaches_an_id_quoted_in_an_error(site):
+    site.write("1.csv", "user,item\na,b\nb,a\n")
+    site.night(duplicates="error")
+    bad = site.write("2.csv", "user,item\nzebedee,b\nzebedee,b\n")
+    with pytest.raises(smc.InputError, match="zebedee"):
+        site.night()
+    bad.unlink()
+    site.night(forget=["zebedee"])
+    assert not [path for path in site.home.rglob("*") if path.is_file() and b"zebedee" in path.read_bytes()]
+
+
+def test_verify_reads_the_lists_that_a_home_serves(site):
+    site.write("1.csv", "user,item\na,b\nb,a\n")
+    top = Path(site.night().top)
+    assert smc.verify(site.home).intact
+    top.write_bytes(top.read_bytes()[:-5])
+    with pytest.raises(smc.DamagedError, match=r"top\.parquet"):
+        smc.verify(site.home)

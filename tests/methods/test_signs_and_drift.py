@@ -125,3 +125,17 @@ def test_dynamic_follows_drift_under_nightly(site):
         log[log.time == period if period > 5 else log.time <= 5].to_parquet(site.logs / f"{period}.parquet")
         assert site.night(method="dynamic", rank=2, kappa=1, alpha=30).published
     assert relative(dense(smc.load(site.home)), truth) < 0.3
+
+
+def test_biases_beyond_the_bound_end_the_fit_with_a_violation_and_no_gap():
+    signs = np.where(np.random.default_rng(0).random((30, 20)) < 0.9, 1.0, -1.0)
+    model = smc.fit(signs, "onebit", alpha=0.5, radius=0.0, centred=True, link="probit")
+    assert model.iterations < 200
+    assert model.metrics["violation"] > 0.5
+    assert (model.metrics["gap"], model.metrics["error_bound"]) == (None, None)
+    assert dense(model).max() == pytest.approx(0.5)
+
+
+def test_a_single_time_leaves_the_period_open():
+    log = pd.DataFrame({"row": [1, 2], "col": 1, "value": [1.0, 2.0], "time": 1_700_000_000})
+    assert "period" not in smc.fit(log, "dynamic", rank=1, kappa=1, alpha=4).options

@@ -85,3 +85,12 @@ def test_hard_impute_on_a_full_matrix_is_eckart_and_young():
 def test_hard_impute_completes_a_noiseless_matrix(small_blocks):
     problem = plant(skew=0.3)
     assert problem.error(smc.fit(problem.observed, "hard-impute", rank=3)) < 1e-4
+
+
+@pytest.mark.parametrize(("side", "count", "scale"), [(5, 40, 1), (8, 60, 1e5)])
+@pytest.mark.parametrize("method", ["nuclear", "burer-monteiro"])
+def test_recovery_from_few_measurements_or_large_ones(method, side, count, scale):
+    truth = np.outer(*np.random.default_rng(0).standard_normal((2, side)))
+    matrices = scale * smc.GaussianEnsemble(count, truth.shape).matrices
+    found = smc.recover(matrices, np.tensordot(matrices, truth, 2), method)
+    assert np.linalg.norm(found.matrix - truth) < 1e-2 * np.linalg.norm(truth)

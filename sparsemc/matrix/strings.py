@@ -1,0 +1,74 @@
+"""Arrow strings as plain buffers, and a hash table of them."""
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc.arrays import Array
+from sparsemc.errors import InputError
+from sparsemc.kernels.interning import hash_strings, intern, rehash
+
+MOST_IDS = 2**31 - 1
+
+
+def text_buffers(text: pa.Array) -> tuple[Array, Array]:
+    """Return the offsets and bytes of Arrow large strings, without a copy."""
+    _, offsets, data = text.buffers()
+    views = (
+        np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1],
+        np.frombuffer(data or b"", np.uint8),
+    )
+    for view in views:
+        view.flags.writeable = False  # or Numba would compile once for each kind
+    return views
+
+
+def text_array(offsets: Array, data: Array) -> pa.Array:
+    return pa.Array.from_buffers(
+        pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    )
+
+
+class StringTable:
+    """Gives each distinct byte string the next position."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._offsets, self._bytes = np.zeros(513, np.int64), np.zeros(4096, np.uint8)
+        self._slots = np.zeros((1024, 2), np.uint64)
+
+    def positions(self, offsets: Array, text: Array, *, add: bool) -> Array:
+        """Return each string's position. An unknown one is added, or gets −1."""
+        hashes = hash_strings(offsets, text)
+        positions, done = np.empty(len(hashes), np.int32), 0
+        while True:
+            known = (self._slots, self._offsets, self._bytes, self.count)
+            further, self.count = intern(offsets[done:], text, hashes[done:], positions[done:], *known, add)
+            done += further
+            if done == len(hashes):
+                return positions
+            self._grow()
+
+    @property
+    def nbytes(self) -> int:
+        """With room to double the slots, while the old ones are still held."""
+        return 3 * self._slots.nbytes // 2 + self._offsets.nbytes + self._bytes.nbytes
+
+    def strings(self, start: int = 0) -> pa.Array:
+        return text_array(self._offsets[start : self.count + 1], self._bytes)
+
+    def _grow(self) -> None:
+        if self.count + 1 < len(self._offsets):
+            self._bytes = _lengthened(self._bytes, 2 * len(self._bytes))
+            return
+        if self.count >= MOST_IDS:
+            raise InputError(f"There are more than {MOST_IDS:,} ids on one side, which is the limit.")
+        self._offsets = _lengthened(self._offsets, min(2 * self.count, MOST_IDS) + 1)
+        larger = np.zeros((2 * len(self._slots), 2), np.uint64)
+        rehash(self._slots, larger)
+        self._slots = larger
+
+
+def _lengthened(array: Array, length: int) -> Array:
+    longer = np.zeros(length, array.dtype)
+    longer[: len(array)] = array
+    return longer
