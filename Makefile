@@ -20,5 +20,5 @@ test: .venv/installed-for-tests
 
 .venv/installed-for-tests: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable '.[test]'
+	$(BIN)/pip install --quiet --editable '.[test]'
 	touch .venv/installed $@

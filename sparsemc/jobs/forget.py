@@ -25,6 +25,7 @@ from sparsemc.jobs.summary import read_summary, write_summary
 from sparsemc.matrix.ids import Ids, id_keys
 from sparsemc.model.parts import write_parts
 from sparsemc.model.reshaping import without
+from sparsemc.store.pruning import empty_old_manifests
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,8 @@ def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
                 ledger, runs=tuple(_erased_run(home, run, gone, banned) for run in ledger.runs)
             )
         home.commit(ledger, old, transaction)
+    assert home.snapshot is not None
+    empty_old_manifests(home.store, home.snapshot, whole=1)
     log.warning(
         "Erased %s rows and %s columns. All the ids listed will stay out.", *(f"{n:,}" for n in counts)
     )

@@ -61,9 +61,9 @@ def unneeded_in_store(root: Location, grace: float, writing: bool) -> list[Locat
     return superseded + stale
 
 
-def empty_old_manifests(root: Location, latest: Snapshot) -> None:
+def empty_old_manifests(root: Location, latest: Snapshot, whole: int = _WHOLE_MANIFESTS) -> None:
     """Keep only the numbers of a home's old manifests, whose sizes would otherwise add up to the square of its age."""
-    number = latest.number - _WHOLE_MANIFESTS
+    number = latest.number - whole
     while number > 0 and (old := read_snapshot(manifest_of(root, number))).segments:
         empty = dataclasses.replace(old, segments=(), blocks=(), ledger=None)
         write_whole(manifest_of(root, number), group_metadata(dataclasses.asdict(empty)))
