@@ -20,6 +20,7 @@ from sparsemc.ingestion.kinds import KindJudge
 from sparsemc.ingestion.log import Log, write_log
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
+from sparsemc.ingestion.spelling import check_spelling
 from sparsemc.store.snapshots import Snapshot, Transaction, opening_store
 
 log = logging.getLogger(__name__)
@@ -120,10 +121,11 @@ class Intake:
 
     def _fault(self, arrival: Arrival) -> InputError | None:
         inputs = self._inputs([arrival])
-        judge = KindJudge(self._kind)
+        judge, ids = KindJudge(self._kind), self.home.ids
         try:
             for batch in filter(len, inputs.batches()):
                 judge.check(batch)
+                check_spelling(batch, ids)
         except InputError as error:
             return error
         return None

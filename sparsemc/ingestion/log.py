@@ -11,6 +11,7 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import DamagedError
@@ -30,6 +31,7 @@ from sparsemc.ingestion.segments import (
     write_segment,
 )
 from sparsemc.ingestion.sources import Inputs
+from sparsemc.ingestion.spelling import check_spelling
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import stored_ids
 from sparsemc.matrix.passes import each, run_pass
@@ -127,9 +129,13 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
         with contextlib.suppress(DamagedError):
             judge, position, adopted, types, lines = _resumed(run, run.progress)
     known = (*(run.old.segments if run.old else ()), *adopted)
-    writer = SegmentWriter(
-        run.root, run.prefix, *(stored_ids(run.root, known, types) if types else (None, None))
-    )
+    ids = stored_ids(run.root, known, types) if types else None
+    writer = SegmentWriter(run.root, run.prefix, *(ids or (None, None)))
+    if run.declared is not None and (declared := run.declared.declared):
+        ids = (
+            Ids(declared[0].cast(pa.large_string()), "string"),
+            Ids(declared[1].cast(pa.large_string()), "string"),
+        )
     if adopted:
         writer.adopt(adopted, lines)
         writer.skipped = json.loads(run.progress.read_bytes())["skipped"] if run.progress else 0
@@ -139,6 +145,8 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
         for position, batch in batches:
             if len(batch):
                 judge.check(batch)
+            if ids and position[1] == 0:
+                check_spelling(batch, ids)
             writer.add(batch)
             if writer.is_full:
                 writer.flush()

@@ -68,14 +68,10 @@ class WideReader:
         )
         faults.stop_at_first()
         ids = "their numbers" if self._label is None else f"column {self._label + 1}"
-        others = len(table.names) - len(names) - (self._label is not None)
-        log.info(
-            "%s: the rows' ids are %s; %d columns hold values, and %d others text.",
-            table.source,
-            ids,
-            len(names),
-            others,
-        )
+        log.info("%s: the rows' ids are %s, and %d columns hold values.", table.source, ids, len(names))
+        if others := [shown(table.names[k]) for k in sorted({*texts} - {self._label})]:
+            listed = ", ".join(others[:10]) + ", ..." * (len(others) > 10)
+            log.warning("%s: columns of text are not fitted: %s.", table.source, listed)
 
     def slabs(self) -> Iterator[Slab]:
         bad, labels, done = BadLines(self.table.source, self._reading), StringTable(), 0

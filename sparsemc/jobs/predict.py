@@ -14,6 +14,7 @@ from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
+from sparsemc.ingestion.spelling import check_spelling
 from sparsemc.jobs.delivery import Destination, deliver
 from sparsemc.model.model import Model, as_model
 from sparsemc.model.serving import serving
@@ -77,6 +78,7 @@ def _predictions(model: Model, folded: Model | None, inputs: Inputs) -> Iterator
     schema, pairs, unknown = None, 0, 0
     with stage("Predicting") as update:
         for batch in filter(len, inputs.batches()):
+            check_spelling(batch, (model.row_ids, model.col_ids))
             table = _predict_batch(model, folded, batch.row, batch.col)
             schema = schema or table.schema
             if table.schema != schema:

@@ -247,3 +247,16 @@ def test_dates_that_read_both_ways_leave_the_order_to_later_ones():
     )
     faults.stop_at_first()
     assert later - first == 12 * 86400
+
+
+def test_whole_ids_saved_as_decimals_are_refused(tmp_path):
+    log = pd.DataFrame({"row": range(6), "col": 1, "value": 2.5})
+    log.astype(float).to_csv(file := tmp_path / "later.csv", index=False)
+    model = smc.fit(smc.ingest(log, tmp_path / "store"), "als", rank=1)
+    for use, target in (
+        (smc.evaluate, model),
+        (smc.predict, model),
+        (lambda store, file: smc.ingest(file, store), tmp_path / "store"),
+    ):
+        with pytest.raises(smc.InputError, match=r"line 2: the row id '0\.0' is known only as '0'"):
+            use(target, file)
