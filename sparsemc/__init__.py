@@ -1,6 +1,6 @@
 """Matrix completion for data too big for memory."""
 
-import importlib
+import importlib.util
 import logging
 from typing import TYPE_CHECKING, Any
 
@@ -113,6 +113,8 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 def __getattr__(name: str) -> Any:
     if name == "methods":
         return importlib.import_module("sparsemc.methods")
+    if name == "Imputer" and not importlib.util.find_spec("sklearn"):
+        raise ImportError("Imputer needs scikit-learn. Install sparsemc with its sklearn extra.")
     if name in _HOMES:
         return getattr(importlib.import_module(f"sparsemc.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'sparsemc' has no attribute {name!r}")

@@ -53,7 +53,7 @@ def nightly(
         top: The length of each row's list. At first 10.
         keep: How many published runs to keep. At first 7.
         window: Use only entries this close in time to the latest, such as 90d. inf is all.
-        deny: A file of column ids that are never listed.
+        deny: A file of column ids that top.parquet never lists.
         accept: A file that was set aside, to take in after all. Repeat it for several.
         forget: A file of row ids to erase from the store and all runs, and to keep out.
         forget_cols: The same for column ids.

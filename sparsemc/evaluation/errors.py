@@ -55,6 +55,9 @@ def value_errors(model: Model, test: Matrix) -> Figures:
         worst = tested[np.argsort(-sums[tested, 2] / np.maximum(sums[tested, 5], 1e-200), kind="stable")]
         listed = zip(test.col_ids.take(worst[:_MOST_COLUMNS_LISTED]).to_pylist(), worst, strict=False)
         found["by_column"] = [Figures(col=col, **_figures(sums[j], has_intervals)) for col, j in listed]
+        scales = scaling.scale[np.minimum(tested, model.shape[1])]
+        for prefix, squares in (("", sums[tested, 2]), ("baseline_", sums[tested, 5])):
+            found[f"{prefix}standardised_rmse"] = float(np.sqrt(np.sum(squares / scales**2) / found.entries))
     return found
 
 

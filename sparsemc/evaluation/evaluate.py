@@ -1,6 +1,7 @@
 """How a model does on entries that it was not fitted on."""
 
 import dataclasses
+import logging
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from sparsemc.model.model import Model, as_model
 from sparsemc.model.recommending import listers, offered_columns, popularity_listers
 from sparsemc.model.serving import serving
 from sparsemc.store.locations import Address
+
+log = logging.getLogger(__name__)
 
 _JUDGED_ROWS = 20_000
 
@@ -44,6 +47,8 @@ def evaluate(model: Model | Address, test: Any, **reading: Any) -> Figures:
         else:
             found = value_errors(model, test)
         _add_list_figures(found, model, test, row_degrees)
+    if found.unknown == found.entries:
+        log.warning("Every test entry has an id that the model lacks, so these figures are its fallback's.")
     return Figures(sorted(found.items(), key=lambda pair: isinstance(pair[1], list)))
 
 

@@ -181,8 +181,8 @@ def _unrelated_values(part: _Scored, usual: float) -> str | None:
     z, expected = _slope(part) * per_slope, min(usual * per_slope, math.sqrt(count))
     if expected >= _POWER and count >= 3 * _FEWEST_KNOWN and z < max(min(0.4 * expected, 6), 0.15 * expected):
         return (
-            f"Its values are unrelated to the current model's predictions (z = {z:.1f}, where about {expected:.0f} is "
-            "expected). They may be shuffled, or its id columns swapped."
+            f"Its values do not follow the current model's predictions (z = {z:.1f}, where about {expected:.0f} is "
+            "expected). They may be shuffled or reversed, or its id columns swapped."
         )
     return None
 

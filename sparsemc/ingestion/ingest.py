@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import logging
 import os
 from collections.abc import Iterator
 from typing import Any, get_args
@@ -35,6 +36,8 @@ from sparsemc.store.snapshots import (
     latest_snapshot,
     opening_store,
 )
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +115,10 @@ def ingest_inputs(
                 return matrix.open(root)
             if not old and not log.row_lines.any():
                 raise InputError(f"{inputs.names}: no entries were found.")
+            if not (old or frame or inputs.are_wide) and log.row_lines.max() == 1 < log.row_lines.sum() // 10:
+                logger.warning(
+                    "No row id repeats. If this is a table with a column for each item, pass --wide."
+                )
             rule = rule or usual_rule(log.kind)
             with explaining_repeats(inputs, log):
                 lines = log.segments, log.row_lines, len(log.col_ids)

@@ -1,6 +1,7 @@
 """Writing a wide input again, with its blanks filled."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
+from sparsemc.ingestion.batch import shown
 from sparsemc.ingestion.columns import ColumnChoices
 from sparsemc.ingestion.excerpts import Excerpt
 from sparsemc.ingestion.reading import Reading
@@ -23,6 +25,8 @@ from sparsemc.model.model import Model
 from sparsemc.store.files import replacing
 from sparsemc.store.locations import Location
 from sparsemc.store.tables import write_csv, write_parquet
+
+log = logging.getLogger(__name__)
 
 FILLED_NAMES = ("filled.csv", "filled.parquet")
 
@@ -68,6 +72,10 @@ def writing_filled(model: Model, inputs: Inputs, folder: Location) -> Iterator[L
 def _filled_slabs(model: Model, reader: WideReader) -> Iterator[pa.Table]:
     # Known from the whole, so that every part of a column has one type.
     is_gappy = model.col_degrees < model.shape[0]
+    if empty := model.col_ids.text.filter(model.col_degrees == 0).to_pylist():
+        log.warning(
+            "Columns with no values get only each row's usual one: %s.", ", ".join(map(shown, empty[:10]))
+        )
     for slab in reader.slabs():
         columns, whole = list(slab.columns), filled(model, slab.values, model.row_ids.positions(slab.row_ids))
         for k in np.flatnonzero(is_gappy | (not isinstance(reader.table, TextTable))).tolist():

@@ -109,6 +109,11 @@ class Night:
                 reasons = model_gate.objections(
                     candidate, earlier.model if earlier and same_window else None, split
                 )
+            if last and _is_gutted(data, split, last):
+                reasons.append(
+                    f"Only {data.entries:,} of {last.figures['entries']:,} entries are left, too few to judge a "
+                    "model on. Check --window, which is in seconds unless it has a unit, as in 90d."
+                )
             model = dataclasses.replace(
                 candidate,
                 seen=data.view,
@@ -227,6 +232,10 @@ class Night:
         self.notes.append(note)
 
 
+def _is_gutted(data: Matrix, split: HoldOut, last: Run) -> bool:
+    return bool(split.held.entries < FEWEST_TO_VALIDATE and 100 * data.entries < last.figures["entries"])
+
+
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
@@ -245,6 +254,7 @@ def _figures(summary: Figures) -> dict[str, Any]:
         "baseline_log_loss",
         "ndcg",
         "baseline_ndcg",
+        "ranked_rows",
         "churn",
     )
     return {name: found[name] for name in names if found.get(name) is not None}

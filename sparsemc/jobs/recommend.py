@@ -78,7 +78,9 @@ def recommend(
                 )
                 update(done / max(wanted, 1), f"{done:,} rows")
         if popular:
-            log.warning("%s rows have no entries in the model, and got the popular columns.", f"{popular:,}")
+            log.warning(
+                "Rows with no entries in the model, which got the popular columns: %s.", f"{popular:,}"
+            )
 
     with serving(fitted):
         return deliver(tables(), out, ["row", "rank", "col", "score"], overwrite)

@@ -54,7 +54,7 @@ class Link:
     def signed(self, block: Block) -> Block:
         if not self.are_signs(block.data).all():
             raise InputError(
-                "onebit takes 0 and 1, ±1, or true and false. For other values, give a --threshold."
+                "onebit takes 0 and 1, ±1, or true and false. For other values, fit with a --threshold."
             )
         return block.with_data(
             np.where(block.data > np.float64(self.threshold or 0), np.float32(1), np.float32(-1))

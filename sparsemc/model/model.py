@@ -107,7 +107,10 @@ class Model:
         return pa.concat_tables(recommending.recommendations(self, rows, top, by, include_seen, allow, deny))
 
     def similar(self, to: Any, top: int = 10, *, allow: Any = None, deny: Any = None) -> pa.Table:
-        """Return the columns most like each of `to`, by the cosine of their factors: `to`, `rank`, `col`, `score`."""
+        """Return the columns most like each of `to`, as `to`, `rank`, `col` and `score`.
+
+        The score is the cosine of their factors, times √(n/(n + 2)) for a listed column with n entries.
+        """
         return recommending.similar_columns(self, to, top, allow, deny)
 
     def fold_in(self, history: Any, **reading: Any) -> "Model":

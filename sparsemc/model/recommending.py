@@ -153,7 +153,9 @@ def similar_columns(model: "Model", to: Any, top: int, allow: Any, deny: Any) ->
         offered_columns(model, allow, deny),
     )
     itself = Block(np.arange(len(ids) + 1), positions.view(np.uint32), positions)
-    catalogue = Catalogue.of(directions, np.zeros(len(directions)), offered)
+    # A column with one or two entries lies close to many others by chance.
+    trust = np.sqrt(np.append(model.col_degrees / (model.col_degrees + 2), 0)).astype(directions.dtype)
+    catalogue = Catalogue.of(directions * trust[:, None], np.zeros(len(directions)), offered)
     scores, cols = catalogue.best(
         directions[positions], itself, np.arange(len(ids)), _usable_top(top, offered)
     )

@@ -31,11 +31,14 @@ def verdict(summary: Figures) -> Verdict:
         return Verdict("doubtful", lead + headline, _cautions(summary))
     points, standings = [], {}
     if held.get("rmse") is not None:
-        gain = 1 - held.rmse / held.baseline_rmse if held.baseline_rmse else 0
+        name = "standardised_rmse" if "standardised_rmse" in held else "rmse"
+        own, usual = held[name], held[f"baseline_{name}"]
+        gain = 1 - own / usual if usual else 0
         standings["predicts values"] = _standing(gain, _VALUES_TIE), "row and column averages"
+        unit = "" if name == "rmse" else ", in each column's own standard deviations,"
         points.append(
-            f"On {held.entries:,} held-out entries its RMSE is {held.rmse:.4g}, against "
-            f"{held.baseline_rmse:.4g} for the mean and biases alone."
+            f"On {held.entries:,} held-out entries its RMSE{unit} is {own:.4g}, against "
+            f"{usual:.4g} for the mean and biases alone."
         )
     if held.get("log_loss") is not None:
         standings["predicts signs"] = (

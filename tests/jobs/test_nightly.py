@@ -287,3 +287,13 @@ def test_verify_reads_the_lists_that_a_home_serves(site):
     top.write_bytes(top.read_bytes()[:-5])
     with pytest.raises(smc.DamagedError, match=r"top\.parquet"):
         smc.verify(site.home)
+
+
+def test_a_window_that_leaves_next_to_nothing_is_refused(site):
+    log = ratings(60, 30)
+    site.write("1.csv", log.assign(time=1_700_000_000 + 3600 * log.index))
+    site.night(**QUICK)
+    with pytest.raises(smc.RefusedError, match="Check --window"):
+        site.night(window=90)
+    site.night()
+    assert (smc.history(site.home).current, len(site.cells())) == (1, len(log))

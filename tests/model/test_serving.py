@@ -79,6 +79,8 @@ def test_similar_columns_go_by_the_cosine_of_exported_factors(model, tmp_path):
     smc.export(model, tmp_path)
     factors = np.stack(pd.read_parquet(tmp_path / "cols.parquet").factors)
     cosines = factors @ factors[9] / np.linalg.norm(factors, axis=1) / np.linalg.norm(factors[9])
+    cosines[9] = np.inf
+    cosines *= np.sqrt(model.col_degrees / (model.col_degrees + 2))
     found = model.similar(9, top=4).to_pandas()
     assert found.col.tolist() == np.argsort(-cosines)[1:5].tolist()
     assert np.allclose(found.score, cosines[found.col], atol=1e-5)
