@@ -51,15 +51,14 @@ class LowRank:
 
     def norm(self) -> float:
         """Return the Frobenius norm. A difference of near factors loses no more digits than its entries would."""
-        triangle = np.linalg.qr(self.right).R.T if self.rank else np.empty((0, 0))
-        return math.sqrt(sum(run_pass(_turned_squares, self.left, triangle.astype(self.left.dtype))))
+        # A Gram matrix is far quicker than QR, and the half of float64's digits that it keeps is all of float32's.
+        is_single = self.left.dtype == np.float32
+        root = _root(gram_of(self.right)) if is_single or not self.rank else np.linalg.qr(self.right).R.T
+        return math.sqrt(sum(run_pass(_turned_squares, self.left, root.astype(self.left.dtype))))
 
     def principal_turns(self) -> tuple[Array, Array, Array]:
         """Return P, s and Q such that left·P and right·Q are the singular vectors, for each s above zero."""
-        roots = []
-        for gram in (tall_gram(self.left), gram_of(self.right)):
-            squares, directions = np.linalg.eigh(gram)
-            roots.append(directions * np.sqrt(np.maximum(squares, 0)))
+        roots = _root(tall_gram(self.left)), _root(gram_of(self.right))
         u, s, vt = np.linalg.svd(roots[0].T @ roots[1])
         kept = s > 1e-7 * s.max(initial=0)
         return roots[1] @ vt[kept].T / s[kept], s[kept], roots[0] @ u[:, kept] / s[kept]
@@ -84,6 +83,11 @@ def gram_of(factors: Array) -> Array:
 
 def tall_gram(tall: RowState) -> Array:
     return added(run_pass(gram_of, tall))
+
+
+def _root(gram: Array) -> Array:
+    squares, directions = np.linalg.eigh(gram)
+    return np.asarray(directions * np.sqrt(np.maximum(squares, 0)))
 
 
 def _random_rows(like: Array, length: float, seed: tuple[int, ...]) -> Array:

@@ -158,7 +158,7 @@ def run(
             tuned.own_baseline(data) or baseline(data),
             (data.view.by_row(data.degrees[0]), data.degrees[1]),
         )
-    if not metrics["converged"]:
+    if not metrics["converged"] and not metrics.get("violation"):
         log.warning(
             "The fit stopped after %d iterations, before it converged. Raise --max-iter.",
             metrics["iterations"],

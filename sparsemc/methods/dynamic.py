@@ -116,10 +116,12 @@ class Dynamic(Method):
 
         def outcome(state: BoundedState) -> Outcome:
             x, entries = state.inner.x, problem.entries
-            figures = {"objective": entries.cost(entries.forward(x)) * prepared.unit**2}
-            return Outcome(
-                x, 0.0, figures | {"violation": alpha * bounded.violation(state)[0]}, self.rank, alpha
-            )
+            violation, holds = bounded.violation(state)
+            figures = {
+                "objective": entries.cost(entries.forward(x)) * prepared.unit**2,
+                "violation": alpha * violation,
+            }
+            return Outcome(x, 0.0, figures | {"converged": holds and state.done}, self.rank, alpha)
 
         return ProblemSolver(problem, Optimiser(bounded, outcome))
 

@@ -129,7 +129,7 @@ class OneBit(Method):
             violation, holds = bounded.violation(state)
             if not holds:
                 # A point outside the bound may cost less than the optimum, so it has no gap.
-                figures |= {"lower_bound": lower, "gap": None, "relative_gap": None}
+                figures |= {"lower_bound": lower, "gap": None, "relative_gap": None, "converged": False}
             figures |= {
                 "nuclear_norm": float(state.inner.s.sum()),
                 "violation": alpha * violation,

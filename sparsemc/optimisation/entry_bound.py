@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _TILE = 1 << 20
 # As shares of the bound.
 _NEAR, _TOL = 0.97, 1e-3
-_STEPS_BETWEEN_SCANS, _MOST_STIFFNESS = 15, 64
+_STEPS_BETWEEN_SCANS, _MOST_STIFFNESS, _PATIENCE = 15, 64, 100
 _FEWEST_SLOTS, _MOST_SLOTS = 32, 256
 
 
@@ -66,7 +66,10 @@ class _BoxedLoss:
 
 @dataclass(frozen=True)
 class BoundedState:
-    """Each row of `active` has its columns plus one, or zeros, and then their multipliers over the stiffness."""
+    """Each row of `active` has its columns plus one, or zeros, and then their multipliers over the stiffness.
+
+    At the top stiffness, the violation last fell clearly in the iteration `least_at`, to `least`.
+    """
 
     inner: ProximalState
     active: RowState
@@ -75,6 +78,8 @@ class BoundedState:
     scanned_at: int = 0
     is_binding: bool = False
     done: bool = False
+    least: float = 1e300
+    least_at: int = 0
 
     @property
     def iteration(self) -> int:
@@ -112,10 +117,14 @@ class BoundedSolver:
                 2 * stiffness,
                 active.mapped(np.multiply, 2 * self._slots, np.repeat([1, 0.5], self._slots)),
             )
-        # Fixed biases may lie further out than X can bring back, and then the bound cannot be met.
-        stuck = not can_stiffen and abs(violation - state.violation) < _TOL * violation
-        done = inner.done and (max(violation, movement) <= _TOL or stuck)
-        new = BoundedState(inner, active, stiffness, violation, inner.iteration, count > 0, done)
+        # The bound may be out of reach: of the rank allowed, of the active set's size, or of fixed biases.
+        least, least_at = state.least, state.least_at
+        if can_stiffen or violation <= _TOL or violation < 0.8 * least:
+            least, least_at = violation, inner.iteration
+        done = (inner.done and max(violation, movement) <= _TOL) or inner.iteration >= least_at + _PATIENCE
+        new = BoundedState(
+            inner, active, stiffness, violation, inner.iteration, count > 0, done, least, least_at
+        )
         if done or not (new.is_binding or state.is_binding):
             return new
         measured = self.solver(new).measured
