@@ -60,7 +60,7 @@ def main():
         )
         (seconds, found), peak = in_fresh_process(command, *job)
         keys = "rank", "iterations", "converged", "relative_gap", "violation"
-        result = ", ".join(f"{key} {found[key]:.4g}" for key in keys if key in found)
+        result = ", ".join(f"{key} {found[key]:.4g}" for key in keys if found.get(key) is not None)
         row(name, " ".join(given), f"{seconds:.0f} s", f"{peak:,.0f} MB", result)
 
 

@@ -12,41 +12,43 @@ from pyspark.sql import SparkSession
 import sparsemc as smc
 from sparsemc.jobs.split import write_split
 
-RANK, SWEEPS, PENALTY = 32, 10, 0.05
+RANK, SWEEPS = 32, 10
 
 
-def with_dask(train, test, sweeps):
+def with_dask(train, test, penalty, repeats, sweeps):
     """Each side's time runs from the Parquet file to the factors, with its cluster up and warm."""
-    method = smc.methods.ALS(rank=RANK, penalty=PENALTY, per_entry=True)
+    method = smc.methods.ALS(rank=RANK, penalty=penalty, per_entry=True)
     with smc.runtime(workers=2, threads=1):
         smc.fit(test, method, max_iter=1)
-        reading, data = timed(lambda: smc.ingest(train))
-        fitting, model = timed(lambda: smc.fit(data, method, max_iter=sweeps, tol=0))
-        return reading + fitting, smc.evaluate(model, test).rmse
+        seconds, model = timed(lambda: smc.fit(train, method, max_iter=sweeps, tol=0), repeats)
+        return seconds, smc.evaluate(model, test).rmse
 
 
-def with_spark(train, test):
+def with_spark(train, test, penalty, repeats):
     builder = SparkSession.builder.master("local[2]")
     settings = {
         "driver.memory": "8g",
         "driver.bindAddress": "127.0.0.1",
         "driver.host": "127.0.0.1",
         "ui.enabled": "false",
+        "ui.showConsoleProgress": "false",
     }
     for name, value in settings.items():
         builder = builder.config(f"spark.{name}", value)
     with builder.getOrCreate() as spark:
         columns = {"userCol": "row", "itemCol": "col", "ratingCol": "value", "coldStartStrategy": "drop"}
-        als = ALS(rank=RANK, regParam=PENALTY, maxIter=1, numUserBlocks=2, numItemBlocks=2, **columns)
+        als = ALS(rank=RANK, regParam=penalty, maxIter=1, numUserBlocks=2, numItemBlocks=2, **columns)
         als.fit(spark.read.parquet(str(test)))
-        seconds, model = timed(lambda: als.setMaxIter(SWEEPS).fit(spark.read.parquet(str(train))))
+        seconds, model = timed(lambda: als.setMaxIter(SWEEPS).fit(spark.read.parquet(str(train))), repeats)
         return seconds, RegressionEvaluator(labelCol="value").evaluate(
             model.transform(spark.read.parquet(str(test)))
         )
 
 
 def main():
-    options = parser(__doc__, entries=11_000_000).parse_args()
+    options = parser(__doc__, entries=11_000_000)
+    options.add_argument("--penalty", type=float, default=0.05)
+    options = options.parse_args()
     store = planted_store(
         options.data, rows=options.entries // 100, cols=27_000, entries=options.entries, rank=10, noise=0.5
     )
@@ -54,9 +56,10 @@ def main():
         files = Path(folder) / "train.parquet", Path(folder) / "test.parquet"
         write_split(store, *files, overwrite=False, share=0.02)
         header("Fit", "Time", "RMSE", "Ratio")
-        ours = with_dask(*files, SWEEPS)
-        fits = {"als on Dask": ours, "The same, half the sweeps": with_dask(*files, SWEEPS // 2)}
-        for name, (seconds, rmse) in (fits | {"Spark": with_spark(*files)}).items():
+        job = *files, options.penalty, options.repeats
+        ours = with_dask(*job, SWEEPS)
+        fits = {"als on Dask": ours, "The same, half the sweeps": with_dask(*job, SWEEPS // 2)}
+        for name, (seconds, rmse) in (fits | {"Spark": with_spark(*job)}).items():
             row(name, f"{seconds:.1f} s", f"{rmse:.4f}", f"{seconds / ours[0]:.1f}×")
 
 

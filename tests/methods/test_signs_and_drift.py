@@ -52,7 +52,7 @@ def test_every_spelling_of_signs_gives_one_model(cli, tmp_path):
         assert cli(*job, *options).status == 0
         tables.append(smc.predict("m", "votes.csv").to_pandas())
     assert all(table.equals(tables[0]) for table in tables)
-    assert "give a --threshold" in cli(*job).err
+    assert "fit with a --threshold" in cli(*job).err
     table, truth = tables[0], problem.observed[problem.mask] > 0
     assert np.allclose(table.probability, 1 / (1 + np.exp(-table.value)))
     found = cli("evaluate", "m", "votes.csv", "--json").json
