@@ -1,6 +1,8 @@
 """Time sweeps of `als` and `bayes` against cmfrec's and implicit's conjugate-gradient ALS, and top-10 lists."""
 
-from measuring import header, parser, planted_store, row, timed  # isort: skip
+from measuring import header, in_turns, parser, planted_store, row, timed  # isort: skip
+
+from functools import partial
 
 import numpy as np
 from cmfrec import CMF
@@ -17,11 +19,9 @@ RANK, THREADS = 32, allowed_cores()
 PENALTY = 12.0
 
 
-def our_sweep(data, method, repeats):
-    with serial_blas():
-        solver = method.solver(data, Settings())
-        state = solver.step(solver.step(solver.start()))
-        return timed(lambda: solver.step(state), repeats)[0]
+def third_sweep(data, method):
+    solver = method.solver(data, Settings())
+    return partial(solver.step, solver.step(solver.step(solver.start())))
 
 
 def cmfrec_fit(entries, sweeps):
@@ -42,9 +42,14 @@ def implicit_fit(pattern, sweeps):
     return model
 
 
-def peer_sweep(fit, data):
-    """Leave out the peer's setting up, as ours is."""
-    return (timed(lambda: fit(data, 4))[0] - timed(lambda: fit(data, 1))[0]) / 3
+def compare_sweeps(data, entries, pattern, repeats):
+    """Return the peers' seconds a sweep and ours, both without setting up."""
+    methods = ALS(rank=RANK, penalty=PENALTY), Bayes(rank=RANK - 2, widen=1), Bayes(rank=RANK, widen=1)
+    peers = partial(cmfrec_fit, entries), partial(implicit_fit, pattern)
+    with serial_blas():
+        works = [partial(fit, sweeps) for fit in peers for sweeps in (1, 4)]
+        times = in_turns(works + [third_sweep(data, method) for method in methods], repeats)
+    return [(times[1] - times[0]) / 3, (times[3] - times[2]) / 3], times[4:]
 
 
 def race(train, test, entries):
@@ -104,9 +109,7 @@ def main():
         data, test = smc.split(planted_store(options.data, **shape, rank=10, noise=0.5), 0.02)
         entries = data.to_scipy().astype(np.float32).tocoo()
         pattern = csr_matrix((np.ones(entries.nnz, np.float32), entries.coords), entries.shape)
-        peers = peer_sweep(cmfrec_fit, entries), peer_sweep(implicit_fit, pattern)
-        methods = ALS(rank=RANK, penalty=PENALTY), Bayes(rank=RANK - 2, widen=1), Bayes(rank=RANK, widen=1)
-        ours = [our_sweep(data, method, options.repeats) for method in methods]
+        peers, ours = compare_sweeps(data, entries, pattern, options.repeats)
         lines.append(
             [
                 f"{cols:,}",

@@ -1,6 +1,8 @@
 """Time sparsemc's SVD against SciPy's ARPACK and PROPACK, on skewed planted matrices."""
 
-from measuring import header, parser, planted_store, row, timed  # isort: skip
+from measuring import header, in_turns, parser, planted_store, row, timed  # isort: skip
+
+from functools import partial
 
 import numpy as np
 from scipy.sparse.linalg import svds
@@ -15,16 +17,20 @@ def worst_residual(matrix, s, v):
     return (np.linalg.norm(matrix.T @ (matrix @ v) - v * s**2, axis=0) / s**2).max()
 
 
-def peer_seconds(matrix, operand, rank, solver):
-    """Return the time at the loosest tolerance that meets TOL. `svds` squares it for ARPACK."""
-    for tol in (1e-2, 1e-4, 0):
-        try:
-            seconds, (_, s, vt) = timed(lambda tol=tol: svds(operand, rank, tol=tol, solver=solver, rng=0))
-        except np.linalg.LinAlgError:
-            continue
-        if worst_residual(matrix, s, vt.T) <= TOL:
-            return seconds
-    return np.inf
+def quicker_peer(matrix, operand, rank):
+    """Return ARPACK or PROPACK, at the loosest tolerance that meets TOL. `svds` squares it for ARPACK."""
+    accurate = []
+    for solver in ("arpack", "propack"):
+        for tol in (1e-2, 1e-4, 0):
+            solve = partial(svds, operand, rank, tol=tol, solver=solver, rng=0)
+            try:
+                seconds, (_, s, vt) = timed(solve)
+            except np.linalg.LinAlgError:
+                continue
+            if worst_residual(matrix, s, vt.T) <= TOL:
+                accurate.append((seconds, solve))
+                break
+    return min(accurate, key=lambda pair: pair[0])[1]
 
 
 def compare(name, store, repeats):
@@ -32,15 +38,16 @@ def compare(name, store, repeats):
     matrix = data.to_scipy()
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     narrow = matrix.astype(np.float32)
-    smc.svd(data, 1)
     for rank in (10, 32):
-        ours, top = timed(lambda rank=rank: smc.svd(data, rank, tol=TOL), repeats)
-        cold, _ = timed(lambda rank=rank: smc.svd(smc.open(store), rank, tol=TOL))
+        top = smc.svd(data, rank, tol=TOL)
+        solves = [
+            partial(smc.svd, data, rank, tol=TOL),
+            lambda rank=rank: smc.svd(smc.open(store), rank, tol=TOL),
+            *(quicker_peer(matrix, operand, rank) for operand in (matrix, narrow)),
+        ]
+        ours, cold, *peers = in_turns(solves, repeats)
         cells = [f"{ours:.2f} s", top.passes, f"{worst_residual(matrix, top.s, top.v):.0e}", f"{cold:.2f} s"]
-        for operand in (matrix, narrow):
-            peers = [peer_seconds(matrix, operand, rank, solver) for solver in ("arpack", "propack")]
-            cells += ["{:.1f} s / {:.1f} s".format(*peers), f"{min(peers) / ours:.1f}×"]
-        row(name, rank, *cells)
+        row(name, rank, *cells, *(f"{peer:.1f} s ({peer / ours:.1f}×)" for peer in peers))
 
 
 def main():
@@ -52,8 +59,7 @@ def main():
         "rank": 10,
         "noise": 0.5,
     }
-    peers = ("ARPACK / PROPACK", "Ratio", "The same in float32", "Ratio")
-    header("Values", "Rank", "sparsemc", "Passes", "Residual", "From disk", *peers)
+    header("Values", "Rank", "sparsemc", "Passes", "Residual", "From disk", "SciPy", "SciPy in float32")
     compare("centred", planted_store(options.data, **shape), options.repeats)
     compare("1 to 5", planted_store(options.data, **shape, levels=5), options.repeats)
 

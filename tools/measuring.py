@@ -51,6 +51,12 @@ def timed(work, repeats=1):
     return min(times), result
 
 
+def in_turns(works, repeats):
+    """Return each work's least time. They take turns, so that a busy spell does not fall on one alone."""
+    rounds = [[timed(work)[0] for work in works] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 def peak_megabytes():
     """Return this process's peak resident memory. `getrusage` would count its parent's too."""
     status = Path("/proc/self/status").read_text()
