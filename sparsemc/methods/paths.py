@@ -61,12 +61,11 @@ class Trials:
                 state = converge(solver, self.settings.trial_steps(_TRIAL_STEPS))
                 fits.append((self.error(state.x), state))
                 errors = [error for error, _ in fits]
+                is_capped = regulariser.most_rank < min(self.train.shape)
                 # The next penalty would pass the highest rank allowed, and then its solution is no optimum.
-                is_crowded = regulariser.most_rank / 2 < len(state.s) and regulariser.most_rank < min(
-                    self.train.shape
-                )
+                is_crowded = regulariser.penalty and is_capped and len(state.s) > regulariser.most_rank / 2
                 if (
-                    (regulariser.penalty and is_crowded)
+                    is_crowded
                     or errors[-1] > 1.2 * min(errors)
                     or min(errors[-2:]) > 1.002 * min(errors)
                     or errors[-1] < 1e-8 * errors[0]

@@ -77,11 +77,13 @@ def _standing(gain: float, tie: float) -> str:
 
 
 def _cautions(summary: Figures) -> list[str]:
-    cautions = [] if summary.converged else ["The fit stopped before it converged. Raise --max-iter."]
-    if cautions and summary.get("violation"):
-        cautions = [
+    cautions = []
+    if not summary.converged:
+        cautions.append(
             f"Some cells are {summary.violation:.3g} beyond --alpha, and their predictions are clipped."
-        ]
+            if summary.get("violation")
+            else "The fit stopped before it converged. Raise --max-iter."
+        )
     if summary.get("capped"):
         cautions.append(
             f"{summary.capped:,} extreme values were capped for fitting. Check the input for errors."
