@@ -3,18 +3,74 @@
 import tarfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import sparsemc as smc
 from tests.samples import cells
+
+FORMAT_1_METHODS = (
+    *("auto", "bayes", "ranking", "debiased", "projection", "als", "implicit-als", "nuclear"),
+    *("hard-impute", "burer-monteiro", "maxnorm-projection", "maxnorm", "onebit", "dynamic"),
+)
+
+
+def unpack(name, folder):
+    with tarfile.open(Path(__file__).with_name(name)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def assert_as_released(table, path):
+    pd.testing.assert_frame_equal(
+        table.to_pandas(), pd.read_csv(path), check_dtype=False, rtol=1e-4, atol=1e-5
+    )
+
+
+@pytest.fixture(scope="module")
+def released_models(tmp_path_factory):
+    return unpack("methods-1.tar.xz", tmp_path_factory.mktemp("released"))
+
+
+@pytest.mark.parametrize("method", FORMAT_1_METHODS)
+def test_a_released_model_of_every_method_gives_the_same_answers(released_models, method):
+    folder = released_models / method
+    assert smc.verify(folder / "model").intact
+    model = smc.load(folder / "model")
+    pairs = pd.read_csv(folder / "predictions.csv")
+    assert_as_released(model.predict_table(pairs.row, pairs.col), folder / "predictions.csv")
+    assert_as_released(model.recommend(pairs.row.unique(), top=3), folder / "lists.csv")
+    assert_as_released(model.fold_in(released_models / "history.csv").recommend(top=3), folder / "folded.csv")
+
+
+def test_a_released_home_in_mid_life_gives_the_same_answers_and_goes_on(site):
+    """It has a window, files that grew, were corrected and were deleted, and one that waits beside a refused one.
+
+    The row u7 is forgotten, and the column i3 denied.
+    """
+    folder = unpack("midlife-1.tar.xz", site.home.parent)
+    assert smc.verify(site.home).intact
+    before = site.cells()
+    assert before == cells(smc.ingest(folder / "cells.csv"))
+    model = smc.load(site.home)
+    pairs = pd.read_csv(folder / "predictions.csv")
+    assert_as_released(model.predict_table(pairs.row, pairs.col), folder / "predictions.csv")
+    assert_as_released(model.recommend(pairs.row.unique(), top=3), folder / "lists.csv")
+
+    assert site.night().run == 7
+    assert site.cells() == before
+    assert not site.night().published
+    site.write("day-5b.csv", "user,item,time\nu7,i2,1700500000\nnew,i2,1700500000\n")
+    assert site.night().run == 8
+    assert site.cells() == before | {("new", "i2"): 1}
+    assert "i3" not in set(site.top().col)
 
 
 @pytest.mark.parametrize(
     "archive", sorted(Path(__file__).parent.glob("format-*.tar.gz")), ids=lambda path: path.name
 )
 def test_a_released_store_and_model_open_whole(archive, tmp_path):
-    with tarfile.open(archive) as files:
-        files.extractall(tmp_path, filter="data")
+    unpack(archive.name, tmp_path)
     assert smc.verify(tmp_path / "store").intact
     assert smc.verify(tmp_path / "model").intact
     assert cells(smc.open(tmp_path / "store")) == cells(smc.ingest(tmp_path / "log.csv"))
@@ -31,8 +87,7 @@ def test_a_released_store_and_model_open_whole(archive, tmp_path):
 )
 def test_a_released_home_goes_on(archive, site):
     """It has two runs, a refused night with `3.csv` set aside, the row u1 forgotten and the column i1 denied."""
-    with tarfile.open(archive) as files:
-        files.extractall(site.home.parent, filter="data")
+    unpack(archive.name, site.home.parent)
     assert smc.verify(site.home).intact
     assert [run.status for run in smc.history(site.home).runs] == ["published", "published", "refused"]
     before = site.cells()
