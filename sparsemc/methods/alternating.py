@@ -58,7 +58,7 @@ class Lanes:
 
 def projected_start(prepared: Conditioned, lanes: Lanes, seed: int) -> tuple[RowState, Array]:
     """Return the lanes of a rough de-biased projection, shrunken where there are few entries."""
-    data, projector = prepared.data, Projector.smoothed(prepared, 1.0, lanes.biased)
+    data, projector = prepared.data, Projector.whitened(prepared, lanes.biased)
     svd = projector.lanczos(max(lanes.rank, 1), 1e-2, seed).sketch(_START_STEPS)
     found = projector.estimate(svd, Shrinkage(lanes.rank)).values
     row_trust, col_trust = (degrees / (degrees + 1) for degrees in data.degrees)

@@ -8,16 +8,15 @@ import numpy as np
 from sparsemc.arrays import Array, added
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import in_slices
-from sparsemc.kernels.panels import aligned_zeros, as_panels
-from sparsemc.kernels.products import masked_product
-from sparsemc.matrix.block import Block
+from sparsemc.kernels.panels import aligned_zeros, realigned
 from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.state import RowState
 from sparsemc.methods.alternating import Lanes, earlier_start, projected_start, sweep_columns, sweep_rows
 from sparsemc.methods.biases import biases
+from sparsemc.methods.column_noise import LEAST_NOISE, column_noise
 from sparsemc.methods.conditioning import Conditioned
 from sparsemc.methods.method import Settings
+from sparsemc.methods.overfitting import column_errors
 from sparsemc.methods.priors import (
     SMALLEST_VARIANCE,
     feature_gram,
@@ -39,14 +38,17 @@ _SWEEPS_PER_NEW_SHARE = 100
 _TOL = 0.02
 # With this many entries to each row and column the priors matter little, so a settled noise is enough.
 _PLENTY, _SETTLED, _FEWEST_IF_SETTLED = 100, 1e-3, 5
-_LEAST_NOISE = 1e-12
-# A column's own noise is pulled to the usual by this many entries.
-_NOISE_PRIOR = 10
+# The columns' noise is measured in these first sweeps, and from then on for as long as it is uneven.
+_SWEEPS_TO_TEST_NOISE = 2
+_MOST_REPAIRS = 2
 
 
 @dataclass(frozen=True)
 class BayesState:
-    """`left` is each row's means and then variances. `change` is the share by which the noise fell."""
+    """`left` is each row's means and then variances. `change` is the share by which the noise fell.
+
+    `repairs` counts the times that memorised columns were begun again, and `given_up` the columns left with a bias.
+    """
 
     left: RowState
     columns: Array
@@ -61,6 +63,8 @@ class BayesState:
     change: float = np.inf
     earliest_stop: int = _FEWEST_SWEEPS
     done: bool = False
+    repairs: int = 0
+    given_up: int = 0
 
 
 class BayesSolver:
@@ -91,7 +95,7 @@ class BayesSolver:
         rows = sweep_rows(data, rule, state.left, _row_moments, features=known.rows)
         row_prior, noise = (
             learn_prior(rows.summary, known.grams[0]),
-            max(rows.error / data.entries, _LEAST_NOISE),
+            max(rows.error / data.entries, LEAST_NOISE),
         )
         terms, threads = self._lanes.terms(1, noise / state.col_variance), current_runtime().threads
         prior, doubt = (aligned_zeros(state.columns.shape, np.float32) for _ in range(2))
@@ -108,14 +112,17 @@ class BayesSolver:
 
         col_prior = learn_prior(added(in_slices(summarise, len(columns), threads)), known.grams[1])
         new = BayesState(rows.left, columns, doubt, *row_prior, *col_prior, noise)
-        if self._prepared.by_column:
+        is_young = state.iteration < _SWEEPS_TO_TEST_NOISE and not self._earlier
+        if self._prepared.by_column or is_young or state.col_weights is not None:
             new = self._with_column_noise(new)
         change, iteration, tol = 1 - new.noise / state.noise, state.iteration + 1, self._settings.tol
         done = change < (_TOL if tol is None else tol) and iteration >= state.earliest_stop and tol != 0
         settled = abs(change) < _SETTLED and data.entries > _PLENTY * sum(data.shape)
-        done |= tol is None and settled and iteration >= _FEWEST_IF_SETTLED
-        new = dataclasses.replace(new, iteration=iteration, change=change, earliest_stop=state.earliest_stop)
-        return (self._without_spikes(new) or dataclasses.replace(new, done=True)) if done else new
+        done |= tol is None and settled and iteration >= _FEWEST_IF_SETTLED and not state.repairs
+        new = dataclasses.replace(
+            new, iteration=iteration, change=change, earliest_stop=state.earliest_stop, repairs=state.repairs
+        )
+        return (self._without_spikes(new) or self._checked(new)) if done else new
 
     def finish(self, state: BayesState) -> Estimate:
         return self._prepared.restore(self.estimate(state))
@@ -146,7 +153,16 @@ class BayesSolver:
         widened = dataclasses.replace(
             variance, right=variance.right * self._widen**2, offset=variance.offset * self._widen**2
         )
-        return Estimate(rank, values, Folding(ridge=rule), own_fallback=True, variance=widened, reach=reach)
+        figures = {"overfit_columns": state.given_up} if state.given_up else {}
+        return Estimate(
+            rank,
+            values,
+            Folding(ridge=rule),
+            own_fallback=True,
+            variance=widened,
+            reach=reach,
+            figures=figures,
+        )
 
     def spare_dimensions(self, state: BayesState) -> int:
         """Count the dimensions that explain next to nothing."""
@@ -163,7 +179,7 @@ class BayesSolver:
             moments(columns, rule.doubt, degrees, known.cols), feature_gram(known.cols, degrees)
         )
         row_prior = rule.prior.coefficients, rule.noise / rule.terms[1].astype(np.float64)
-        weights = rule.weighing.col_weights if self._prepared.by_column else None
+        weights = rule.weighing.col_weights
         weights = None if weights is None else np.where(weights > 0, weights, np.float32(1))
         sweeps = min(max(round(_SWEEPS_PER_NEW_SHARE * self._settings.new_share), 1), _FEWEST_SWEEPS)
         return BayesState(
@@ -204,14 +220,42 @@ class BayesSolver:
             earliest_stop=state.iteration + _SWEEPS_AFTER_SPIKES,
         )
 
+    def _checked(self, state: BayesState) -> BayesState:
+        """Return the state as done, or with the columns that it has memorised begun again.
+
+        A column that stays memorised, and is predicted worse than by its bias, keeps only that.
+        """
+        errors = column_errors(
+            self._data, self._rule(state), state.left, self._features.rows, self._settings.seed
+        )
+        memorised = errors.memorised()
+        if memorised.any() and state.repairs < _MOST_REPAIRS:
+            return dataclasses.replace(
+                self._without_factors(state, memorised, errors.of_bias),
+                repairs=state.repairs + 1,
+                earliest_stop=state.iteration + _SWEEPS_AFTER_SPIKES,
+            )
+        hopeless = memorised & errors.worse_than_bias()
+        if hopeless.any():
+            state = self._without_factors(state, hopeless, errors.of_bias)
+        return dataclasses.replace(state, done=True, given_up=int(hopeless.sum()))
+
+    def _without_factors(self, state: BayesState, marked: Array, noise: Array) -> BayesState:
+        """Leave the marked columns their biases, and the `noise` that goes with those."""
+        rank = self._lanes.rank
+        columns = realigned(state.columns.copy())
+        columns[marked, :rank] = 0
+        doubt = realigned(state.doubt.copy())
+        doubt[marked, :rank] = 0
+        weights = np.ones(len(columns), np.float32) if state.col_weights is None else state.col_weights.copy()
+        weights[marked] = state.noise / np.maximum(noise[marked], state.noise)
+        return dataclasses.replace(state, columns=columns, doubt=doubt, col_weights=weights)
+
     def _with_column_noise(self, state: BayesState) -> BayesState:
-        """Columns in different units need not be equally noisy."""
-        errors, z, degrees = Total(len(state.columns)), state.columns, self._data.degrees[1]
-        doubts = as_panels(np.hstack([state.doubt, z**2 + state.doubt]), np.float32)
-        run_pass(_add_errors, self._data.view, state.left, as_panels(z, np.float32), doubts, errors)
-        usual = max(errors.value.sum() / self._data.entries, _LEAST_NOISE)
-        own = np.maximum((errors.value + _NOISE_PRIOR * usual) / (degrees + _NOISE_PRIOR), 1e-2 * usual)
-        return dataclasses.replace(state, noise=usual, col_weights=(usual / own).astype(np.float32))
+        noise = column_noise(self._data, state.left, state.columns, state.doubt)
+        if self._prepared.by_column or noise.is_uneven:
+            return dataclasses.replace(state, noise=noise.usual, col_weights=noise.weights)
+        return state
 
 
 def _squares(lanes: Array) -> Array:
@@ -221,13 +265,3 @@ def _squares(lanes: Array) -> Array:
 def _row_moments(left: Array, degrees: Array, own_features: Array) -> Array:
     means, variances = np.hsplit(left, 2)
     return moments(means, variances, degrees, own_features)
-
-
-def _add_errors(block: Block, left: Array, columns: Array, doubts: Array, errors: Array) -> None:
-    means, variances = np.hsplit(left, 2)
-    fitted, doubt = np.empty((2, len(block.data)))
-    masked_product(block.indptr, block.indices, as_panels(means, np.float32), columns, fitted)
-    masked_product(
-        block.indptr, block.indices, as_panels(np.hstack([means**2, variances]), np.float32), doubts, doubt
-    )
-    errors += np.bincount(block.indices, (block.data - fitted) ** 2 + doubt, len(errors))

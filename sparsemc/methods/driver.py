@@ -163,6 +163,11 @@ def run(
             "The fit stopped after %d iterations, before it converged. Raise --max-iter.",
             metrics["iterations"],
         )
+    if overfit := metrics.get("overfit_columns"):
+        log.warning(
+            "%s columns were fitted far better than they were predicted, so they get their biases alone.",
+            f"{overfit:,}",
+        )
     if reason:
         metrics["reason"] = reason
     if capped := conditioned(data).capped * (estimate.folding.scaling is conditioned(data).scaling):

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.kernels.entries import add_squares
 from sparsemc.linalg.lanczos import SVD, Lanczos, LanczosState
 from sparsemc.linalg.operator import Operator
+from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.view import View
 from sparsemc.methods.biases import biases
 from sparsemc.methods.conditioning import Conditioned, in_units
@@ -80,9 +84,31 @@ class Projector:
 
     @staticmethod
     def smoothed(prepared: Conditioned, smoothing: float, centred: bool = True) -> "Projector":
-        data, root = prepared.data, np.sqrt(prepared.data.entries)
-        rule = np.full(data.shape[1], 1 / root), float(smoothing * data.degrees[0].mean() / root)
+        data = prepared.data
+        rule = _smoothed_rule(data, smoothing)
         return Projector.debiasing(prepared, smoothed_weights(data, smoothing), *rule, centred)
+
+    @staticmethod
+    def whitened(prepared: Conditioned, centred: bool) -> "Projector":
+        """Like `smoothed`, but with each column of a tall matrix also divided by the size of its values.
+
+        Otherwise the singular vectors beyond the true rank each settle on one column of large values.
+        In a wide matrix it is the rows that they settle on, and that are divided.
+        """
+        data = prepared.data
+        weights = smoothed_weights(data, 1.0)
+        row_shift, col_shift = _shifts(data, centred)
+        row_size, col_size = _relative_sizes(
+            data, data.view.rescaled(row_shift=row_shift, col_shift=col_shift)
+        )
+        row_scale = 1 / (np.sqrt(weights.rows) * row_size)
+        col_scale = 1 / (np.sqrt(weights.cols) * col_size)
+        view = data.view.rescaled(
+            row_shift=row_shift, col_shift=col_shift, row_scale=row_scale, col_scale=col_scale
+        )
+        gains = row_scale * row_size**2, col_scale * col_size**2
+        # The row's size cancels between its scale and its gain, so the rule for a new row is that of `smoothed`.
+        return Projector(prepared, view, *gains, col_scale, *_smoothed_rule(data, 1.0), centred)
 
     def target(self, held: Matrix) -> View:
         """Return what the low-rank part should give on entries that are in `prepared`'s units."""
@@ -115,6 +141,32 @@ class Projector:
 
 def _shifts(data: Matrix, centred: bool) -> tuple[Array | float, Array | float]:
     return (biases(data).mean + biases(data).rows, biases(data).cols) if centred else (0.0, 0.0)
+
+
+def _smoothed_rule(data: Matrix, smoothing: float) -> tuple[Array, float]:
+    """Return the `mass` and `base` of a projector whose W is the smoothed degrees."""
+    root = np.sqrt(data.entries)
+    return np.full(data.shape[1], 1 / root), float(smoothing * data.degrees[0].mean() / root)
+
+
+def _relative_sizes(data: Matrix, values: View) -> list[Array]:
+    """Return each row's and each column's RMS over that of all, smoothed as the degrees are.
+
+    On the longer side they are all 1: there, a size rests on few entries and is mostly noise.
+    """
+    col_squares = Total(data.shape[1])
+    row_squares = np.concatenate(run_pass(_sum_squares, values, col_squares))
+    mean_square = row_squares.sum() / data.entries or 1.0
+    shorter = int(data.shape[1] <= data.shape[0])
+    squares, degrees = (row_squares, col_squares.value)[shorter], data.degrees[shorter]
+    sizes = [np.ones(length) for length in data.shape]
+    sizes[shorter] = np.sqrt((squares / mean_square + degrees.mean()) / (degrees + degrees.mean()))
+    return sizes
+
+
+def _sum_squares(block: Block, col_squares: Array) -> Array:
+    add_squares(block.indices, block.data, col_squares)
+    return block.row_sums(block.data**2)
 
 
 def _left_factors(u: Array, per_row: Array, root: Array) -> Array:

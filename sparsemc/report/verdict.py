@@ -88,6 +88,11 @@ def _cautions(summary: Figures) -> list[str]:
         cautions.append(
             f"{summary.capped:,} extreme values were capped for fitting. Check the input for errors."
         )
+    if summary.get("overfit_columns"):
+        cautions.append(
+            f"{summary.overfit_columns:,} columns were fitted far better than they were predicted, so they get "
+            "their biases alone."
+        )
     if summary.get("churn") is not None:
         cautions.append(f"{summary.churn:.0%} of the listed columns are new since the last run.")
     return cautions + (summary.nightly.notes if "nightly" in summary else [])

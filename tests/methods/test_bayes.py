@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,10 @@ from sklearn.datasets import load_breast_cancer
 
 import sparsemc as smc
 from sparsemc.methods import Bayes
+from sparsemc.methods.alternating import sweep_rows
+from sparsemc.methods.bayes_solver import BayesSolver, _row_moments
+from sparsemc.methods.conditioning import conditioned
+from sparsemc.methods.spectral import Projector
 from tests.nights import ratings
 from tests.samples import Problem, dense, plant, relative
 
@@ -140,3 +146,57 @@ def test_a_newcomer_is_not_extrapolated_from_rows_that_all_have_many_entries():
     known = np.array([model.predict(row, model.col_ids) for row in model.row_ids.to_list()])
     assert np.abs(model.predict("new", model.col_ids) - known.mean(axis=0)).mean() < 0.1
     assert np.abs(model.predict(model.row_ids, "new") - known.mean(axis=1)).mean() < 0.1
+
+
+def tall_with_large_columns(rows=6000, cols=60):
+    """Rank 2, where three columns' values are four times the size of the others'."""
+    random = np.random.default_rng(0)
+    right = random.standard_normal((cols, 2))
+    right[:3] *= 4
+    truth = random.standard_normal((rows, 2)) @ right.T
+    return observe(truth, random.random(truth.shape) < 0.25, noise=0.3)
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_the_start_does_not_settle_on_single_large_columns(is_wide):
+    observed = tall_with_large_columns(cols=200).observed
+    prepared = conditioned(smc.ingest(observed.T if is_wide else observed))
+
+    def largest_share(projector):
+        svd = projector.lanczos(8, 1e-3, 0).solve(300)
+        return (np.asarray(svd.u if is_wide else svd.v)[:, 2:8] ** 2).max()
+
+    assert largest_share(Projector.smoothed(prepared, 1.0, True)) > 0.8
+    assert largest_share(Projector.whitened(prepared, True)) < 0.5
+
+
+def test_a_noisy_column_takes_no_dimension_for_itself():
+    problem = plant(rows=4000, cols=60, rank=3, density=0.4, noise=0.2)
+    problem.observed[:, :6] += 1.5 * np.random.default_rng(5).standard_normal((4000, 6))
+    spare, told = (problem.error(smc.fit(problem.observed, Bayes(rank=rank))) for rank in (14, 3))
+    assert spare < min(1.1 * told, 0.12)
+
+
+def test_a_fit_notices_a_memorised_column_and_mends_it(monkeypatch):
+    """Only a huge fit comes to this by itself, so a finished one is given a dimension for its first column."""
+    problem, checked, repairs = tall_with_large_columns(), BayesSolver._checked, []
+
+    def memorising(solver, state):
+        if not repairs:
+            state.columns[:, 5] = state.columns[0, :6] = state.doubt[:, 5] = 0
+            state.columns[0, 5] = 10
+            state.row_variance[5] = 1
+            rule = solver._rule(state)
+            rows = sweep_rows(
+                solver._data, rule, state.left, _row_moments, features=solver._features.rows, steps=8
+            )
+            state = dataclasses.replace(state, left=rows.left)
+        state = checked(solver, state)
+        repairs.append(state.repairs)
+        return state
+
+    monkeypatch.setattr(BayesSolver, "_checked", memorising)
+    model = smc.fit(problem.observed, Bayes(rank=6, widen=1))
+    assert repairs == [1, 1]
+    assert problem.error(model, np.s_[:, 0]) < 0.1
+    assert "overfit_columns" not in model.metrics
