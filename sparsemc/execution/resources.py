@@ -2,22 +2,19 @@
 
 import contextlib
 import functools
-import math
 import os
 import re
 import resource
 import sys
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import psutil
 from threadpoolctl import ThreadpoolController
 
 from sparsemc.errors import InputError
-
-_CGROUP = Path("/sys/fs/cgroup")
+from sparsemc.execution import cgroups
 
 
 def parse_size(size: int | str) -> int:
@@ -28,17 +25,8 @@ def parse_size(size: int | str) -> int:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
 
 
-def _cgroup_numbers(*names: str) -> list[int]:
-    words = [
-        word for name in names if (_CGROUP / name).exists() for word in (_CGROUP / name).read_text().split()
-    ]
-    return [int(word) for word in words if word.isdigit()]
-
-
 def allowed_memory() -> int:
-    return min(
-        [psutil.virtual_memory().total, *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")]
-    )
+    return min([psutil.virtual_memory().total, *cgroups.limits().memory])
 
 
 def peak_memory() -> int:
@@ -48,8 +36,7 @@ def peak_memory() -> int:
 
 def allowed_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _cgroup_numbers("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    return min(cores, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else cores
+    return min([cores, *cgroups.limits().cores])
 
 
 @functools.cache
