@@ -1,11 +1,14 @@
 """The compiler settings that all kernels share."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+
+from sparsemc.kernels.disk_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,10 +21,9 @@ _STAMP = hashlib.sha256(b"".join(Path(__file__).with_name(f).read_bytes() for f 
 def compiled(function: Function) -> Function:
     """Compile on first use, serial and without the GIL, and keep the result on disk."""
     function.__qualname__ += f"_{_STAMP}"
-    try:
-        kernel = numba.njit(function, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:  # no folder is writable
-        kernel = numba.njit(function, nogil=True, error_model="numpy")
+    kernel = numba.njit(function, nogil=True, error_model="numpy")
+    with contextlib.suppress(RuntimeError):  # no folder is writable
+        kernel._cache = KernelCache(function)
     return cast(Function, kernel)
 
 
