@@ -10,14 +10,15 @@ from cyclopts import CycloptsError
 from sparsemc.cli import data_commands, fitting_commands, nightly_commands, serving_commands  # noqa: F401  # they join the app
 from sparsemc.cli.app import app
 from sparsemc.cli.display import say
+from sparsemc.cli.signals import stopping_on_signals
 from sparsemc.errors import InputError, SparsemcError
 
 
 def main() -> None:
-    # As an exception, so that temporary files are removed.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    with stopping_on_signals():
+        status = run(sys.argv[1:])
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
