@@ -1,6 +1,8 @@
 """Checking a store or model, and clearing out what it no longer needs."""
 
-from sparsemc.errors import InputError
+import json
+
+from sparsemc.errors import DamagedError, InputError
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
 from sparsemc.home.home import Home
@@ -15,6 +17,7 @@ from sparsemc.store.files import remove, size_and_age
 from sparsemc.store.formats import HOME, MODEL, STORE
 from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.locks import Lock
+from sparsemc.store.pointer import check_pointer, has_pointer
 from sparsemc.store.pruning import unneeded_in_model, unneeded_in_store
 from sparsemc.store.tables import check_parquet
 from sparsemc.store.versions import current_version
@@ -54,11 +57,32 @@ def _verify_home(home: Home) -> int:
     tables = [run / "top.parquet" for run in runs] + [
         home.root / "aside" / p.copy for p in ledger.parts if p.copy
     ]
+    if home.snapshot is None and has_pointer(home.root):
+        raise _lost(home.store)
     home.banned(ledger)
+    for folder in (home.folder(run) for run in ledger.runs if run.folder):
+        _check_summary(folder)
     for run in runs:
         denied_keys(run)
+        if not MODEL.is_at(run / "model"):
+            raise _lost(run / "model")
+    if runs:
+        check_pointer(home.root)
     run_pass(check_parquet, each(tables))
     return len(tables) + sum(verify(folder).parts for folder in (home.store, *runs))
+
+
+def _check_summary(run: Location) -> None:
+    try:
+        json.loads((run / "summary.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        raise _lost(run / "summary.json") from None
+    if not (run / "report.html").is_file():
+        raise _lost(run / "report.html")
+
+
+def _lost(path: Location) -> DamagedError:
+    return DamagedError(f"{path} is missing or damaged. Restore it from a backup.")
 
 
 def _read(part: StoredBlock | tuple[Location, int]) -> None:

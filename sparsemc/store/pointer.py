@@ -20,11 +20,33 @@ def point_at(home: Location, run: int, folder: str) -> None:
 
 def current_model(home: Location) -> Location:
     try:
-        pointer: dict[str, Any] = json.loads((home / _NAME).read_bytes())
-        return home / str(pointer["model"])
+        return _named(home)["model"]
     except FileNotFoundError:
         raise InputError(f"{home} has published no model yet. Run `sparsemc nightly`.") from None
+
+
+def has_pointer(home: Location) -> bool:
+    return (home / _NAME).is_file()
+
+
+def check_pointer(home: Location) -> None:
+    """Raise `DamagedError` unless the pointer is there, and all that it names."""
+    try:
+        named = _named(home)
+    except FileNotFoundError:
+        raise _damaged(home, "is missing") from None
+    for path in named.values():
+        if not path.exists():
+            raise _damaged(home, f"names {path}, which is missing")
+
+
+def _named(home: Location) -> dict[str, Location]:
+    try:
+        pointer: dict[str, Any] = json.loads((home / _NAME).read_bytes())
+        return {key: home / str(pointer[key]) for key in _MEMBERS}
     except (ValueError, KeyError, TypeError):
-        raise DamagedError(
-            f"{home / _NAME} is damaged. Run `sparsemc nightly`, which writes it again."
-        ) from None
+        raise _damaged(home, "is damaged") from None
+
+
+def _damaged(home: Location, problem: str) -> DamagedError:
+    return DamagedError(f"{home / _NAME} {problem}. Run `sparsemc nightly`, which writes it again.")
