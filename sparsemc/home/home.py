@@ -108,6 +108,14 @@ class Home:
         for name in self._present().intersection(self.ledger.doomed):
             remove(self.root / name)
         empty_old_manifests(self.store, self.snapshot)
+        self._mark_groups()
+
+    def _mark_groups(self) -> None:
+        """Make Zarr groups of the folders above the models and the forgotten ids, so that plain Zarr finds them."""
+        runs = [self.folder(run) for run in self.ledger.runs if run.folder]
+        for folder in (self.root / "runs", *runs, self.root / "forgotten"):
+            if not (folder / "zarr.json").is_file() and folder.is_dir():
+                write_whole(folder / "zarr.json", group_metadata({}))
 
     def _present(self) -> set[str]:
         swept = {

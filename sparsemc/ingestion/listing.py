@@ -1,18 +1,15 @@
 """Finding the files that a path stands for."""
 
-import fnmatch
-import glob
 import logging
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from sparsemc.errors import InputError
 from sparsemc.ingestion.roles import known_role
 from sparsemc.matrix import matrix
-from sparsemc.store.files import members
+from sparsemc.store.files import matching, members
 from sparsemc.store.formats import HOME, STORE
 from sparsemc.store.locations import Location, Remote, locate
 
@@ -46,11 +43,7 @@ def expand(source: Any) -> list[Any]:
         return [found for member in inside for found in expand(member)]
     if path.exists():
         return [path]
-    if isinstance(path, Remote):
-        matches = [member for member in members(path.parent) if fnmatch.fnmatchcase(member.name, path.name)]
-    else:
-        matches = [Path(match) for match in glob.iglob(str(path))]  # noqa: PTH207
-    matches = [match for match in matches if _is_bystander(path) or not _is_bystander(match)]
+    matches = [match for match in matching(path) if _is_bystander(path) or not _is_bystander(match)]
     if not matches:
         raise InputError(f"{path} does not exist.")
     return [found for match in _in_natural_order(matches) for found in expand(match)]

@@ -32,6 +32,7 @@ from sparsemc.ingestion.wide import WideReader
 from sparsemc.matrix import matrix
 from sparsemc.matrix.passes import even_cuts
 from sparsemc.store.files import ScratchFolder, replacing
+from sparsemc.store.frames import saving_frame
 from sparsemc.store.locations import Location, Remote
 
 
@@ -160,10 +161,8 @@ class Inputs:
             return Excerpt(path, label="The LazyFrame")
         if not hasattr(source, "npartitions"):
             return source
-        frame, folder = source.rename(columns=str), self._scratch_folder()
-        current_runtime().executor.compute(
-            frame.to_parquet(str(folder), write_index=bool(frame.index.name), compute=False)
-        )
+        folder = self._scratch_folder()
+        current_runtime().executor.compute(saving_frame(source, folder))
         return folder
 
 

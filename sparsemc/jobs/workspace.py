@@ -66,17 +66,37 @@ def was_writing(output: Location, beside: Location) -> bool:
 def workspace(output: Location, beside: Location) -> Iterator[Workspace]:
     """Work in the folder `beside`, unless the user chose a place. It is kept only if a rerun could use it."""
     folder = _folder(output, beside)
-    with making_folder(folder), Lock(folder, exclusive=True, wait=False) as lock:
-        if not lock.taken:
-            raise SparsemcError(f"Another sparsemc is writing {output}. Wait for it, or choose another path.")
-        remove(folder / "scratch")
-        scratch = ScratchFolder(folder / "scratch")
+    with making_folder(folder):
         try:
-            with using_scratch(scratch.path):
-                yield Workspace(folder)
-        except (InputError, DamagedError):
-            remove(folder)
-            raise
+            with Lock(folder, exclusive=True, wait=False) as lock:
+                if not lock.taken:
+                    raise SparsemcError(
+                        f"Another sparsemc is writing {output}. Wait for it, or choose another path."
+                    )
+                with _working_in(folder):
+                    yield Workspace(folder)
         finally:
-            remove(folder / "scratch")
-        remove(folder)
+            # Only now, as its lock was inside. An earlier run may have made it.
+            if isinstance(folder, Path):
+                with contextlib.suppress(OSError):
+                    folder.rmdir()
+
+
+@contextlib.contextmanager
+def _working_in(folder: Location) -> Iterator[None]:
+    remove(folder / "scratch")
+    scratch = ScratchFolder(folder / "scratch")
+    try:
+        with using_scratch(scratch.path):
+            yield
+    except (InputError, DamagedError):
+        _empty(folder)
+        raise
+    finally:
+        remove(folder / "scratch")
+    _empty(folder)
+
+
+def _empty(folder: Location) -> None:
+    for member in members(folder):
+        remove(member)

@@ -1,6 +1,7 @@
 """Writing files and folders so that none is ever seen half-written, and none but ours is replaced."""
 
 import contextlib
+import fnmatch
 import os
 import re
 import shutil
@@ -10,11 +11,13 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sparsemc.errors import InputError
+from sparsemc.errors import InputError, SparsemcError
 from sparsemc.store.locations import Address, Location, Remote, locate
 
 TEMPORARY_PREFIX = ".sparsemc-"
+LOCK_NAME = f"{TEMPORARY_PREFIX}lock"
 VERSION_NAME = re.compile(r"version-[0-9a-f]{16}")
+_WILDCARD = re.compile(r"[*?[]")
 
 
 def temporary_name() -> str:
@@ -28,12 +31,20 @@ class ScratchFolder:
         self.path = locate(parent or tempfile.gettempdir()).absolute() / temporary_name()
         if isinstance(self.path, Path):
             self.path.mkdir(0o700 if parent is None else 0o777, parents=True)
-        self.remove = weakref.finalize(self, _remove_quietly, self.path)
+        self.remove = weakref.finalize(self, _remove_scratch, self.path, os.getpid())
 
 
-def _remove_quietly(path: Location) -> None:
-    with contextlib.suppress(OSError):
-        remove(path)
+def _remove_scratch(path: Location, owner: int) -> None:
+    # A forked child inherits the finalizer, while its parent goes on using the folder.
+    if os.getpid() != owner:
+        return
+    with contextlib.suppress(OSError, SparsemcError):
+        try:
+            remove(path)
+        except (KeyboardInterrupt, SystemExit):
+            # A finalizer runs only once, so nothing else would finish this.
+            remove(path)
+            raise
 
 
 def flush(path: Location) -> None:
@@ -53,8 +64,53 @@ def flush_tree(path: Location) -> None:
 
 
 def members(folder: Location) -> list[Location]:
-    """Return what a folder holds, or nothing if it is absent."""
-    return list(folder.iterdir()) if isinstance(folder, Remote) or folder.is_dir() else []
+    """Return what a folder holds, or nothing if it is absent. Its lock is no part of that."""
+    found = folder.iterdir() if isinstance(folder, Remote) or folder.is_dir() else ()
+    return [member for member in found if member.name != LOCK_NAME]
+
+
+def matching(pattern: Location) -> list[Location]:
+    """Return what a glob matches, with wildcards at any level. `**` stands for any number of folders.
+
+    As in Spark, a wildcard passes over names that begin with `.` or `_`, such as `_temporary`. No match is
+    inside another, so reading them all reads nothing twice.
+    """
+    found = set(_matches(pattern))
+    return sorted((match for match in found if found.isdisjoint(_parents(match))), key=str)
+
+
+def _matches(pattern: Location) -> list[Location]:
+    # A real name may well hold a bracket.
+    if pattern.exists():
+        return [pattern]
+    if not _WILDCARD.search(str(pattern)):
+        return []
+    folders = _matches(pattern.parent) if _WILDCARD.search(str(pattern.parent)) else [pattern.parent]
+    if pattern.name == "**":
+        return [inner for folder in folders if folder.is_dir() for inner in _folder_tree(folder)]
+    if not _WILDCARD.search(pattern.name):
+        return [folder / pattern.name for folder in folders if (folder / pattern.name).exists()]
+    return [member for folder in folders for member in _members_like(folder, pattern.name)]
+
+
+def _members_like(folder: Location, pattern: str) -> list[Location]:
+    hidden = () if pattern.startswith((".", "_")) else (".", "_")
+    shown = (member for member in members(folder) if not member.name.startswith(hidden))
+    return [member for member in shown if fnmatch.fnmatchcase(member.name, pattern)]
+
+
+def _folder_tree(folder: Location) -> Iterator[Location]:
+    yield folder
+    for member in _members_like(folder, "*"):
+        # A link could lead in a circle, or to the same files again.
+        if member.is_dir() and not (isinstance(member, Path) and member.is_symlink()):
+            yield from _folder_tree(member)
+
+
+def _parents(path: Location) -> Iterator[Location]:
+    while path.parent != path:
+        path = path.parent
+        yield path
 
 
 def size_and_age(path: Location) -> tuple[int, float]:
@@ -135,22 +191,6 @@ def replacing(path: Location) -> Iterator[Path]:
 def write_whole(path: Location, content: bytes) -> None:
     with replacing(path) as staged:
         staged.write_bytes(content)
-
-
-def write_if_absent(path: Location, content: bytes) -> None:
-    """Write a whole file, or raise FileExistsError. Of racing writers, one wins."""
-    if isinstance(path, Remote):
-        return path.write_bytes(content, if_absent=True)
-    staged = path.parent.with_name(temporary_name())
-    try:
-        staged.write_bytes(content)
-        flush(staged)
-        path.parent.mkdir(exist_ok=True)
-        path.hardlink_to(staged)
-    finally:
-        remove(staged)
-    flush(path.parent)
-    return flush(path.parent.parent)
 
 
 def remove(path: Location) -> None:

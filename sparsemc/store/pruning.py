@@ -50,7 +50,8 @@ def unneeded_in_store(root: Location, grace: float, writing: bool) -> list[Locat
     if writing:
         return superseded
     stale = [member for member in unfinished if _written(member) < cutoff]
-    adopted = {name for member in unfinished if member not in stale for name in unfinished_segments(member)}
+    resumable = [member for member in unfinished if member not in stale and member.parent == root]
+    adopted = {name for member in resumable for name in unfinished_segments(member)}
     by_writer = defaultdict(list)
     for member in stored:
         if member not in ever_committed:

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from sparsemc.errors import InputError, SparsemcError
 from sparsemc.store.arrays import group_metadata, read_attributes
+from sparsemc.store.exclusive import write_if_absent
 from sparsemc.store.files import (
     TEMPORARY_PREFIX,
     flush,
@@ -18,7 +19,6 @@ from sparsemc.store.files import (
     making_folder,
     members,
     remove,
-    write_if_absent,
     write_whole,
 )
 from sparsemc.store.formats import STORE
@@ -28,6 +28,9 @@ from sparsemc.store.locks import Lock
 Kind: TypeAlias = Literal["values", "counts", "events"]
 RepeatRule: TypeAlias = Literal["last", "sum", "mean", "error"]
 IdType: TypeAlias = Literal["string", "int64", "uint64"]
+
+# A failure to tidy up must not hide how a job ended: one that committed and then failed would be run again.
+_UNTIDY = (OSError, SparsemcError)
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,7 @@ def opening_store(root: Location) -> Iterator[None]:
                 yield
         finally:
             # Another writer may have begun to use it meanwhile.
-            with Lock(root, exclusive=True, wait=False) as alone:
+            with contextlib.suppress(*_UNTIDY), Lock(root, exclusive=True, wait=False) as alone:
                 inside = (path.name for member in STORE.members for path in members(root / member))
                 if new and alone.taken and all(name == "zarr.json" for name in inside):
                     for member in (*STORE.members, "zarr.json"):
@@ -141,6 +144,7 @@ class Transaction:
         self.root, self.prefix = root, uuid.uuid4().hex[:16]
         self.unfinished = root / f"{TEMPORARY_PREFIX}ingest-{job}"
         self._committed = self._lost_race = False
+        self._reshaped = False
         self._discarded: set[str] = set()
 
     def name(self, index: int) -> str:
@@ -154,6 +158,9 @@ class Transaction:
         """Publish a snapshot whose segments and blocks are flushed, unless its number is taken."""
         for member in ("segments", "blocks"):
             flush(self.root / member)
+        # Before the manifest, so that a job stopped here has added nothing and can be run again.
+        self._reshaped = True
+        self._reshape_blocks(snapshot)
         try:
             # Set first: if we are interrupted, leaving the data behind is the safe mistake.
             self._committed = True
@@ -166,10 +173,26 @@ class Transaction:
                 f"Another writer changed {self.root} meanwhile, so this job changed nothing. Run it again."
             ) from None
 
+    def _reshape_blocks(self, snapshot: Snapshot) -> None:
+        """Give the blocks that are used again the snapshot's number of columns, for anndata. No array changes."""
+        cols = snapshot.shape[1]
+        for block in snapshot.blocks:
+            if not block.name.startswith(self.prefix):
+                path = self.root / "blocks" / block.name
+                attributes = read_attributes(path)
+                if attributes["shape"][1] != cols:
+                    write_whole(
+                        path / "zarr.json", group_metadata(attributes | {"shape": [block.rows, cols]})
+                    )
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        with contextlib.suppress(*_UNTIDY):
+            self._tidy_up(error)
+
+    def _tidy_up(self, error: BaseException | None) -> None:
         resumable = error is not None and not isinstance(error, InputError) and not self._lost_race
         spared = unfinished_segments(self.unfinished) if resumable else set()
         if not spared:
@@ -185,3 +208,5 @@ class Transaction:
             ours = path.name.startswith(self.prefix) and not self._committed
             if (ours or (self._committed and path.name in self._discarded)) and path.name not in spared:
                 remove(path)
+        if latest and self._reshaped and not self._committed:
+            self._reshape_blocks(latest)

@@ -62,7 +62,7 @@ def test_doubled_data_are_fitted_cold(site):
 
 def test_keep_history_and_rollback(site, cli):
     tops = [site.top() for _ in nights(site, 4, keep=3, **QUICK)]
-    assert len(list((site.home / "runs").iterdir())) == 3
+    assert len(list(site.home.glob("runs/*/"))) == 3
     assert "2, 3" in cli("rollback", site.home, "--to", 1).err
     assert cli("rollback", site.home, "--to", 2, "--json").json["undone"] == [3, 4]
     assert site.top().equals(tops[1])
@@ -183,7 +183,7 @@ def test_a_killed_night_leaves_a_whole_run_and_resumes(site, tmp_path, fault, st
         assert smc.verify(site.home).intact
         site.night(max_iter=2)
         assert (site.top().equals(new), site.cells() == entries) == (True, True)
-        assert [len(list(site.home.glob(f"{inside}/*"))) for inside in ("runs", "store/segments")] == [1, 3]
+        assert [len(list(site.home.glob(f"{inside}/*"))) for inside in ("runs", "store/segments")] == [2, 3]
     assert 1 in seen
 
 
@@ -204,7 +204,7 @@ def test_a_night_that_dies_after_its_commit_is_finished_by_the_next(site, monkey
             site.night()
     assert len(site.top()) == len(smc.recommend(site.home)) == 4000
     assert site.night().run == json.loads((site.home / "current.json").read_text())["run"] == 2
-    assert len(list((site.home / "runs").iterdir())) == 1
+    assert len(list(site.home.glob("runs/*/"))) == 1
 
 
 @pytest.mark.parametrize("locks", [True, False])

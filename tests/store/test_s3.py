@@ -1,15 +1,22 @@
 import json
 import re
+import socket
 import subprocess
 import sys
 import time
+import urllib.request
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import boto3
+import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
 
 import sparsemc as smc
+from sparsemc.store import exclusive, s3_requests
+from sparsemc.store.files import matching
 from sparsemc.store.locations import locate
 from sparsemc.store.snapshots import Transaction, latest_snapshot
 from tests.samples import cells, plant
@@ -20,7 +27,7 @@ SECRET = "not-a-real-secret-0123"
 @pytest.fixture(scope="module")
 def endpoint(tmp_path_factory):
     # In a process of its own: obstore holds the GIL while it waits for a body.
-    command = [sys.executable, "-u", "-m", "moto.server", "--host", "127.0.0.1", "--port", "0"]
+    command = [sys.executable, "-u", Path(__file__).with_name("faulty_s3.py")]
     log = tmp_path_factory.mktemp("moto") / "log"
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as server:
         while not (started := re.search(r"http://127\.0\.0\.1:\d+\s", log.read_text())):
@@ -28,6 +35,28 @@ def endpoint(tmp_path_factory):
             time.sleep(0.1)
         yield started[0].strip()
         server.terminate()
+
+
+@pytest.fixture
+def fault(endpoint, monkeypatch):
+    """Return a function that sets the server's fault, and returns how many requests met the one before."""
+
+    def switch(name, times=10**6):
+        with urllib.request.urlopen(f"{endpoint}/_fault?name={name}&times={times}", timeout=30) as answer:
+            return int(answer.read())
+
+    monkeypatch.setattr(s3_requests, "_FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(exclusive, "_PAUSES", (0, 0, 0))
+    yield switch
+    switch("none")
+
+
+@pytest.fixture
+def no_quick_retries(monkeypatch):
+    monkeypatch.setattr(s3_requests, "_QUICK_RETRIES", 0)
+    s3_requests._store.cache_clear()
+    yield
+    s3_requests._store.cache_clear()
 
 
 @pytest.fixture
@@ -112,7 +141,7 @@ def test_a_nightly_home_by_url(bucket, no_charts):
     assert not smc.nightly(f"{bucket}/logs", home).published
     top = locate(home) / json.loads(locate(f"{home}/current.json").read_bytes())["top"]
     assert "new" in set(pd.read_parquet(top.open()).row)
-    assert len(list(locate(f"{home}/runs").iterdir())) == 1
+    assert [run.is_dir() for run in locate(f"{home}/runs").iterdir()] == [True, False]  # and zarr.json
 
 
 def test_workers_read_and_write_s3_themselves(bucket):
@@ -120,3 +149,177 @@ def test_workers_read_and_write_s3_themselves(bucket):
         data = smc.ingest(f"{bucket}/logs", f"{bucket}/store")
         top = smc.svd(data, 2)
     assert top.s == pytest.approx(np.linalg.svd(data.to_scipy().toarray())[1][:2], rel=1e-4)
+
+
+ONE_CLICK = pd.DataFrame({"user": ["a"], "item": ["x"]})
+
+
+@pytest.mark.parametrize(("name", "times"), [("applied-500", 1), ("conflict", 2), ("no-deleting", 1)])
+def test_a_commit_that_meets_a_fault_succeeds_and_counts_once(bucket, fault, monkeypatch, name, times):
+    def commit_with_fault(transaction, snapshot):
+        fault(name, times)
+        commit(transaction, snapshot)
+
+    root = locate(f"{bucket}/store")
+    commit = Transaction.commit
+    monkeypatch.setattr(Transaction, "commit", commit_with_fault)
+    data = smc.ingest(ONE_CLICK, root)
+    assert fault("none") == times
+    assert data.snapshot == latest_snapshot(root)
+    assert cells(data) == {("a", "x"): 1}
+
+
+def test_a_commit_that_cannot_be_confirmed_says_so_and_keeps_its_data(
+    bucket, fault, no_quick_retries, monkeypatch
+):
+    monkeypatch.setattr(s3_requests, "PATIENCE", 0)
+    fault("applied-then-down")
+    with pytest.raises(smc.SparsemcError, match=r"00000001/zarr\.json .* must not be added again"):
+        smc.ingest(ONE_CLICK, f"{bucket}/store")
+    fault("none")
+    assert cells(smc.open(f"{bucket}/store")) == {("a", "x"): 1}
+
+
+def test_a_conflict_that_lasts_is_no_lost_race(bucket, fault):
+    fault("conflict")
+    with pytest.raises(OSError, match="could not be created"):
+        exclusive.write_if_absent(locate(f"{bucket}/1/zarr.json"), b"{}")
+    assert fault("none") == 3
+
+
+def test_throttling_is_waited_out_for_a_time(bucket, fault, no_quick_retries, monkeypatch):
+    log = locate(f"{bucket}/logs/1.csv")
+    monkeypatch.setattr(s3_requests, "_LONGEST_PAUSE", 0.01)
+    fault("slow", times=20)
+    assert log.read_bytes().startswith(b"user,item")
+    assert fault("slow") == 20
+    monkeypatch.setattr(s3_requests, "PATIENCE", 0.1)
+    with pytest.raises(OSError, match=r"failed for 0\.1 s \(SlowDown\)"):
+        log.read_bytes()
+
+
+def test_only_an_address_that_has_answered_is_waited_for(bucket, no_quick_retries, monkeypatch):
+    monkeypatch.setattr(s3_requests, "PATIENCE", 0)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        monkeypatch.setenv("AWS_ENDPOINT_URL", address)
+        with pytest.raises(OSError, match="Check its address"):
+            locate(bucket).is_dir()
+        monkeypatch.setattr(s3_requests, "_endpoints_reached", {address})
+        with pytest.raises(OSError, match="failed for 0 s"):
+            locate(bucket).is_dir()
+
+
+def test_a_bucket_in_another_region_is_named(bucket, fault, cli, monkeypatch):
+    fault("region")
+    assert "Set AWS_REGION=eu-west-1" in cli("diagnose", f"{bucket}/logs/1.csv").err
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    assert locate(f"{bucket}/logs/1.csv").is_file()
+
+
+@pytest.fixture
+def profile(bucket, endpoint, monkeypatch, tmp_path):
+    """Return a function that writes the only AWS settings there are. Every request goes to the test's server."""
+
+    def write(*lines):
+        (tmp_path / "config").write_text("\n".join(["[profile work]", f"endpoint_url = {endpoint}", *lines]))
+
+    write()
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_PROFILE", "work")
+    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "DEFAULT_REGION"):
+        monkeypatch.delenv(f"AWS_{name}")
+    return write
+
+
+def keys(token="inf"):
+    return "aws_access_key_id = testing", f"aws_secret_access_key = {SECRET}", f"aws_session_token = {token}"
+
+
+def test_a_profile_gives_the_endpoint_and_the_region(bucket, endpoint, profile, fault, monkeypatch):
+    profile("region = eu-west-1", *keys())
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    # Checked first, so that a failure sends nothing to Amazon.
+    assert s3_requests._store("any", s3_requests.current_settings()).config["endpoint"] == endpoint
+    fault("region")
+    assert locate(f"{bucket}/logs/1.csv").is_file()
+
+
+def test_credentials_are_renewed_before_they_expire(bucket, profile, fault, tmp_path):
+    def issue(token):
+        expiry = datetime.now(UTC) + timedelta(minutes=1)
+        issued = {"AccessKeyId": "testing", "SecretAccessKey": SECRET, "SessionToken": token}
+        (tmp_path / "issued").write_text(
+            json.dumps({"Version": 1, "Expiration": expiry.isoformat(), **issued})
+        )
+
+    log = locate(f"{bucket}/logs/1.csv")
+    profile(f"credential_process = cat {tmp_path / 'issued'}")
+    issue("0")
+    with log.open() as opened:
+        issue("inf")
+        fault("expiry")
+        assert opened.read(4) == b"user"
+    assert fault("none") == 0
+    (tmp_path / "issued").unlink()
+    with pytest.raises(smc.SparsemcError, match="Sign in again") as raised:
+        log.read_bytes()
+    assert raised.value.exit_status == 1
+
+
+def test_credentials_that_were_replaced_in_their_file_are_read_again(bucket, profile, fault):
+    log = locate(f"{bucket}/logs/1.csv")
+    profile(*keys(token="0"))
+    assert log.is_file()
+    fault("expiry")
+    with pytest.raises(OSError, match="ExpiredToken"):
+        log.read_bytes()
+    profile(*keys())
+    assert log.is_file()
+
+
+def put(bucket, files):
+    client = boto3.client("s3")
+    for key, text in files.items():
+        client.put_object(Bucket=locate(bucket).bucket, Key=key, Body=text.encode())
+
+
+def test_markers_of_folders_are_folders(bucket, caplog):
+    markers = {"days/d1": "", "days/d2/": "", "days/d3/": "", "days/empty.csv": ""}
+    put(bucket, markers | {"days/d1/1.csv": "user,item\na,x\n", "days/d2/1.csv": "user,item\nb,x\n"})
+    days = locate(f"{bucket}/days")
+    assert [(day.is_dir(), day.is_file()) for day in days.iterdir()] == [(True, False)] * 3 + [(False, True)]
+    assert cells(smc.ingest(days)) == {("a", "x"): 1, ("b", "x"): 1}
+    put(bucket, {"days/d1": "user,item\nc,x\n"})
+    list(days.iterdir())
+    assert "days/d1 is both a file and a folder" in caplog.text
+
+
+def test_globs_and_odd_keys(bucket):
+    put(
+        bucket,
+        {
+            "logs/old/3.csv": "",
+            "_temporary/1.csv": "",
+            "odd//1.csv": "",
+            "t=10%3A00/1.csv": "user,item\na,x\n",
+        },
+    )
+    assert [match.key for match in matching(locate(f"{bucket}/[l_]*/*.csv"))] == ["logs/1.csv"]
+    assert [match.name for match in matching(locate(f"{bucket}/logs/**/*.csv"))] == ["1.csv", "3.csv"]
+    assert cells(smc.ingest(f"{bucket}//t=*/*")) == {("a", "x"): 1}
+    for url, message in (
+        ("odd", "Rename that key"),
+        ("logs/../logs", "in full"),
+        ("logs/*.tsv", "not exist"),
+    ):
+        with pytest.raises(smc.InputError, match=message):
+            smc.ingest(f"{bucket}/{url}")
+
+
+def test_a_dask_frame_with_scratch_on_s3(bucket, tmp_path):
+    log = pd.read_csv(tmp_path / "log.csv")
+    with smc.runtime(scratch=f"{bucket}/scratch"):
+        data = smc.ingest(dask.dataframe.from_pandas(log, npartitions=2), tmp_path / "store")
+    assert cells(data) == cells(smc.ingest(log))
