@@ -146,6 +146,8 @@ class Running:
     """Run on a local Dask cluster of this many processes."""
     scheduler: str | None = None
     """Run on the Dask cluster at this address."""
+    worker_wait: Duration = None
+    """How long a cluster may be without workers before the job fails, such as 10m or inf. By default 1h."""
     scratch: Path | None = None
     """A folder for temporary data. By default it goes beside the output."""
     seed: int = 0

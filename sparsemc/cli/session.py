@@ -20,6 +20,7 @@ def running(run: Running, prints_table: bool = False) -> Iterator[None]:
         scheduler=run.scheduler,
         memory=run.memory,
         scratch=run.scratch,
+        worker_wait=run.worker_wait,
     )
     with reporting(run.quiet, prints_table), place:
         yield

@@ -1,11 +1,11 @@
 """Running tasks on a Dask cluster."""
 
+import asyncio
 import contextlib
 import functools
 import logging
 import os
 import tempfile
-import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -16,17 +16,25 @@ from pkgutil import resolve_name
 from typing import Any
 
 import dask
-from distributed import Client, KilledWorker, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, get_worker
+from distributed.client import ClosedClientError
+from distributed.scheduler import NoWorkerError
 
 from sparsemc import __version__
 from sparsemc.errors import SparsemcError
 from sparsemc.execution.cache import Cache, live_families
-from sparsemc.execution.memory import keep_within, spare
+from sparsemc.execution.memory import keep_within, return_freed_memory, size_text, spare
 from sparsemc.execution.threads import Merge, Result, Task, run_together
+from sparsemc.execution.workforce import Workforce, cluster_gone, new_key
+
+log = logging.getLogger(__name__)
 
 _VERSION = __version__
-# In seconds.
-_WORKER_PATIENCE, _WORKER_NEWS = 120, 0.5
+# In seconds: how often a worker asks whether the client of a cache is still there.
+_LEASE_CHECK = 5.0
+# Of the memory at which Dask pauses a worker. The rest is for Dask's own buffers.
+_BELOW_PAUSE = 0.9
+# By lease.
 _worker_caches: dict[str, Cache] = {}
 
 
@@ -58,15 +66,24 @@ class _Failure:
 class _Assignment:
     """One worker's share of a pass. Dask sees it as opaque, so it does not search it for keys."""
 
-    def __init__(self, owner: str, memory: int, tasks: Sequence[Task[Any]], merge: Merge[Any]) -> None:
-        self.owner, self.memory, self.tasks, self.merge = owner, memory, tasks, merge
-        self.live, self.cache_budget, self.version = live_families(), spare(memory), _VERSION
+    def __init__(self, lease: str, memory: int, tasks: Sequence[Task[Any]], merge: Merge[Any]) -> None:
+        self.lease = lease
+        self.lease_check = _LEASE_CHECK
+        self.memory = memory
+        self.tasks = tasks
+        self.merge = merge
+        self.live = live_families()
+        self.cache_budget = spare(memory)
+        self.version = _VERSION
 
     def __call__(self) -> Any:
         # A worker may have joined since the versions were checked.
         if self.version != _VERSION:
             return _Failure(_other_version("that joined", _VERSION, self.version), None)
-        cache = _worker_caches.setdefault(self.owner, Cache())
+        cache = _worker_caches.setdefault(self.lease, new := Cache())
+        if cache is new:
+            worker = get_worker()
+            worker.loop.add_callback(_release_when_abandoned, worker, self.lease, self.lease_check)
         cache.prepare(self.cache_budget, self.live)
         keep_within(self.memory)
         try:
@@ -82,8 +99,38 @@ def _other_version(worker: str, theirs: object, ours: str) -> SparsemcError:
     )
 
 
-def _release(owner: str) -> None:
-    _worker_caches.pop(owner, None)
+def _release(lease: str) -> None:
+    _worker_caches.pop(lease, None)
+    return_freed_memory()
+
+
+async def _release_when_abandoned(worker: Any, lease: str, interval: float) -> None:
+    """A client that is killed cannot release its cache, but the scheduler forgets its tasks."""
+    while lease in _worker_caches:
+        await asyncio.sleep(interval)
+        with contextlib.suppress(OSError):
+            if (await worker.scheduler.get_task_status(keys=[lease]))[lease] is None:
+                _release(lease)
+
+
+def _memory_before_pause(worker: dict[str, Any]) -> int | None:
+    """Return the most that a job can use without Dask pausing or killing this worker, if it has a limit."""
+    shares = [
+        dask.config.get(f"distributed.worker.memory.{action}") or 1 for action in ("pause", "terminate")
+    ]
+    return int(_BELOW_PAUSE * min(shares) * (worker["memory_limit"] or 0)) or None
+
+
+@contextlib.contextmanager
+def _explaining_losses() -> Iterator[None]:
+    try:
+        yield
+    except KilledWorker:
+        raise SparsemcError(
+            "A task killed several Dask workers in turn. Give them more, or a lower --memory."
+        ) from None
+    except (CancelledError, ClosedClientError, NoWorkerError):
+        raise cluster_gone() from None
 
 
 class ClusterExecutor:
@@ -91,15 +138,13 @@ class ClusterExecutor:
 
     is_remote = True
 
-    def __init__(self, client: Client, memory: int | None, default_memory: int) -> None:
-        self._client, self._memory, self._default_memory = client, memory, default_memory
-        self._owner = uuid.uuid4().hex
-        self._known: dict[str, Any] = {}
-        self._known_until = 0.0
-        # A function of the standard library, which a worker without sparsemc can run too.
-        for address, theirs in client.run(resolve_name, "sparsemc:__version__", on_error="return").items():
-            if theirs != _VERSION:
-                raise _other_version(address, theirs, _VERSION)
+    def __init__(self, client: Client, memory: int | None, default_memory: int, patience: float) -> None:
+        self._client = client
+        self._memory = memory
+        self._default_memory = default_memory
+        self._told_of_limit = False
+        self._checked_workers = self._check_versions()
+        self._workforce = Workforce(client, patience)
 
     def slots(self) -> int:
         return sum(worker["nthreads"] for worker in self._workers().values())
@@ -111,7 +156,12 @@ class ClusterExecutor:
         return min(map(self._memory_of, self._workers().values()))
 
     def compute(self, delayed: Any) -> None:
-        delayed.compute(scheduler=self._client)
+        with _explaining_losses():
+            future = self._client.compute(delayed)
+            try:
+                self._workforce.gather(future, threads=0)
+            finally:
+                future.release()
 
     def state_limit(self) -> int:
         # State held in memory travels with every task, so anything larger goes through Zarr.
@@ -121,21 +171,17 @@ class ClusterExecutor:
         workers, futures = self._workers(), {}
         slots = sum(worker["nthreads"] for worker in workers.values())
         start = dealt = 0
+        lease = self._workforce.lease
         try:
-            for address, worker in workers.items():
-                dealt += worker["nthreads"]
-                stop = -(-dealt * len(tasks) // slots)
-                if stop > start:
-                    assignment = _Assignment(self._owner, self._memory_of(worker), tasks[start:stop], merge)
-                    futures[address] = self._submit(assignment, address)
-                start = stop
-            results = self._client.gather(futures)
-        except KilledWorker:
-            raise SparsemcError(
-                "A task killed several Dask workers in turn. Give them more, or a lower --memory."
-            ) from None
-        except CancelledError:
-            raise SparsemcError("The Dask cluster went away. Run the same command again to resume.") from None
+            with _explaining_losses():
+                for address, worker in workers.items():
+                    dealt += worker["nthreads"]
+                    stop = -(-dealt * len(tasks) // slots)
+                    if stop > start:
+                        assignment = _Assignment(lease, self._memory_of(worker), tasks[start:stop], merge)
+                        futures[address] = self._submit(assignment, address)
+                    start = stop
+                results = self._workforce.gather(futures, threads=len(tasks))
         finally:
             # Left to the garbage collector, results could stay on the workers after the job.
             for future in futures.values():
@@ -147,35 +193,45 @@ class ClusterExecutor:
         return merged
 
     def _memory_of(self, worker: dict[str, Any]) -> int:
-        return self._memory or (worker["memory_limit"] or 0) // 2 or self._default_memory
+        wanted = self._memory or (worker["memory_limit"] or 0) // 2 or self._default_memory
+        allowed = min(wanted, _memory_before_pause(worker) or wanted)
+        if self._memory and allowed < wanted and not self._told_of_limit:
+            self._told_of_limit = True
+            log.warning(
+                "Dask would pause a worker of %s before it used --memory %s, so the job is planned for %s. "
+                "For more, give the workers more.",
+                *map(size_text, (worker["memory_limit"], wanted, allowed)),
+            )
+        return allowed
 
     def release(self) -> None:
-        """Leave nothing of ours on the workers."""
+        """Leave nothing of ours on the scheduler or the workers."""
+        self._workforce.release()
         if self._client.status == "running":
-            self._client.run(_release, self._owner, on_error="ignore")
+            # A worker that this cannot reach lets go by itself.
+            with contextlib.suppress(OSError):
+                self._client.run(_release, self._workforce.lease, on_error="ignore")
+
+    def _check_versions(self) -> bool:
+        """Return whether there were any workers to check."""
+        # A function of the standard library, which a worker without sparsemc can run too.
+        versions = self._client.run(resolve_name, "sparsemc:__version__", on_error="return")
+        for address, theirs in versions.items():
+            if theirs != _VERSION:
+                raise _other_version(address, theirs, _VERSION)
+        return bool(versions)
 
     def _submit(self, assignment: _Assignment, address: str) -> Any:
         # The pin is soft: it keeps blocks where they are cached, but survives the worker.
         with warnings.catch_warnings():
             # Scattering, as the warning advises, would lose the data with their worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(
-                assignment, key=f"sparsemc-{uuid.uuid4().hex}", workers=[address], allow_other_workers=True
-            )
+            return self._client.submit(assignment, key=new_key(), workers=[address], allow_other_workers=True)
 
     def _workers(self) -> dict[str, Any]:
-        # A pass asks several times, and a pin to a worker that has just gone does no harm.
-        if time.monotonic() < self._known_until:
-            return self._known
-        workers = self._client.scheduler_info(n_workers=-1)["workers"]
-        if not workers:
-            try:
-                self._client.wait_for_workers(1, timeout=_WORKER_PATIENCE)
-            except TimeoutError:
-                raise SparsemcError(f"The Dask cluster had no workers for {_WORKER_PATIENCE} s.") from None
-            return self._workers()
-        self._known, self._known_until = dict(sorted(workers.items())), time.monotonic() + _WORKER_NEWS
-        return self._known
+        workers = self._workforce.workers()
+        self._checked_workers = self._checked_workers or self._check_versions()
+        return workers
 
 
 @contextlib.contextmanager

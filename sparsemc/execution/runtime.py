@@ -12,6 +12,9 @@ from sparsemc.errors import InputError
 from sparsemc.execution.resources import allowed_cores, allowed_memory, parse_size
 from sparsemc.execution.threads import Merge, Result, Task, ThreadExecutor
 
+# In seconds. A batch system's queue may be long.
+_WORKER_WAIT = 3600
+
 
 class Executor(Protocol):
     @property
@@ -68,6 +71,7 @@ def runtime(
     client: Any = None,
     memory: int | str | None = None,
     scratch: str | os.PathLike[str] | None = None,
+    worker_wait: float | None = None,
 ) -> Iterator[Runtime]:
     """Choose where the calls inside the `with` block run. The default is threads.
 
@@ -78,12 +82,15 @@ def runtime(
         client: Use this `distributed.Client`, which is left open.
         memory: For the whole job on threads, and for each worker on a cluster.
         scratch: A folder for temporary data, which every worker can see.
+        worker_wait: How many seconds a cluster may be without workers before the job fails. By default 3,600.
     """
     if sum(choice is not None for choice in (workers, scheduler, client)) > 1:
         raise InputError("Choose one of --workers, --scheduler and a client.")
     for name, count in (("threads", threads), ("workers", workers)):
         if count is not None and count < 1:
             raise InputError(f"--{name} must be 1 or more, not {count}.")
+    if worker_wait is not None and not worker_wait >= 0:
+        raise InputError(f"--worker-wait must be 0 or more, not {worker_wait}.")
     stated = None if memory is None else parse_size(memory)
     budget = stated or allowed_memory() // 2 // (workers or 1)
     own_threads = threads or allowed_cores()
@@ -97,7 +104,8 @@ def runtime(
                 client = stack.enter_context(cluster.local_client(workers, each))
             elif scheduler:
                 client = stack.enter_context(cluster.remote_client(scheduler))
-            executor = cluster.ClusterExecutor(client, stated, budget)
+            patience = _WORKER_WAIT if worker_wait is None else worker_wait
+            executor = cluster.ClusterExecutor(client, stated, budget, patience)
             stack.callback(executor.release)
         chosen = Runtime(executor, own_threads, budget, scratch)
         stack.callback(_current.reset, _current.set(chosen))
