@@ -12,10 +12,6 @@ from sparsemc.store.locations import Location, Remote
 _PAUSES = (0, 0.2, 1, 4)
 
 
-class UnconfirmedError(SparsemcError):
-    """The storage failed in such a way that the file may or may not have been created."""
-
-
 def write_if_absent(path: Location, content: bytes) -> None:
     """Write the first file of a new folder, whole, or raise FileExistsError. Of racing writers, one wins.
 
@@ -29,13 +25,15 @@ def write_if_absent(path: Location, content: bytes) -> None:
         try:
             return _create(path, content)
         except OSError as error:
-            failure = error
+            failure = error.strerror
+        except SparsemcError as error:  # the credentials ran out, perhaps between two tries
+            failure = str(error)
         found = _read_back(path)
         if found == content:
             return None
         if found is not None:
             raise _taken(path)
-    raise OSError(errno.EIO, f"It could not be created. {failure.strerror}", str(path))
+    raise OSError(errno.EIO, f"It could not be created. {failure}", str(path))
 
 
 def _taken(path: Location) -> FileExistsError:
@@ -68,7 +66,7 @@ def _read_back(path: Location) -> bytes | None:
     except FileNotFoundError:
         return None
     except (OSError, SparsemcError):
-        raise UnconfirmedError(
+        raise SparsemcError(
             f"The storage failed as {path} was written, and could not say whether it was. If that file exists "
             "and no other job wrote it, the data were added, and must not be added again. Otherwise run the "
             "same command again."

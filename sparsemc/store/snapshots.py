@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Literal, Self, TypeAlias
 
-from sparsemc.errors import InputError, SparsemcError
+from sparsemc.errors import DamagedError, InputError, SparsemcError
 from sparsemc.store.arrays import group_metadata, read_attributes
 from sparsemc.store.exclusive import write_if_absent
 from sparsemc.store.files import (
@@ -177,13 +177,15 @@ class Transaction:
         """Give the blocks that are used again the snapshot's number of columns, for anndata. No array changes."""
         cols = snapshot.shape[1]
         for block in snapshot.blocks:
-            if not block.name.startswith(self.prefix):
-                path = self.root / "blocks" / block.name
+            if block.name.startswith(self.prefix):
+                continue
+            path = self.root / "blocks" / block.name
+            shape = [block.rows, cols]
+            # A writer that has won the race may have removed it, and the manifest will tell.
+            with contextlib.suppress(DamagedError):
                 attributes = read_attributes(path)
-                if attributes["shape"][1] != cols:
-                    write_whole(
-                        path / "zarr.json", group_metadata(attributes | {"shape": [block.rows, cols]})
-                    )
+                if attributes["shape"] != shape:
+                    write_whole(path / "zarr.json", group_metadata(attributes | {"shape": shape}))
 
     def __enter__(self) -> Self:
         return self

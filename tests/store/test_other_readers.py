@@ -1,5 +1,6 @@
 """Plain Zarr and anndata read all that is stored."""
 
+import dataclasses
 import tarfile
 from pathlib import Path
 
@@ -49,6 +50,19 @@ def test_an_append_that_loses_a_race_gives_the_blocks_their_shape_back(store, mo
     with pytest.raises(smc.SparsemcError, match="Another writer"):
         smc.ingest(NEW_COLUMN, store)
     assert contents(store) == before
+
+
+def test_a_block_that_the_winner_removed_is_no_damage_to_the_loser(store):
+    outdated = dataclasses.replace(snapshots.latest_snapshot(store), number=2)
+    smc.ingest(NEW_COLUMN, store)
+    assert smc.prune(store, older_than=0).unneeded == 1
+    with (
+        pytest.raises(smc.SparsemcError, match="Another writer"),
+        snapshots.Transaction(store, "job") as late,
+    ):
+        late.commit(outdated)
+    data = smc.open(store)
+    assert through_anndata(data).shape == data.shape
 
 
 @pytest.mark.filterwarnings("ignore:Object at .* is not recognized")  # Parquet, JSON and HTML

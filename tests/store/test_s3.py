@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import socket
 import subprocess
@@ -67,6 +68,8 @@ def bucket(endpoint, monkeypatch, tmp_path):
         "ENDPOINT_URL": endpoint,
         "DEFAULT_REGION": "us-east-1",
     }
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
     for name, value in (settings | {"EC2_METADATA_DISABLED": "true"}).items():
         monkeypatch.setenv(f"AWS_{name}", value)
     monkeypatch.setenv("HOME", str(tmp_path))
@@ -178,6 +181,31 @@ def test_a_commit_that_cannot_be_confirmed_says_so_and_keeps_its_data(
         smc.ingest(ONE_CLICK, f"{bucket}/store")
     fault("none")
     assert cells(smc.open(f"{bucket}/store")) == {("a", "x"): 1}
+
+
+def test_a_write_that_landed_before_the_credentials_ran_out_is_done(bucket, monkeypatch):
+    create = exclusive._create
+
+    def signed_out(path, content):
+        create(path, content)
+        raise smc.SparsemcError("Sign in again, and run the same command again.")
+
+    monkeypatch.setattr(exclusive, "_create", signed_out)
+    assert cells(smc.ingest(ONE_CLICK, f"{bucket}/store")) == {("a", "x"): 1}
+
+
+def test_a_rival_that_commits_during_our_write_wins(bucket, monkeypatch):
+    create = exclusive._create
+
+    def overtaken(path, content):
+        create(path, b"theirs")
+        create(path, content)
+
+    manifest = locate(f"{bucket}/1/zarr.json")
+    monkeypatch.setattr(exclusive, "_create", overtaken)
+    with pytest.raises(FileExistsError):
+        exclusive.write_if_absent(manifest, b"ours")
+    assert manifest.read_bytes() == b"theirs"
 
 
 def test_a_conflict_that_lasts_is_no_lost_race(bucket, fault):
