@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import logging
 import os
 import re
 import shutil
@@ -13,6 +14,8 @@ from pathlib import Path
 
 from sparsemc.errors import InputError, SparsemcError
 from sparsemc.store.locations import Address, Location, Remote, locate
+
+log = logging.getLogger(__name__)
 
 TEMPORARY_PREFIX = ".sparsemc-"
 LOCK_NAME = f"{TEMPORARY_PREFIX}lock"
@@ -88,14 +91,16 @@ def _matches(pattern: Location) -> list[Location]:
     folders = _matches(pattern.parent) if _WILDCARD.search(str(pattern.parent)) else [pattern.parent]
     if pattern.name == "**":
         return [inner for folder in folders if folder.is_dir() for inner in _folder_tree(folder)]
-    if not _WILDCARD.search(pattern.name):
-        return [folder / pattern.name for folder in folders if (folder / pattern.name).exists()]
     return [member for folder in folders for member in _members_like(folder, pattern.name)]
 
 
 def _members_like(folder: Location, pattern: str) -> list[Location]:
     hidden = () if pattern.startswith((".", "_")) else (".", "_")
-    shown = (member for member in members(folder) if not member.name.startswith(hidden))
+    try:
+        shown = [member for member in members(folder) if not member.name.startswith(hidden)]
+    except PermissionError:  # such as lost+found
+        log.warning("%s may not be read, so the pattern passes over it.", folder)
+        return []
     return [member for member in shown if fnmatch.fnmatchcase(member.name, pattern)]
 
 

@@ -165,3 +165,19 @@ def test_a_glob_matches_nothing_twice(tmp_path, pattern, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert matching(tmp_path / pattern) == [tmp_path / name for name in expected]
+
+
+def test_a_glob_passes_over_a_forbidden_folder_and_says_so(tmp_path, monkeypatch, caplog):
+    iterdir = Path.iterdir
+
+    def guarded(folder):
+        if folder.name == "lost+found":
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return iterdir(folder)
+
+    for name in ("day", "lost+found"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.csv").touch()
+    monkeypatch.setattr(Path, "iterdir", guarded)
+    assert matching(tmp_path / "*/*.csv") == [tmp_path / "day/1.csv"]
+    assert "lost+found may not be read" in caplog.text
