@@ -7,7 +7,7 @@ import dask
 import dask.dataframe
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, Status
+from distributed import Client, LocalCluster, Status, get_worker
 
 import sparsemc as smc
 from sparsemc.execution import cluster, workforce
@@ -100,14 +100,18 @@ def test_a_worker_that_pauses_with_our_task_is_not_waited_for_ever(empty, monkey
     assert worker.state.executed_count == 0
 
 
+def leave_for_good(_):
+    worker = get_worker()
+    worker.loop.add_callback(worker.close, executor_wait=False)
+    soon(lambda: worker.status == Status.closed)
+
+
 def test_the_last_worker_is_lost_in_a_pass(empty):
-    worker = start_one(empty)
-    leaving = threading.Timer(0.1, worker.loop.add_callback, [worker.close], {"executor_wait": False})
+    start_one(empty)
     with smc.runtime(client=empty, worker_wait=0.2):
-        run_pass(abs, each([-1]))
-        leaving.start()
+        assert run_pass(abs, each([-1])) == [1]
         with pytest.raises(smc.SparsemcError, match=r"no workers, after 0\.2 s.*resume") as raised:
-            run_pass(time.sleep, each([1]))
+            run_pass(leave_for_good, each([0]))
     assert raised.value.exit_status == 1
 
 
