@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from sparsemc.model.model import Model, load
     from sparsemc.optimisation.general import GaussianEnsemble
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DamagedError",
     "GaussianEnsemble",

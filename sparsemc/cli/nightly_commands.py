@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 import sparsemc as smc
 from sparsemc.cli.app import app
+from sparsemc.cli.display import say
 from sparsemc.cli.options import (
     FITTING,
     LOG,
@@ -87,9 +88,16 @@ def nightly(
 
 
 def _show_night(result: dict[str, Any], run: Running) -> None:
+    if run.quiet:  # so that cron mails them
+        for warning in result.get("warnings", ()):
+            say(f"Warning: {warning}")
     # Those have been said on stderr.
     show(
-        {name: figure for name, figure in result.items() if run.json or name not in ("notes", "reasons")},
+        {
+            name: figure
+            for name, figure in result.items()
+            if run.json or name not in ("notes", "reasons", "warnings")
+        },
         run.json,
     )
 
@@ -104,7 +112,7 @@ def history(home: Path, /, *, run: Running = RUNNING) -> None:
     with running(run):
         found = smc.history(home)
     if not run.json:
-        unshown = ("reasons", "method", "baseline_rmse", "baseline_log_loss", "baseline_ndcg")
+        unshown = ("reasons", "method", "baseline_rmse", "baseline_log_loss", "baseline_ndcg", "recent_ndcg")
         refusals = [{"run": one["run"], "reason": reason} for one in found.runs for reason in one["reasons"]]
         runs = [{name: figure for name, figure in one.items() if name not in unshown} for one in found.runs]
         aside = [

@@ -54,6 +54,12 @@ class EntryColumns:
     """The column of values."""
     time: str | None = None
     """The column of times."""
+    event: str | None = None
+    """The column with each line's type of event, such as view or purchase."""
+    event_weights: str | None = None
+    """What each type of event adds to its cell, such as view=1,purchase=8,return=-8. Usual types have their own."""
+    no_event: Flag = False
+    """Treat all types of event alike."""
     no_value: Flag = False
     """Ignore any values: each line is an event."""
     no_time: Flag = False
@@ -65,6 +71,10 @@ class EntryColumns:
     time_format: str | None = None
     """How dates are spelled, such as %d/%m/%Y, where a file leaves it in doubt."""
 
+    escape: bool | None = None
+    """Whether a backslash escapes a quote, as Spark writes it, where a file leaves it in doubt."""
+    layout: Literal["entries", "lists", "blocks"] | None = None
+    """Each line is an entry; or a row id and its column ids; or an entry below a line like `17:` with its column id."""
     wide: Flag = False
     """The input is a table with blanks, which has a column for each of the matrix's."""
     sheet: str | None = None
@@ -78,7 +88,7 @@ class EntryColumns:
         options = given(self)
         if self.on_bad_lines == "skip" and output and output.name:
             options.setdefault("bad_lines", f"{output}.bad-lines")
-        for role in ("value", "time"):
+        for role in ("value", "time", "event"):
             if options.pop(f"no_{role}", False):
                 if role in options:
                     raise InputError(f"Give --{role} or --no-{role}, not both.")

@@ -56,8 +56,9 @@ def lined_up(model: Model, test: Any, reading: Reading) -> Matrix:
     """Return entries in the model's own positions and blocks, with any new ids after them."""
     if isinstance(test, Matrix) and test.row_ids is model.row_ids and test.col_ids is model.col_ids:
         return test
-    kind = "events" if model.estimate.ranks or reading.value is False else model.kind
-    frame = Frame(model.row_ids, model.col_ids, model.seen.bounds)
+    is_bare = reading.value is False or (model.estimate.ranks and model.kind == "values")
+    kind = "events" if is_bare else model.kind
+    frame = Frame(model.row_ids, model.col_ids, model.seen.bounds, model.event_weights)
     # Among values, times decide which repeat counts.
     reading = dataclasses.replace(reading, time=False) if kind == "events" else reading
     return ingest_inputs(
@@ -70,17 +71,20 @@ def _count_unknown(block: Block, row_known: Array, col_known: Array) -> int:
 
 
 def _add_list_figures(found: Figures, model: Model, test: Matrix, row_degrees: Array) -> None:
+    test = test.liked
     rows = spread_rows((row_degrees > 0) & (test.degrees[0] > 0), _JUDGED_ROWS)
-    sources = (
-        make(model, test.view.bounds, offered_columns(model)) for make in (listers, popularity_listers)
-    )
-    gains = np.hstack([list_gains(source, test.view, rows) for source in sources])
+    among = model, test.view.bounds, offered_columns(model)
+    sources = {"": listers(*among), "baseline_": popularity_listers(*among)}
+    if model.recent_degrees is not None:
+        sources["recent_"] = popularity_listers(*among, recent=True)
+    names = [prefix + name for prefix in sources for name in ("ndcg", "recall")]
+    gains = np.hstack([list_gains(source, test.view, rows) for source in sources.values()])
     judged = ~np.isnan(gains[:, 0])
     gains, bands = gains[judged], degree_band(row_degrees[rows[judged]])
 
     def means(of: Array) -> Figures:
-        figures = of.mean(axis=0).tolist() if len(of) else [None] * 4
-        return Figures(zip(("ndcg", "recall", "baseline_ndcg", "baseline_recall"), figures, strict=True))
+        figures = of.mean(axis=0).tolist() if len(of) else [None] * len(names)
+        return Figures(zip(names, figures, strict=True))
 
     found.update(means(gains), ranked_rows=len(gains))
     groups = {group["degree"]: group for group in found.get("by_row_degree", [])}

@@ -9,10 +9,12 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.ingest import as_matrix
+from sparsemc.ingestion.lines import dated_lines, in_period
 from sparsemc.kernels.entries import draw_cells
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.matrix import Matrix, per_matrix
-from sparsemc.matrix.passes import Blockwise, combined, run_pass
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.passes import Blockwise, combined
+from sparsemc.matrix.times import sampled_times, some_times
 
 SplitBy: TypeAlias = Literal["random", "time"]
 
@@ -56,35 +58,19 @@ def _drawn(block: Block, draws: CellDraws, share: float, held: bool) -> Array:
 
 
 def time_split(data: Matrix, share: float) -> tuple[Matrix, Matrix]:
-    """Return the earlier entries, and about the latest `share`. Entries of one moment stay together."""
-    if not len(times := sampled_times(data)):
+    """Return the matrices of the earlier lines, and of about the latest `share`. Those of one moment stay together.
+
+    The lines are cut before they are merged, so a cell that is repeated across the cut is on both sides.
+    """
+    if not len(sampled_times(data)):
         raise InputError(
             "A split by time needs times, and these data have none. Name their column with --time."
         )
+    times = some_times(dated_lines(data))
     cut = float(np.quantile(times, 1 - share, method="lower"))
     if cut == times.max():
         cut = float(times[times < cut].max(initial=times.min()))
-    train, held = (data.where(_later, cut, side, by_time=True) for side in (False, True))
-    return train, held
-
-
-def _later(block: Block, cut: float, held: bool) -> Array:
-    return np.asarray((block.times > cut) == held)
-
-
-@per_matrix
-def sampled_times(data: Matrix) -> Array:
-    """Return up to about a million of the known times, evenly drawn."""
-    return (
-        np.concatenate(run_pass(_some_times, data.timed, data.entries // 1_000_000 + 1))
-        if data.timed
-        else np.empty(0)
-    )
-
-
-def _some_times(block: Block, stride: int) -> Array:
-    times = block.times[::stride]
-    return np.asarray(times[~np.isnan(times)])
+    return in_period(data, -np.inf, cut), in_period(data, cut, np.inf)
 
 
 def split(

@@ -15,13 +15,14 @@ from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.fingerprints import fingerprint
 from sparsemc.home.ledger import Ledger, Part
+from sparsemc.home.whereabouts import is_of_dataset
 from sparsemc.ingestion.excerpts import Excerpt
 from sparsemc.ingestion.fields import LONGEST_RECORD
 from sparsemc.ingestion.listing import expand
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.streams import opened
 from sparsemc.matrix.passes import each, run_pass
-from sparsemc.store.locations import Location, Remote
+from sparsemc.store.locations import Location
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,9 @@ class Arrival:
     rewrites: str = ""
     whole_lines: Mark | None = None
 
+    def with_part(self, **changes: Any) -> "Arrival":
+        return dataclasses.replace(self, part=dataclasses.replace(self.part, **changes))
+
     def without_last_line(self) -> "Arrival":
         assert self.whole_lines is not None
         stop, digest = self.whole_lines.at, self.whole_lines.digest
@@ -75,28 +79,42 @@ class Arrival:
         return Arrival(part, dataclasses.replace(self.excerpt, stop=stop), "", self.rewrites)
 
 
-def input_files(inputs: Any) -> list[Location]:
+def input_files(inputs: Any) -> list[Excerpt]:
     found = [
         source for one in (inputs if isinstance(inputs, list | tuple) else [inputs]) for source in expand(one)
     ]
     for source in found:
-        if not isinstance(source, Remote) and not (
-            isinstance(source, Path) and S_ISREG(source.stat().st_mode)
+        if not isinstance(source, Excerpt) or (
+            isinstance(source.path, Path) and not S_ISREG(source.path.stat().st_mode)
         ):
             raise InputError(
                 "nightly knows its input by content, so it reads only files, and no stores or pipes."
             )
-    return list(dict.fromkeys(source.absolute() for source in found))
+    files = (dataclasses.replace(source, path=source.path.absolute()) for source in found)
+    return list({file.path: file for file in files}.values())
 
 
-def _stamp(path: Location) -> str:
-    stat = path.stat()
+def _stamp(file: Excerpt) -> str:
+    if file.member:
+        return f"{file.member.table} {_member_digest(file)}"
+    stat = file.path.stat()
     return fingerprint(stat.st_size, stat.st_mtime, stat.st_ctime, stat.st_ino, lasting=True)
 
 
-def scan(path: Location, encoding: str | None, places: Collection[int]) -> Content | InputError:
+def _member_digest(file: Excerpt) -> str:
+    """A table never changes a file, but it may mark rows in it as deleted."""
+    assert file.member is not None
+    return fingerprint(str(file.path).removeprefix(file.member.table), file.member.deleted, lasting=True)
+
+
+def scan(file: Excerpt, encoding: str | None, places: Collection[int]) -> Content | InputError:
     """Hash a file's content, as unpacked, so that a copy is known whatever its name or compression."""
-    digest, marks, pending, opening = hashlib.sha256(), [], b"", b""
+    if file.member:
+        whole = Mark(1, _member_digest(file), 0)
+        return Content([], whole, whole, False, b"")
+    # The same bytes in another partition are other entries.
+    partition = repr(file.partition).encode(errors="backslashreplace") if file.partition else b""
+    digest, marks, pending, opening = hashlib.sha256(partition), [], b"", b""
     done, places = Mark(0, digest.hexdigest()[:32], 0), sorted(places, reverse=True)
 
     def advance(text: bytes) -> Mark:
@@ -112,7 +130,7 @@ def scan(path: Location, encoding: str | None, places: Collection[int]) -> Conte
         return Mark(at + len(text), digest.hexdigest()[:32], breaks + text.count(b"\n", used))
 
     try:
-        with opened(path, encoding) as stream:
+        with opened(file.path, encoding) as stream:
             while more := stream.content.read(4 << 20):
                 pending += more
                 opening = opening or hashlib.sha256(b"".join(more[:65536].splitlines()[:2])).digest()
@@ -124,43 +142,80 @@ def scan(path: Location, encoding: str | None, places: Collection[int]) -> Conte
     return Content(marks, done, advance(pending), stream.can_grow, opening)
 
 
-def find_arrivals(
-    paths: Sequence[Location], ledger: Ledger, reading: Reading
-) -> tuple[Ledger, list[Arrival]]:
+def find_arrivals(files: Sequence[Excerpt], ledger: Ledger, reading: Reading) -> tuple[Ledger, list[Arrival]]:
     """Return the parts to read, and the ledger with the files that hold nothing new noted."""
     tried = fingerprint(reading, lasting=True)
     retried = {part.path for part in ledger.parts if part.status == "unreadable" and part.reading != tried}
-    stamps = {path: _stamp(path) for path in paths}
-    changed = [p for p in paths if str(p) in retried or ledger.files.get(str(p), [""])[0] != stamps[p]]
+    retried |= _restored(files, ledger)
+    stamps = {file.name: _stamp(file) for file in files}
+    changed = [f for f in files if f.name in retried or ledger.files.get(f.name, [""])[0] != stamps[f.name]]
     if not changed:
-        return ledger, []
+        return _with_removals(files, ledger, [])
     # What could not be read is tried again once its file or the options change.
-    again = {str(path) for path in changed}
+    again = {file.name for file in changed}
     known = [part for part in ledger.parts if part.status != "unreadable" or part.path not in again]
     with stage("Looking for what is new"):
         contents = _scan_all(changed, reading.encoding, {part.stop for part in known})
     sorter = _Sorter(dataclasses.replace(ledger, parts=tuple(known)))
-    for path, content in contents:
-        sorter.add(path, stamps[path], content)
-    return dataclasses.replace(ledger, parts=tuple(known), files=sorter.files), sorter.arrivals
+    for file, content in contents:
+        sorter.add(file, stamps[file.name], content)
+    ledger = dataclasses.replace(ledger, parts=tuple(known), files=sorter.files)
+    return _with_removals(files, ledger, sorter.arrivals)
+
+
+def _restored(files: Sequence[Excerpt], ledger: Ledger) -> set[str]:
+    """Return the files that a table had removed, and has again."""
+    replaced = ledger.replaced
+    latest = {part.path: part.name for part in sorted(ledger.parts, key=lambda part: part.met)}
+    return {file.name for file in files if file.member and latest.get(file.name) in replaced}
+
+
+def _with_removals(
+    files: Sequence[Excerpt], ledger: Ledger, arrivals: list[Arrival]
+) -> tuple[Ledger, list[Arrival]]:
+    """Have each table's new files replace those that it has removed. Without any, a part with no lines does."""
+    listed = {file.name for file in files}
+    # What a file that is set aside would replace stays until that is accepted.
+    spoken_for = {name for part in ledger.parts for name in part.replaces}
+    for table in sorted({file.member.table for file in files if file.member}):
+        origins = {
+            origin
+            for path, (stamp, origin) in ledger.files.items()
+            if path not in listed and (stamp.startswith(f"{table} ") or path.startswith(f"{table}/"))
+        }
+        origins -= {ledger.files[path][1] for path in listed & ledger.files.keys()}
+        removed = [p.name for p in ledger.standing if p.origin in origins and p.name not in spoken_for]
+        if not removed:
+            continue
+        log.info("%s has removed %s of its files, so their entries go.", table, f"{len(removed):,}")
+        heirs = [
+            k for k, one in enumerate(arrivals) if one.excerpt.member and one.excerpt.member.table == table
+        ]
+        for k in heirs:
+            arrivals[k] = arrivals[k].with_part(replaces=removed)
+        if not heirs:
+            met = max(part.met for part in (*ledger.parts, *(one.part for one in arrivals))) + 1
+            name = fingerprint(table, met, lasting=True)
+            ledger = ledger.with_parts([Part(name, table, "", 0, 0, name, met, met, replaces=removed)])
+    return ledger, arrivals
 
 
 def _scan_all(
-    paths: list[Location], encoding: str | None, places: set[int]
-) -> list[tuple[Location, Content | InputError]]:
+    files: list[Excerpt], encoding: str | None, places: set[int]
+) -> list[tuple[Excerpt, Content | InputError]]:
     """Of files that begin alike, one may be an older copy of another. Those are marked at each other's ends."""
     found, alike = (
-        list(zip(paths, run_pass(scan, each(paths), encoding, places), strict=True)),
+        list(zip(files, run_pass(scan, each(files), encoding, places), strict=True)),
         defaultdict(list),
     )
     for k, (_, content) in enumerate(found):
         if isinstance(content, Content) and content.is_text:
             alike[content.opening].append((content.end.at, k))
     for group in (group for group in alike.values() if len(group) > 1):
-        shortest_first = [paths[k] for _, k in sorted(group)]
+        shortest_first = [files[k] for _, k in sorted(group)]
         again = run_pass(scan, each(shortest_first), encoding, places | {end for end, _ in group})
-        for (_, k), path, content in zip(group, shortest_first, again, strict=True):
-            found[k] = path, content
+        for (_, k), file, content in zip(group, shortest_first, again, strict=True):
+            found[k] = file, content
     return found
 
 
@@ -174,20 +229,24 @@ class _Sorter:
         }
         standing = {part.name for part in ledger.standing}
         self._corrected = {part.name for part in ledger.parts if part.status == "taken"} - standing
+        self._replaced = ledger.replaced
         self._met = self._met_before = max((part.met for part in ledger.parts), default=0)
         self._taken_to = {(part.origin, part.path): part.stop for part in ledger.standing}
 
-    def add(self, path: Location, stamp: str, content: Content | InputError) -> None:
+    def add(self, file: Excerpt, stamp: str, content: Content | InputError) -> None:
+        path = file.path
         origin = self.files.get(str(path), ["", ""])[1]
         if isinstance(content, InputError):
             # Reading it will fail in the same way, and be reported with any other such file.
-            self._arrive(Arrival(self._part(path, Mark(0, stamp, 0)), Excerpt(path), stamp, origin))
+            self._arrive(Arrival(self._part(path, Mark(0, stamp, 0)), file, stamp, origin))
             return
         end, earlier, start = content.end, None, Mark(0, "", 0)
         for mark in (*content.marks, content.last_break, end):
             part = self._known.get(mark.digest)
             # A file that is put back as it was corrects its own correction.
             if not part or (part.name in self._corrected and part.origin == origin):
+                continue
+            if part.name in self._replaced and (file.member or is_of_dataset(file.name)):
                 continue
             # Any file may begin with a mere header.
             if mark.at > start.at and (
@@ -202,21 +261,23 @@ class _Sorter:
                 earlier.origin if earlier and (earlier.lines or not origin) else origin,
             ]
         elif earlier is None or not content.is_text or start.at < taken_to:
-            self._whole(path, stamp, content, origin)
+            self._whole(file, stamp, content, origin)
         elif earlier.ends_mid_line and not start.break_follows:
             # Its last line was taken too soon, so all of it is read again.
-            self._grown(path, stamp, content, earlier, Mark(0, "", 0))
+            self._grown(file, stamp, content, earlier, Mark(0, "", 0))
         else:
-            self._grown(path, stamp, content, earlier, start)
+            self._grown(file, stamp, content, earlier, start)
 
-    def _whole(self, path: Location, stamp: str, content: Content, origin: str) -> None:
+    def _whole(self, file: Excerpt, stamp: str, content: Content, origin: str) -> None:
+        path = file.path
         unbroken = content.is_text and content.last_break.at < content.end.at
         part = dataclasses.replace(self._part(path, content.end), ends_mid_line=unbroken)
-        excerpt = Excerpt(path, stop=part.stop if content.is_text else None)
+        excerpt = dataclasses.replace(file, stop=part.stop if content.is_text else None)
         may_go_on = unbroken and content.last_break.at and not _has_rested(path)
         self._arrive(Arrival(part, excerpt, stamp, origin, content.last_break if may_go_on else None))
 
-    def _grown(self, path: Location, stamp: str, content: Content, earlier: Part, start: Mark) -> None:
+    def _grown(self, file: Excerpt, stamp: str, content: Content, earlier: Part, start: Mark) -> None:
+        path = file.path
         # Some programs begin each line with its break.
         whole = _has_rested(path) or (earlier.ends_mid_line and start.break_follows)
         stop = content.end if whole else content.last_break
@@ -233,7 +294,8 @@ class _Sorter:
             corrects=not start.at,
             ends_mid_line=stop.at > content.last_break.at,
         )
-        self._arrive(Arrival(part, Excerpt(path, "", start.at, stop.at, start.breaks + 1), stamp))
+        excerpt = dataclasses.replace(file, start=start.at, stop=stop.at, first_line=start.breaks + 1)
+        self._arrive(Arrival(part, excerpt, stamp))
 
     def _part(self, path: Location, stop: Mark) -> Part:
         self._met += 1
@@ -253,8 +315,8 @@ def _has_rested(path: Location) -> bool:
 def check_unchanged(arrivals: Sequence[Arrival], encoding: str | None) -> None:
     """Make sure that what was read is what was hashed. A file may have grown meanwhile."""
     for arrival in arrivals:
-        part, path = arrival.part, arrival.excerpt.path
-        if not part.copy and _stamp(path) != arrival.stamp:
-            content = scan(path, encoding, [part.stop])
+        part, file = arrival.part, arrival.excerpt
+        if not part.copy and _stamp(file) != arrival.stamp:
+            content = scan(file, encoding, [part.stop])
             if isinstance(content, InputError) or [mark.digest for mark in content.marks] != [part.digest]:
-                raise InputError(f"{path} was rewritten while it was being read. Run this again.")
+                raise InputError(f"{file.name} was rewritten while it was being read. Run this again.")

@@ -11,6 +11,7 @@ from sparsemc.home.arrivals import Arrival, scan
 from sparsemc.home.home import Home
 from sparsemc.home.ledger import Ledger, Part
 from sparsemc.ingestion.excerpts import Excerpt
+from sparsemc.ingestion.listing import partition_of
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.segments import segment_arrays
 from sparsemc.matrix.ids import Ids
@@ -28,9 +29,12 @@ def set_aside(home: Home, part: Part, segments: Sequence[Segment], ids: tuple[Id
             sides = {
                 name: side.text.take(arrays[name]) for name, side in zip(("row", "col"), ids, strict=True)
             }
-            yield pa.table(
-                {name: pa.array(array, from_pandas=True) for name, array in arrays.items()} | sides
-            )
+            columns = {name: pa.array(array, from_pandas=True) for name, array in arrays.items()} | sides
+            if segment.event_types:
+                columns["event"] = pa.array(segment.event_types).take(arrays["event"])
+                # Beside types of event, only a count is read as the value.
+                columns = {"count" if name == "value" else name: cells for name, cells in columns.items()}
+            yield pa.table(columns)
 
     with home.adding("aside", part.name, ".parquet") as path:
         TableFile(path, [], overwrite=False).write(tables())
@@ -52,7 +56,7 @@ def accepting(
     parts, chosen = [*ledger.parts, *(arrival.part for arrival in arrivals)], set[str]()
     for file in files:
         path = locate(file).absolute()
-        content = scan(path, encoding, ()) if path.is_file() else None
+        content = scan(Excerpt(path, partition=partition_of(path)), encoding, ()) if path.is_file() else None
         digest = content.end.digest if content and not isinstance(content, InputError) else None
         named = [p for p in parts if p.path == str(path) or p.digest == digest or p.copy == path.name]
         named = named or [part for part in parts if PurePosixPath(part.path).name == str(file)]

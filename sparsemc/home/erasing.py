@@ -39,7 +39,9 @@ def _erase(order: tuple[Segment, str, Array], root: Location, positions: list[Ar
         for ids, new, first in zip(segment_ids(root, segment), positions, firsts, strict=True)
     )
     kept = {side: array[keep] for side, array in arrays.items()}
-    return write_segment(root, name, (segment.source, segment.part), kept, row_ids, col_ids)
+    return write_segment(
+        root, name, (segment.source, segment.part), kept, row_ids, col_ids, segment.event_types
+    )
 
 
 def erased_copy(home: Home, part: Part, banned: Banned) -> Part:

@@ -57,7 +57,8 @@ class Home:
         return self.root / "runs" / run.folder
 
     def model(self, run: Run) -> Model:
-        return load(self.folder(run) / "model")
+        """Return a run's model without its filter, to compare with others."""
+        return dataclasses.replace(load(self.folder(run) / "model"), denied=None)
 
     def banned(self, ledger: Ledger) -> Banned:
         if not ledger.forgotten:

@@ -11,11 +11,20 @@ from sparsemc.fingerprints import fingerprint
 from sparsemc.home.arrivals import Arrival, check_unchanged
 from sparsemc.home.aside import set_aside
 from sparsemc.home.contents import arranged
+from sparsemc.home.counting import counted_once, without_false_news
 from sparsemc.home.home import Home
 from sparsemc.home.ledger import Ledger, Part
-from sparsemc.home.surveys import Sample, by_part, is_correction, samples, time_spans
+from sparsemc.home.surveys import Sample, by_part, samples
+from sparsemc.home.whereabouts import Whereabouts, folder_of, is_of_dataset
+from sparsemc.ingestion.events import settled_weights
 from sparsemc.ingestion.excerpts import Banned
-from sparsemc.ingestion.ingest import explaining_repeats, settled_options, usual_rule
+from sparsemc.ingestion.ingest import (
+    columns_to_remember,
+    explaining_repeats,
+    settled_options,
+    usual_rule,
+    warn_of_odd_shape,
+)
 from sparsemc.ingestion.kinds import KindJudge
 from sparsemc.ingestion.log import Log, write_log
 from sparsemc.ingestion.reading import Reading
@@ -25,8 +34,8 @@ from sparsemc.store.snapshots import Snapshot, Transaction, opening_store
 
 log = logging.getLogger(__name__)
 
-# Given the new log and a sample of each part, says why some of the parts are suspect.
-Gate = Callable[[Log, dict[str, Sample]], dict[str, str]]
+# Given the new log, its parts and a sample of each, says why some of the parts are suspect.
+Gate = Callable[[Log, list[Part], dict[str, Sample]], dict[str, str]]
 
 
 @dataclass
@@ -37,6 +46,7 @@ class Intake:
     ledger: Ledger
     options: dict[str, Any]
     window: float | None
+    places: Whereabouts
     rejected: list[Part] = dataclasses.field(default_factory=list)
 
     def take(self, arrivals: list[Arrival], gate: Gate | None, finish: Callable[["Intake"], Ledger]) -> None:
@@ -55,24 +65,38 @@ class Intake:
                         arrivals = readable
                         continue
                     check_unchanged(arrivals, inputs.reading.encoding)
-                    arrivals = self._described(arrivals, new)
+                    arrivals, new = counted_once(
+                        self.home, self.ledger, self.places, transaction, arrivals, new
+                    )
                     if len(passed := self._passed(arrivals, new, gate)) < len(arrivals):
                         arrivals, gate = passed, None
                         continue
                     ledger = self._with_taken(arrivals)
                     try:
                         with explaining_repeats(inputs, new):
-                            snapshot = arranged(transaction, self._old(new), ledger, self.window, new)
+                            snapshot = arranged(
+                                transaction, self._old(new), ledger, self.window, new.weights, new
+                            )
                     except InputError as error:
                         arrivals = self._without_culprit(arrivals, error)
                         continue
-                    self.ledger = ledger
-                    self.home.commit(finish(self), snapshot, transaction)
+                    if not self.home.snapshot:
+                        warn_of_odd_shape(new)
+                    self.ledger = without_false_news(self.home, ledger, snapshot)
+                    columns = columns_to_remember(self.home.snapshot, inputs.reading, new)
+                    self.home.commit(
+                        finish(self), dataclasses.replace(snapshot, columns=columns), transaction
+                    )
                     return
             if (old := self.home.snapshot) is None:
                 raise InputError("No entries were found in the input, and the home has none yet.")
             with self.home.transaction() as transaction:
-                snapshot, ledger = arranged(transaction, old, self.ledger, self.window), finish(self)
+                weights = Reading.among(self.options).weights
+                if weights and not old.event_weights:
+                    raise InputError(
+                        "The home holds no types of event, so --event-weights has nothing to weigh."
+                    )
+                snapshot, ledger = arranged(transaction, old, self.ledger, self.window, weights), finish(self)
                 if snapshot is not old or ledger != self.home.ledger:
                     self.home.commit(ledger, snapshot, transaction)
 
@@ -121,52 +145,24 @@ class Intake:
 
     def _fault(self, arrival: Arrival) -> InputError | None:
         inputs = self._inputs([arrival])
-        judge, ids = KindJudge(self._kind), self.home.ids
+        judge, (rows, cols), events = KindJudge(self._kind), self.home.ids, set[str]()
         try:
             for batch in filter(len, inputs.batches()):
                 judge.check(batch)
-                check_spelling(batch, ids)
+                check_spelling(batch, (rows.positions, cols.positions))
+                events.update(batch.event_types)
+            settled_weights(inputs.names, events, inputs.weights)
         except InputError as error:
             return error
         return None
-
-    def _described(self, arrivals: list[Arrival], new: Log) -> list[Arrival]:
-        """Fill in each part's lines and time, and whether it is a correction."""
-        segments, spans, described = (
-            by_part(new.segments),
-            time_spans(self.home.store, new.segments),
-            list[Arrival](),
-        )
-        stored = by_part(self.home.snapshot.segments if self.home.snapshot else ()) | segments
-        for arrival in arrivals:
-            own, (first, last) = (
-                segments.get(arrival.part.name, []),
-                spans.get(arrival.part.name, (None, None)),
-            )
-            part = dataclasses.replace(arrival.part, lines=sum(segment.lines for segment in own), newest=last)
-            origin = arrival.rewrites or part.origin
-            before = *self.ledger.standing, *(one.part for one in described)
-            earlier = [other for other in before if other.origin == origin and other.lines]
-            # The same cells at later times are the next day's.
-            later = first is not None and all(
-                other.newest is not None and other.newest < first for other in earlier
-            )
-            if arrival.rewrites and own and earlier and not later:
-                theirs = [segment for other in earlier for segment in stored.get(other.name, ())]
-                if is_correction(self.home.store, own, theirs):
-                    log.info("%s is a correction, and replaces its earlier entries.", part.path)
-                    part = dataclasses.replace(part, origin=origin, corrects=True)
-            if part.corrects and earlier:
-                part = dataclasses.replace(part, turn=earlier[-1].turn)
-            described.append(dataclasses.replace(arrival, part=part))
-        return described
 
     def _passed(self, arrivals: list[Arrival], new: Log, gate: Gate | None) -> list[Arrival]:
         segments = by_part(new.segments)
         checked = {
             a.part.name: segments[a.part.name] for a in arrivals if a.part.lines and not a.part.accepted
         }
-        reasons = gate(new, samples(self.home.store, checked)) if gate and checked else {}
+        parts = [arrival.part for arrival in arrivals if arrival.part.name in checked]
+        reasons = gate(new, parts, samples(self.home.store, checked)) if gate and checked else {}
         for arrival in arrivals:
             if reason := reasons.get(name := arrival.part.name):
                 part = set_aside(self.home, arrival.part, segments[name], (new.row_ids, new.col_ids), reason)
@@ -185,6 +181,9 @@ class Intake:
         files, latest = (
             dict(self.ledger.files),
             {part.path: part.name for part in sorted(self.ledger.parts, key=lambda part: part.met)},
+        )
+        files |= self.places.departures(
+            {folder_of(a.part.path) for a in arrivals if is_of_dataset(a.part.path) and not a.excerpt.member}
         )
         for arrival in arrivals:
             part = arrival.part

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sparsemc.fingerprints import fingerprint
+from sparsemc.store.snapshots import Snapshot
+
+# The stamp of a file that has left its folder.
+GONE = "gone"
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Part:
         newest: Its latest time.
         run: The first published run that had it.
         reading: If it is unreadable, a fingerprint of the options with which it was tried.
+        replaces: The names of parts whose files have vanished, and whose place it takes.
+        known_cols: The share of its lines in columns that the home had already.
     """
 
     name: str
@@ -43,6 +49,8 @@ class Part:
     newest: float | None = None
     run: int | None = None
     reading: str = ""
+    replaces: list[str] = field(default_factory=list)
+    known_cols: float | None = None
 
 
 @dataclass(frozen=True)
@@ -136,15 +144,26 @@ class Ledger:
 
     @property
     def standing(self) -> list[Part]:
-        """The parts that are taken, and have not been corrected since."""
+        """The parts that are taken, and have not been corrected or replaced since."""
         taken = [part for part in self.parts if part.status == "taken"]
         corrected_at = {
             part.origin: part.met for part in sorted(taken, key=lambda part: part.met) if part.corrects
         }
-        return [part for part in taken if part.met >= corrected_at.get(part.origin, 0)]
+        replaced = self.replaced
+        return [p for p in taken if p.met >= corrected_at.get(p.origin, 0) and p.name not in replaced]
 
-    def basis(self, choices: Choices) -> str:
-        return fingerprint([part.name for part in self.standing if part.lines], choices, lasting=True)
+    @property
+    def replaced(self) -> set[str]:
+        return {name for part in self.parts if part.status == "taken" for name in part.replaces}
+
+    def basis(self, choices: Choices, snapshot: Snapshot) -> str:
+        events = {
+            event for segment in snapshot.segments if not segment.retired for event in segment.event_types
+        }
+        weights = sorted((event, snapshot.event_weights[event]) for event in events)
+        return fingerprint(
+            [part.name for part in self.standing if part.lines], choices, *weights, lasting=True
+        )
 
     def with_parts(self, parts: list[Part], *, in_place: bool = False) -> "Ledger":
         """Return the ledger with these parts at its end, or `in_place` of their namesakes."""

@@ -1,6 +1,7 @@
 """The gate's second step: is the candidate as good as the current model and the baseline, but for noise?"""
 
 import dataclasses
+import functools
 import math
 from dataclasses import dataclass
 
@@ -8,11 +9,12 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.evaluation.lists import list_gains, spread_rows
-from sparsemc.evaluation.splits import CellDraws, cell_draws, sampled_times, time_split
+from sparsemc.evaluation.splits import CellDraws, cell_draws, time_split
 from sparsemc.home.surveys import Sample
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.times import sampled_times
 from sparsemc.model.factored import Cells
 from sparsemc.model.model import Model
 from sparsemc.model.predictor import Predictor
@@ -47,10 +49,19 @@ class HoldOut:
         )
         return Sample.joined(found)
 
+    @functools.cached_property
     def latest(self) -> Matrix:
-        """Return the held-out entries by which to judge a model that follows time."""
+        """The held-out entries by which to judge a model that follows time. An event's repeat is no new find."""
         times = sampled_times(self.held)
-        return time_split(self.held, 0.1)[1] if len(times) and np.ptp(times) else self.held
+        if not (len(times) and np.ptp(times)):
+            return self.held
+        earlier, later = time_split(self.held, 0.1)
+        return later if later.kind == "values" else later.where(_is_new, earlier.view)
+
+
+def _is_new(later: Block, earlier: Block) -> Array:
+    rows = np.arange(later.rows)
+    return ~np.isin(later.cell_keys(rows), earlier.cell_keys(rows))
 
 
 def _held(block: Block, draws: CellDraws, share: float, rows: Array, cols: Array, side: bool) -> Array:
@@ -74,7 +85,7 @@ def objections(candidate: Model, current: Model | None, split: HoldOut) -> list[
     reasons, known = [], current or candidate
 
     def shared(options: dict[str, object]) -> Matrix:
-        held = split.latest() if follows_time(options) else split.held
+        held = split.latest if follows_time(options) else split.held
         return held.where(_well_known, known.row_degrees, known.col_degrees)
 
     if not candidate.estimate.ranks:
@@ -98,7 +109,7 @@ def objections(candidate: Model, current: Model | None, split: HoldOut) -> list[
                     f"On {len(own):,} held-out entries, its RMSE is {rise:.1%} above that of {name}."
                 )
     if candidate.estimate.ranks or candidate.ranking:
-        held = shared(candidate.options.get("ranking", candidate.options))
+        held = shared(candidate.options.get("ranking", candidate.options)).liked
         bounds, offered = (
             held.view.bounds,
             np.flatnonzero(np.minimum(known.col_degrees, candidate.col_degrees)),
@@ -108,6 +119,8 @@ def objections(candidate: Model, current: Model | None, split: HoldOut) -> list[
             for name, m in rivals.items()
         }
         sources["popularity"] = popularity_listers(candidate, bounds, offered)
+        if candidate.recent_degrees is not None:
+            sources["recent popularity"] = popularity_listers(candidate, bounds, offered, recent=True)
         rows = spread_rows(held.degrees[0] > 0, _JUDGED_ROWS)
         own = list_gains(listers(candidate, bounds, offered), held.view, rows)[:, 0]
         for name, source in sources.items():

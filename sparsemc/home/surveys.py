@@ -9,12 +9,12 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.ingestion.segments import read_segment, segment_arrays
 from sparsemc.matrix.passes import each, run_pass
+from sparsemc.matrix.times import believable_span
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import Segment
 
 _MOST_IN_ALL, _MOST_EACH, _FEWEST_EACH = 1_000_000, 200_000, 2000
 _MOST_CELLS = 500_000
-_DAY = 86400
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,19 @@ def _span(segment: Segment, root: Location) -> tuple[float, float] | None:
     times = read_segment(root, segment, "time")
     if not len(times := times[~np.isnan(times)]):
         return None
-    low, high = np.quantile(times, [0.01, 0.99], method="lower")
-    return float(times.min()), float(times[times <= 2 * high - low + _DAY].max())
+    low, high = believable_span(times[:: len(times) // 10_000 + 1])
+    times = times[(times >= low) & (times <= high)]
+    return float(times.min()), float(times.max())
+
+
+def known_shares(root: Location, parts: dict[str, list[Segment]], cols: int) -> dict[str, float]:
+    """Return the share of each part's lines that are in the first `cols` columns."""
+    return dict(zip(parts, run_pass(_known_share, each(list(parts.values())), root, cols), strict=True))
+
+
+def _known_share(segments: list[Segment], root: Location, cols: int) -> float:
+    known = sum(int(np.count_nonzero(read_segment(root, segment, "col") < cols)) for segment in segments)
+    return known / sum(segment.lines for segment in segments)
 
 
 def is_correction(root: Location, new: Sequence[Segment], earlier: Sequence[Segment]) -> bool:

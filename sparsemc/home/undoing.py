@@ -26,7 +26,7 @@ def go_back(home: Home, ledger: Ledger, to: Run, reason: Callable[[Part], str | 
             later.append(copied if copied.reason else dataclasses.replace(copied, status="waiting"))
     ledger, model = ledger.with_parts(later, in_place=True), home.model(to)
     with home.transaction() as transaction:
-        snapshot = arranged(transaction, old, ledger, to.choices.window)
+        snapshot = arranged(transaction, old, ledger, to.choices.window, model.event_weights)
         snapshot = dataclasses.replace(snapshot, row_type=model.row_ids.type, col_type=model.col_ids.type)
         home.commit(ledger, snapshot, transaction)
     return [part for part in later if part.status == "aside"]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -96,8 +97,44 @@ def _rows(source: str, file: BinaryIO, name: str | None) -> Iterator[tuple[Any, 
                 f"{source} has the sheets {', '.join(map(repr, filled))}. Choose one with --sheet."
             )
         for title in shown if name is None else [name]:
+            _check_calculated(source, file, filled[title])
             yield from filled[title].values
     except InputError:
         raise
     except Exception as error:  # openpyxl lets its parsers' own errors through
         raise InputError(f"Cannot read {source}: it is damaged or cut short ({error}).") from None
+
+
+def _has_formulas(archive: zipfile.ZipFile) -> bool:
+    """Far quicker than parsing the sheets."""
+    for name in archive.namelist():
+        if name.startswith("xl/worksheets/"):
+            with archive.open(name) as sheet:
+                text = b""
+                while more := sheet.read(1 << 20):
+                    text = text[-3:] + more
+                    if re.search(rb"[<:]f[ >]", text):
+                        return True
+    return False
+
+
+def _check_calculated(source: str, file: BinaryIO, sheet: Any) -> None:
+    """A program that writes a formula leaves a blank or a 0 as its result, for Excel to work out on loading."""
+    import openpyxl
+
+    archive = zipfile.ZipFile(file)
+    if not _has_formulas(archive):
+        return
+    asks_for_it = re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        formulas = openpyxl.load_workbook(file, read_only=True)[sheet.title]
+    formulas.reset_dimensions()
+    for written, results in zip(formulas.rows, sheet.rows, strict=True):
+        for cell, result in zip(written, results, strict=True):
+            is_blank = result.value is None and result.data_type == "n"
+            if cell.data_type == "f" and (is_blank or (asks_for_it and not result.value)):
+                raise InputError(
+                    f"{source}, cell {cell.coordinate}: its formula was never calculated. Open the workbook in a "
+                    "spreadsheet program, and save it."
+                )

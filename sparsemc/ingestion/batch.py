@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
+from sparsemc.ingestion.roles import Roles
 from sparsemc.store.snapshots import Kind
 
 # Names where the k-th line of a batch is in the user's input.
@@ -18,7 +19,10 @@ Place: TypeAlias = Callable[[int], str]
 
 @dataclass(frozen=True)
 class Batch:
-    """`kind` is set where the input itself settles it. `declared` ids exist even without entries."""
+    """`kind` is set where the input itself settles it. `declared` ids exist even without entries.
+
+    `event` is a dictionary array of types. `adds_up` is for a format in which a cell's repeats are summed.
+    """
 
     source: str
     place: Place
@@ -30,6 +34,9 @@ class Batch:
     declared: tuple[pa.Array, pa.Array] | None = None
     part: str = ""
     skipped: int = 0
+    event: pa.DictionaryArray | None = None
+    roles: Roles | None = None
+    adds_up: bool = False
 
     @staticmethod
     def declaring(source: str, rows: pa.Array, cols: pa.Array) -> "Batch":
@@ -38,12 +45,20 @@ class Batch:
     def __len__(self) -> int:
         return len(self.row)
 
+    @property
+    def event_types(self) -> list[str]:
+        """Those that some line has."""
+        return (
+            [] if self.event is None else self.event.dictionary.take(self.event.indices.unique()).to_pylist()
+        )
+
     def where(self, keep: Array) -> "Batch":
         if keep.all():
             return self
         kept = np.flatnonzero(keep)
         value, time = (None if array is None else array[kept] for array in (self.value, self.time))
         ids = {"row": self.row.take(kept), "col": self.col.take(kept)}
+        ids["event"] = None if self.event is None else self.event.take(kept)
         return dataclasses.replace(self, place=lambda k: self.place(kept[k]), value=value, time=time, **ids)
 
 

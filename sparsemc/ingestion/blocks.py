@@ -3,7 +3,6 @@
 One pass deals runs of segments by block into scratch files. A second sorts each block's records.
 """
 
-import dataclasses
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.errors import DamagedError
-from sparsemc.ingestion.segments import read_since
+from sparsemc.ingestion.segments import read_segment
+from sparsemc.ingestion.selection import Selection
 from sparsemc.kernels.graph import count_occurrences
 from sparsemc.kernels.sorting import (
     ALL,
@@ -59,12 +59,12 @@ def merge_blocks(
     folder: Location,
     scratch: ScratchFolder,
     run_lines: int,
-    since: float | None,
+    selection: Selection,
 ) -> tuple[BlockRecord, ...]:
     """Return the blocks of the new snapshot. An old block that nothing touches is used again."""
     root, old_records = transaction.root, old.blocks if old else ()
     timed = any(segment.has_time for segment in (*segments, *(old.segments if old else ())))
-    runs = _deal(root, [s for s in segments if s.lines], bounds, timed, scratch, run_lines, since)
+    runs = _deal(root, [s for s in segments if s.lines], bounds, timed, scratch, run_lines, selection)
     old_bounds = np.cumsum([0, *(record.rows for record in old_records)]).tolist()
     records: dict[int, BlockRecord] = {}
     orders: dict[int, _Order] = {}
@@ -99,7 +99,7 @@ def _deal(
     timed: bool,
     scratch: ScratchFolder,
     run_lines: int,
-    since: float | None,
+    selection: Selection,
 ) -> list[tuple[Location, Array]]:
     """Return each run's file, and where each block's records start in it."""
     if not segments:
@@ -109,26 +109,44 @@ def _deal(
     runs = [(scratch.path / f"run-{start}", segments[start:stop]) for start, stop in itertools.pairwise(cuts)]
     work = Blockwise([Held(run) for run in runs], costs=np.add.reduceat(lines, cuts[:-1]))
     return list(
-        zip((path for path, _ in runs), run_pass(_write_run, work, root, bounds, timed, since), strict=True)
+        zip(
+            (path for path, _ in runs),
+            run_pass(_write_run, work, root, bounds, timed, selection),
+            strict=True,
+        )
     )
 
 
 def _write_run(
-    run: tuple[Location, Sequence[Segment]], root: Location, bounds: Array, timed: bool, since: float | None
+    run: tuple[Location, Sequence[Segment]], root: Location, bounds: Array, timed: bool, selection: Selection
 ) -> Array:
     path, segments = run
     block_of_row = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint32), np.diff(bounds))
-    rows = [read_since(root, segment, "row", since).view(np.uint32) for segment in segments]
+    kept = [selection.kept(root, segment) for segment in segments]
     counts = np.zeros(len(bounds) - 1, np.int64)
-    for row in rows:
+    for row, _ in kept:
         count_occurrences(block_of_row.take(row), counts)
     starts = np.concatenate([[0], np.cumsum(counts)])
     records, cursor = np.empty((starts[-1], 2 + timed), np.int64), starts.copy()
-    for segment, row in zip(segments, rows, strict=True):
-        col, value, time = (read_since(root, segment, name, since) for name in ("col", "value", "time"))
+    for segment, (row, which) in zip(segments, kept, strict=True):
+        arrays = (
+            read_segment(root, segment, "col"),
+            selection.values(root, segment),
+            read_segment(root, segment, "time"),
+        )
+        col, value, time = (array[which] if len(array) else array for array in arrays)
         deal_records(row, col.view(np.uint32), value, time, block_of_row, cursor, records)
     write_array(path, records, compress=False, chunk_rows=max(len(records) // len(counts) // 2, 1 << 15))
     return starts
+
+
+def _as_records(block: Block, first_row: int, timed: bool) -> Array:
+    records = np.empty((len(block.indices), 2 + timed), np.int64)
+    records[:, 0] = block.per_entry(np.arange(first_row, first_row + block.rows)) << 32 | block.indices
+    records.view(np.float64)[:, 1] = block.data
+    if timed:
+        records.view(np.float64)[:, 2] = block.times
+    return records
 
 
 def _old_records(order: _Order, timed: bool) -> list[tuple[Array, Array | None]]:
@@ -136,15 +154,35 @@ def _old_records(order: _Order, timed: bool) -> list[tuple[Array, Array | None]]
     parts = []
     for first_row, stored in order.old:
         block = stored.read()
-        row = block.per_entry(np.arange(first_row, first_row + block.rows))
-        records = np.empty((len(row), 2 + timed), np.int64)
-        records[:, 0] = row << 32 | block.indices
-        records.view(np.float64)[:, 1] = block.data
-        if timed:
-            records.view(np.float64)[:, 2] = block.beside.get("time", np.nan)
-        inside = slice(*np.searchsorted(row, [order.first_row, order.first_row + order.rows]))
-        parts.append((records[inside], block.beside["count"][inside] if "count" in block.beside else None))
+        ends = np.clip(np.array([0, order.rows]) + order.first_row - first_row, 0, block.rows)
+        inside = slice(*block.indptr[ends])
+        counts = block.beside["count"][inside] if "count" in block.beside else None
+        parts.append((_as_records(block, first_row, timed)[inside], counts))
     return parts
+
+
+def merged_lines(lines: Block, rule: str) -> Block:
+    """Return one entry for each cell of a block of lines, with its time."""
+    counts = np.ones(len(lines.indices) * (rule == "mean"), np.int64)
+    return _resolved(_as_records(lines, 0, timed=True), counts, 0, lines.rows, rule)[0]
+
+
+def _resolved(records: Array, counts: Array, first_row: int, rows: int, rule: str) -> tuple[Block, int]:
+    """Return the block of sorted records, and the first record that repeats a cell, or −1."""
+    timed = records.shape[1] > 2
+    indptr, indices = np.zeros(rows + 1, np.int64), np.empty(len(records), np.uint32)
+    data, time = np.empty(len(records)), np.empty(len(records) * timed)
+    repeat = resolve_repeats(records, counts, first_row, _RULES[rule], indptr, indices, data, time)
+    entries = int(indptr[-1])
+    values: Array = data[:entries]
+    if np.abs(values).max(initial=0) < 1e30 and np.array_equal(narrow := values.astype(np.float32), values):
+        values = narrow
+    beside = {
+        name: array[:entries]
+        for name, array, kept in (("time", time, timed), ("count", counts, rule == "mean"))
+        if kept
+    }
+    return Block(indptr, indices[:entries], values, beside), repeat
 
 
 def _build(order: _Order, cols: int, rule: str, timed: bool) -> BlockRecord | RepeatedCellError:
@@ -163,20 +201,9 @@ def _build(order: _Order, cols: int, rule: str, timed: bool) -> BlockRecord | Re
         by_cell = order_by_cell(records[in_order:], order.first_row, order.rows, cols)
         by_cell = merged_order(records, in_order, by_cell) if in_order else by_cell
         records, counts = records.take(by_cell, axis=0), counts.take(by_cell) if rule == "mean" else counts
-    indptr, indices = np.zeros(order.rows + 1, np.int64), np.empty(len(records), np.uint32)
-    data, time = np.empty(len(records)), np.empty(len(records) * timed)
-    repeat = resolve_repeats(records, counts, order.first_row, _RULES[rule], indptr, indices, data, time)
+    block, repeat = _resolved(records, counts, order.first_row, order.rows, rule)
     if rule == "error" and repeat >= 0:
         return RepeatedCellError(*divmod(int(records[repeat, 0]), 1 << 32))
-    entries = int(indptr[-1])
-    beside = {
-        name: array[:entries]
-        for name, array, kept in (("time", time, timed), ("count", counts, rule == "mean"))
-        if kept
-    }
-    block = Block(indptr, indices[:entries], data[:entries], beside)
-    largest = float(np.abs(block.data).max(initial=0))
-    if largest < 1e30 and np.array_equal(narrow := block.data.astype(np.float32), block.data):
-        block = dataclasses.replace(block, data=narrow)
     write_block(order.path, block, cols)
-    return BlockRecord(order.path.name, order.rows, entries, largest, timed)
+    largest = float(np.abs(block.data).max(initial=0))
+    return BlockRecord(order.path.name, order.rows, len(block.data), largest, timed)

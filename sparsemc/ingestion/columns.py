@@ -1,43 +1,108 @@
-"""The choice of columns across all the inputs of one job."""
+"""The choice of columns across all the parts of one source: made for the first, and held for the rest."""
 
+import dataclasses
 import logging
-from collections.abc import Sequence
 
 from sparsemc.errors import InputError
+from sparsemc.ingestion.advice import stop_for
+from sparsemc.ingestion.choosing import DoubtError, Told, choose_roles
+from sparsemc.ingestion.names import known_role
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.roles import Roles, choose_roles
+from sparsemc.ingestion.roles import ROLES, Roles, find_column
+from sparsemc.ingestion.tables import Table
 
 log = logging.getLogger(__name__)
 
 
 class ColumnChoices:
-    """Chooses each input's columns, and says so whenever the choice changes."""
+    """`remembered` is the choice that a store was made with. Any change in the choice is logged."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, remembered: Roles | None = None) -> None:
         self._reading = reading
+        self._held = remembered
         self._first: Roles | None = None
         self._last: Roles | None = None
 
-    def choose(self, source: str, names: Sequence[str] | None, sample: Sequence[Sequence[str]]) -> Roles:
-        # Of the parts of a split file, only the first has the header.
-        own, names = names, names or _lent_names(self._last, sample)
-        roles = choose_roles(source, names, sample, self._reading)
-        # A worker sees only the first file and the one before its own, so those must agree.
-        first = _lent_names(self._first, sample)
-        if (
-            not own
-            and first != names
-            and choose_roles(source, first, sample, self._reading).positions != roles.positions
-        ):
-            raise InputError(
-                f"{source} has no header, and the files before it have their columns in different orders. "
-                "Give it a header, or ingest it with the file that has its header."
-            )
+    def choose(self, table: Table) -> Roles:
+        if not table.has_header:
+            table = self._with_lent_names(table)
+        held, spent = _held_choices(self._held, table) if self._held else ({}, set())
+        flagged = self._flagged(table)
+        taken = {k for k in flagged.values() if not isinstance(k, bool)}
+        told = {role: k for role, k in held.items() if isinstance(k, bool) or k not in taken}
+        told |= {
+            role: k for role, k in flagged.items() if k is not True or isinstance(told.get(role, False), bool)
+        }
+        try:
+            roles = choose_roles(table, told, () if taken or True in flagged.values() else spent)
+        except DoubtError as doubt:
+            raise stop_for(table, told, doubt) from None
+        if told.get("event") is True and "event" not in roles.positions:
+            raise InputError(f"{table.source} has no column of event types to weigh. Name it with --event.")
         if roles != self._last:
-            log.info("%s: %s%s.", source, "" if names else "no header; ", roles)
-        self._first, self._last = self._first or roles, roles
+            log.info("%s: %s.", table.source, roles)
+            self._warn_of_late_values(table.source, roles, told, spent)
+        if self._first is None:
+            self._first = self._held = roles
+        self._last = roles
         return roles
 
+    def _flagged(self, table: Table) -> Told:
+        told: Told = {}
+        for role in ROLES:
+            if (choice := getattr(self._reading, role)) is not None:
+                is_column = not isinstance(choice, bool)
+                told[role] = find_column(table.source, role, choice, table.names) if is_column else choice
+        positions = [k for k in told.values() if not isinstance(k, bool)]
+        if len(set(positions)) < len(positions):
+            raise InputError(
+                f"{table.source}: one column cannot serve as two of --row, --col, --value, --time and --event."
+            )
+        return told
 
-def _lent_names(earlier: Roles | None, sample: Sequence[Sequence[str]]) -> Sequence[str] | None:
-    return earlier.names if earlier and earlier.names and len(earlier.names) == len(sample) else None
+    def _with_lent_names(self, table: Table) -> Table:
+        """Of the parts of a split file, only the first has the header."""
+        lenders = [
+            roles
+            for roles in (self._last or self._held, self._first)
+            if roles and roles.has_header and len(roles.names) == len(table.names)
+        ]
+        if not lenders or lenders[0] is not (self._last or self._held):
+            return table
+        # A worker sees only the first file and the one before its own, so those must agree.
+        if lenders[0].positions != lenders[-1].positions:
+            raise InputError(
+                f"{table.source} has no header, and the files before it have their columns in different orders. "
+                "Give it a header, or ingest it with the file that has its header."
+            )
+        return dataclasses.replace(table, names=lenders[0].names, has_header=True)
+
+    def _warn_of_late_values(self, source: str, roles: Roles, told: Told, spent: set[int]) -> None:
+        late = [
+            k for k in roles.unused if k not in spent and known_role(roles.names[k]) in ("value", "event")
+        ]
+        if late and self._held and self._reading.value is not False and told.get("value") is False:
+            log.warning(
+                "%s has the column %s, which earlier input lacks. It is not used.",
+                source,
+                roles.names[late[0]],
+            )
+
+
+def _held_choices(held: Roles, table: Table) -> tuple[Told, set[int]]:
+    """Return where a table has the columns that had a role before, and those that had none."""
+    if not (held.has_header and table.has_header):
+        is_alike = held.has_header == table.has_header and len(held.names) == len(table.names)
+        return ({role: held.positions.get(role, False) for role in ROLES} if is_alike else {}), set()
+    names = [name.casefold() for name in table.names]
+    if names == [name.casefold() for name in held.names]:
+        return {role: held.positions.get(role, False) for role in ROLES}, set(held.unused)
+    told: Told = {
+        role: names.index(name) for role in held.positions if (name := held.name(role).casefold()) in names
+    }
+    if not {"row", "col"} <= told.keys():
+        return {}, set()
+    # A time that comes later changes no earlier entry's meaning, but a value or a type would.
+    told |= {role: False for role in ("value", "event") if role not in held.positions}
+    unused = {held.names[k].casefold() for k in held.unused}
+    return told, {k for k, name in enumerate(names) if name in unused}

@@ -15,10 +15,41 @@ from sparsemc.store.locations import Location
 
 
 @dataclass(frozen=True)
+class Column:
+    """A table's column, and the name or the number under which its files store it."""
+
+    name: str
+    stored_name: str
+    number: int | None = None
+
+
+@dataclass(frozen=True)
+class Member:
+    """What a Delta or Iceberg `table` says of one of its files. `deleted` has row numbers as ascending int64."""
+
+    table: str
+    columns: tuple[Column, ...]
+    deleted: bytes
+
+    def stored_names(self, schema: pa.Schema) -> list[str | None]:
+        """Return each column's name in a file, or None where it lacks that."""
+        numbers = {field.name: (field.metadata or {}).get(b"PARQUET:field_id") for field in schema}
+        by_number = {int(number): name for name, number in numbers.items() if number}
+        by_name = {name.casefold(): name for name in schema.names}
+        return [
+            by_number.get(column.number)
+            if by_number and column.number
+            else by_name.get(column.stored_name.casefold())
+            for column in self.columns
+        ]
+
+
+@dataclass(frozen=True)
 class Excerpt:
     """Bytes `start` to `stop` of a text file's content, as unpacked, or all of another file.
 
-    Its entries are labelled `part`. A `reading` takes the place of the job's.
+    Its entries are labelled `part`. A `reading` takes the place of the job's. `partition` has the columns
+    that are kept outside the file, each with its one value.
     """
 
     path: Location
@@ -28,6 +59,8 @@ class Excerpt:
     first_line: int = 1
     reading: Reading | None = None
     label: str = ""
+    partition: tuple[tuple[str, Any], ...] = ()
+    member: Member | None = None
 
     @property
     def name(self) -> str:

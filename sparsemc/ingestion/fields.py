@@ -17,6 +17,20 @@ LONGEST_RECORD = 8 << 20
 SPACES = " "
 
 
+ESCAPE_ADVICE = (
+    "a backslash stands before a quote. Pass --escape if it escapes the quote, as Spark writes it, and "
+    "--no-escape if it is just text."
+)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """With `escape`, a backslash inside quotes protects a quote or a backslash. None is for not known."""
+
+    separator: str
+    escape: bool | None = False
+
+
 class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
@@ -28,16 +42,20 @@ class Records:
     text: Array
     spans: Array
     table: Array
+    escape: bool
 
     def __len__(self) -> int:
         return len(self.table)
 
     def select(self, which: Array | slice) -> "Records":
-        return Records(self.text, self.spans, self.table[which])
+        return self.with_table(self.table[which])
+
+    def with_table(self, table: Array) -> "Records":
+        return Records(self.text, self.spans, table, self.escape)
 
     def column(self, position: int) -> pa.Array:
         """Return one field of each record. It is not yet known to be valid UTF-8."""
-        return text_array(*gather_field(self.text, self.spans, self.table, position))
+        return text_array(*gather_field(self.text, self.spans, self.table, position, self.escape))
 
     def as_written(self, k: int) -> str:
         first, count = self.table[k, FIRST_FIELD], self.table[k, FIELDS]
@@ -57,7 +75,8 @@ class Records:
 class Splitter:
     """Splits with buffers that it reuses, so its records last only until the next call."""
 
-    def __init__(self, separator: str, line: int = 1, keep_blank: bool = False) -> None:
+    def __init__(self, dialect: Dialect, line: int = 1, keep_blank: bool = False) -> None:
+        separator, self._escape = dialect.separator, bool(dialect.escape)
         self._separator = np.frombuffer(b"" if separator == SPACES else separator.encode(), np.uint8)
         self._room, self._keep_blank = -1, keep_blank
         self.line = line
@@ -72,17 +91,18 @@ class Splitter:
             self._spans = np.empty((self._room + 2, 2), np.int32)
         self._text[:size] = np.frombuffer(chunk, np.uint8)
         self._text[size : size + PADDING] = ord("\n")
+        dialect = self._separator, self._escape, self._keep_blank
         found, used, self.line = split_fields(
-            self._text, size, final, self._separator, self.line, self._keep_blank, self._table, self._spans
+            self._text, size, final, *dialect, self.line, self._table, self._spans
         )
-        return Records(self._text, self._spans, self._table[:found]), used
+        return Records(self._text[: size + PADDING], self._spans, self._table[:found], self._escape), used
 
 
 def split_stream(
-    source: str, head: bytes, stream: Readable, separator: str, line: int = 1, *, keep_blank: bool = False
+    source: str, head: bytes, stream: Readable, dialect: Dialect, line: int = 1, *, keep_blank: bool = False
 ) -> Iterator[Records]:
     """Yield the records of `head`, which has been read already, and of the rest of the stream."""
-    splitter, pending = Splitter(separator, line, keep_blank), head
+    splitter, pending = Splitter(dialect, line, keep_blank), head
     while True:
         more = stream.read(CHUNK_BYTES)
         pending += more
@@ -102,6 +122,8 @@ def split_stream(
                 "limit. Is a quote left open?"
             )
         if not more:
+            if b'\\"' in pending and dialect.escape is None:
+                raise InputError(f"{source}, line {splitter.line}: {ESCAPE_ADVICE}")
             if pending:
                 raise InputError(f"{source}, line {splitter.line}: a quote is opened and never closed.")
             return

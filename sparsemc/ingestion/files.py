@@ -6,19 +6,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from sparsemc.ingestion.archives import SheetText, is_workbook, load_arrays
-from sparsemc.ingestion.columns import ColumnChoices
+from sparsemc.ingestion.columnar import ipc_table, orc_table, parquet_table
 from sparsemc.ingestion.excerpts import Excerpt, Stretch
+from sparsemc.ingestion.grouped_text import blocks_table, lists_table
 from sparsemc.ingestion.json_lines import json_table
 from sparsemc.ingestion.market import read_market
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.streams import Stream, opened
-from sparsemc.ingestion.tables import arrow_table, ipc_batches, parquet_table
-from sparsemc.ingestion.text import read_text
+from sparsemc.ingestion.tables import Table
+from sparsemc.ingestion.text import entries_table
 from sparsemc.ingestion.wide_text import text_table
+
+_LAYOUTS = {"entries": entries_table, "lists": lists_table, "blocks": blocks_table}
 
 
 @contextlib.contextmanager
-def file_contents(excerpt: Excerpt, reading: Reading, choices: ColumnChoices) -> Iterator[tuple[Any, Stream]]:
+def file_contents(excerpt: Excerpt, reading: Reading) -> Iterator[tuple[Any, Stream]]:
     """Yield what a file holds, with its stream: batches, a `Table`, a matrix, or None if it is empty."""
     name = excerpt.name
     with contextlib.ExitStack() as stack:
@@ -32,22 +35,24 @@ def file_contents(excerpt: Excerpt, reading: Reading, choices: ColumnChoices) ->
         form = stream.format
         if form == "zip" and is_workbook(name, content):
             form, content = "text", SheetText(name, content, reading.sheet)
-            reading = dataclasses.replace(reading, sep=",")
+            reading = dataclasses.replace(reading, sep=",", escape=False)
         found: Any
-        if form == "text":
-            found = (
-                text_table(name, content, reading, is_sheet=stream.format == "zip")
-                if reading.wide
-                else read_text(name, content, reading, choices, later)
-            )
+        if form == "text" and reading.wide:
+            found = text_table(name, content, reading, is_sheet=stream.format == "zip")
+        elif form == "text":
+            found = _LAYOUTS[reading.layout or "entries"](name, content, reading, later)
         elif form == "json":
             found = json_table(name, content, later, reading.wide)
         elif form == "market":
             found = read_market(name, content, reading)
         elif form == "parquet":
-            found = parquet_table(name, content)
+            found = parquet_table(name, content, excerpt.member, reading.wide)
+        elif form == "orc":
+            found = orc_table(name, content)
         elif form.startswith("arrow"):
-            found = arrow_table(name, ipc_batches(content, form == "arrow stream"))
+            found = ipc_table(name, content, form == "arrow stream", reading.wide)
         else:
             found = load_arrays(name, content)
+        if isinstance(found, Table) and excerpt.partition and not reading.wide:
+            found = found.with_constants(excerpt.partition)
         yield found, stream

@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 
 from sparsemc.errors import InputError
 from sparsemc.ingestion.batch import flags, shown
-from sparsemc.ingestion.fields import split_stream
-from sparsemc.ingestion.roles import known_role
+from sparsemc.ingestion.cleaning import trimmed
+from sparsemc.ingestion.fields import Dialect, split_stream
+from sparsemc.ingestion.names import known_role
+from sparsemc.ingestion.spelling import as_known
 from sparsemc.ingestion.streams import opened
 from sparsemc.ingestion.text import read_head
 from sparsemc.matrix.ids import Ids, as_id_array
@@ -28,6 +30,11 @@ def read_ids_and_role(ids: Any, known: Ids | None) -> tuple[pa.Array, str | None
     A file has one a line, or is Parquet with one column. A first line such as `item_id` is a header,
     unless it is among the `known` ids.
     """
+    found, role = _listed(ids, known)
+    return (found if known is None else as_known(found, known.positions)), role
+
+
+def _listed(ids: Any, known: Ids | None) -> tuple[pa.Array, str | None]:
     if not isinstance(ids, str | os.PathLike | Remote):
         return as_id_array(ids, "The listed ids").drop_null().cast(pa.large_string()), None
     with opened(locate(ids), None) as stream:
@@ -36,11 +43,11 @@ def read_ids_and_role(ids: Any, known: Ids | None) -> tuple[pa.Array, str | None
             if table.num_columns != 1:
                 raise InputError(f"{ids} must hold one column of ids, and has {table.num_columns}.")
             return read_id_list(table.column(0)), known_role(table.column_names[0])
-        parts = split_stream(str(ids), read_head(stream.content)[0], stream.content, "\t")
+        parts = split_stream(str(ids), read_head(stream.content)[0], stream.content, Dialect("\t"))
         lines = [line for records in parts for line in records.cells(2)]
     if wide := next((line for line in lines if any(line[1:]) or "\ufffd" in line[0]), None):
         raise InputError(f"{ids} must hold one id a line, in UTF-8, and has the line {' '.join(wide)!r}.")
-    found = pa.array([line[0] for line in lines], pa.large_string())
+    found = trimmed(pa.array([line[0] for line in lines], pa.large_string()))
     _check_one_column(str(ids), found, known)
     is_header = (
         lines and known_role(lines[0][0]) and not (known is not None and known.positions(found[:1])[0] >= 0)

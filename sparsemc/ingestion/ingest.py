@@ -18,9 +18,13 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch, flags, shown
 from sparsemc.ingestion.blocks import RepeatedCellError
+from sparsemc.ingestion.events import Weights
+from sparsemc.ingestion.lines import reweighed
 from sparsemc.ingestion.log import Log, write_log
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.sorting import sort_log
+from sparsemc.ingestion.roles import Roles, flag
+from sparsemc.ingestion.selection import Selection
+from sparsemc.ingestion.sorting import lines_by_row, sort_log
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix import matrix
 from sparsemc.matrix.ids import Ids
@@ -39,14 +43,17 @@ from sparsemc.store.snapshots import (
 
 logger = logging.getLogger(__name__)
 
+_SWAPPED = (("row", "col"), ("col", "row"))
+
 
 @dataclasses.dataclass(frozen=True)
 class Frame:
-    """Ids and block bounds that new data must start from, to line up with a model."""
+    """Ids, block bounds and weights that new data must start from, to line up with a model."""
 
     row_ids: Ids
     col_ids: Ids
     bounds: Array
+    event_weights: Weights
 
     def declaration(self) -> Batch:
         return Batch.declaring("", self.row_ids.to_arrow(), self.col_ids.to_arrow())
@@ -89,6 +96,10 @@ def as_matrix(data: Any, **options: Any) -> Matrix:
         return ingest(only, **options)
     if options.get("time") is False:
         only = only.through(only.view)
+    if (weights := options.pop("event_weights", None)) is not None:
+        only = reweighed(only, Reading(event_weights=weights).weights)
+    if options.get("event") is False and only.snapshot.event_weights:
+        only = reweighed(only, dict.fromkeys(only.snapshot.event_weights, 1.0))
     _check_fixed(only.path, only.snapshot, options.pop("kind", None), options.pop("duplicates", None))
     if given := [name for name, choice in options.items() if choice not in (None, (), False)]:
         raise InputError(f"--{given[0].replace('_', '-')} is for reading files, and {only.path} is a store.")
@@ -108,36 +119,93 @@ def ingest_inputs(
         old = latest_snapshot(root)
         if old and old.ledger:
             raise InputError(f"{root} belongs to a nightly home. Give new files to `sparsemc nightly`.")
-        kind, rule = settled_options(root, old, inputs, kind, rule)
+        kind, rule = settled_options(root, old, inputs, kind, rule, frame)
         with Transaction(root, fingerprint(inputs.fingerprint, kind, old and old.number)) as transaction:
             log = write_log(inputs, transaction, old, kind, frame.declaration() if frame else None)
-            if old and not log.segments:
+            if old and not log.segments and log.weights == old.event_weights:
                 return matrix.open(root)
             if not old and not log.row_lines.any():
                 raise InputError(f"{inputs.names}: no entries were found.")
-            if not (old or frame or inputs.are_wide) and log.row_lines.max() == 1 < log.row_lines.sum() // 10:
-                logger.warning(
-                    "No row id repeats. If this is a table with a column for each item, pass --wide."
-                )
-            rule = rule or usual_rule(log.kind)
+            if not (old or frame or inputs.are_wide):
+                warn_of_odd_shape(log)
             with explaining_repeats(inputs, log):
-                lines = log.segments, log.row_lines, len(log.col_ids)
-                blocks = sort_log(
-                    transaction, old, *lines, rule, fixed_bounds=frame.bounds if frame else None
-                )
-            number, earlier, wide = (
-                (old.number + 1, old.segments, old.wide) if old else (1, (), inputs.are_wide)
-            )
-            types = log.row_ids.type, log.col_ids.type
-            snapshot = Snapshot(
-                number, log.kind, rule, *types, (*earlier, *log.segments), blocks, wide, log.skipped
-            )
+                snapshot = _with_log(transaction, old, inputs, log, rule, frame)
             transaction.commit(snapshot)
     return Matrix(root, snapshot, log.row_ids, log.col_ids, *stored_views(root, snapshot, temporary))
 
 
+def _with_log(
+    transaction: Transaction,
+    old: Snapshot | None,
+    inputs: Inputs,
+    log: Log,
+    rule: RepeatRule | None,
+    frame: Frame | None,
+) -> Snapshot:
+    """Sort the log into blocks, and return the snapshot that has them."""
+    segments, selection = (*(old.segments if old else ()), *log.segments), Selection(log.weights)
+    merged, added, row_lines = old, tuple(log.segments), log.row_lines
+    if old and changes_weights(old, log.weights):
+        merged, added = None, segments
+        row_lines = lines_by_row(transaction.root, segments, len(log.row_ids), selection)
+    adds_up = rule is None and log.adds_up and len(inputs.sources) == 1
+    rule = "sum" if adds_up else rule or usual_rule(log.kind)
+    bounds = frame.bounds if frame else None
+    blocks = sort_log(
+        transaction, merged, added, row_lines, len(log.col_ids), rule, selection, fixed_bounds=bounds
+    )
+    if adds_up and sum(block.entries for block in blocks) == row_lines.sum():
+        rule = usual_rule(log.kind)  # nothing was repeated, so later input need not add up
+    return Snapshot(
+        number=old.number + 1 if old else 1,
+        kind=log.kind,
+        repeat_rule=rule,
+        row_type=log.row_ids.type,
+        col_type=log.col_ids.type,
+        segments=segments,
+        blocks=blocks,
+        wide=old.wide if old else inputs.are_wide,
+        skipped=log.skipped,
+        event_weights=log.weights,
+        columns=columns_to_remember(old, inputs.reading, log),
+    )
+
+
+def changes_weights(old: Snapshot, weights: Weights) -> bool:
+    return any(weights[event] != weight for event, weight in old.event_weights.items())
+
+
+def columns_to_remember(old: Snapshot | None, reading: Reading, log: Log) -> dict[str, Any] | None:
+    """The first choice holds, until flags name other columns."""
+    flags = reading.row, reading.col, reading.value, reading.time, reading.event
+    is_chosen = any(flag is not None and not isinstance(flag, bool) for flag in flags)
+    remembered = old.columns if old else None
+    return dataclasses.asdict(log.roles) if log.roles and (is_chosen or not remembered) else remembered
+
+
+def warn_of_odd_shape(log: Log) -> None:
+    rows, cols, lines = len(log.row_ids), len(log.col_ids), log.row_lines.sum()
+    if log.row_lines.max() == 1 < lines // 10:
+        logger.warning("No row id repeats. If this is a table with a column for each item, pass --wide.")
+    elif log.roles and not log.roles.are_ids_named and cols > max(5 * rows, lines / 2, 50):
+        row, col = (flag(role, log.roles.positions[other], log.roles.names) for role, other in _SWAPPED)
+        logger.warning(
+            "There are %s rows, and %s columns with hardly an entry each, so the sides may be swapped. Lists are "
+            "of columns, for rows. To swap them, pass %s %s.",
+            f"{rows:,}",
+            f"{cols:,}",
+            row,
+            col,
+        )
+
+
 def settled_options(
-    root: Location, old: Snapshot | None, inputs: Inputs, kind: Kind | None, rule: RepeatRule | None
+    root: Location,
+    old: Snapshot | None,
+    inputs: Inputs,
+    kind: Kind | None,
+    rule: RepeatRule | None,
+    frame: Frame | None = None,
 ) -> tuple[Kind | None, RepeatRule | None]:
     """Return the kind and the rule for repeats, which a store's own decide, and have the inputs read to suit."""
     for name, choice, allowed in (("kind", kind, get_args(Kind)), ("duplicates", rule, get_args(RepeatRule))):
@@ -146,8 +214,24 @@ def settled_options(
     if old:
         _check_fixed(root, old, kind, rule)
         kind, rule = old.kind, old.repeat_rule
+        inputs.remembered = Roles(**old.columns) if old.columns else None
+    reading, earlier = inputs.reading, old or frame
+    inputs.weights = (earlier.event_weights if earlier else {}) | reading.weights
+    if reading.wide:
+        return kind, rule
+    if kind == "values" and (reading.event or reading.weights):
+        raise InputError(
+            "Events are counted, so --event and --event-weights do not go with the kind 'values'."
+        )
     if kind == "events" and not any(isinstance(source, Matrix) for source in inputs.sources):
-        inputs.reading = dataclasses.replace(inputs.reading, value=False)
+        reading = dataclasses.replace(reading, value=False)
+    elif kind == "values" and reading.value is None:
+        reading = dataclasses.replace(reading, value=True)
+    if reading.event is None and reading.weights:
+        reading = dataclasses.replace(reading, event=True)
+    elif reading.event is None and (kind == "values" or (earlier and not earlier.event_weights)):
+        reading = dataclasses.replace(reading, event=False)
+    inputs.reading = reading
     return kind, rule
 
 

@@ -12,8 +12,9 @@ import pyarrow as pa
 from sparsemc.errors import InputError
 from sparsemc.ingestion.batch import Faults
 from sparsemc.ingestion.fields import CHUNK_BYTES, LONGEST_RECORD, Readable
-from sparsemc.ingestion.tables import SAMPLE_LINES, Parts, Table
+from sparsemc.ingestion.tables import SAMPLE_LINES, Parts, Sample, Table
 
+_LINES_FOR_KEYS = 300
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
 
 
@@ -29,13 +30,14 @@ def json_table(
         raise InputError(
             f"{source}, line {first[0][0]}: this is not JSON Lines, which has a whole object on each line."
         )
-    names = list(dict.fromkeys(name for found in objects for name in found))
+    names = list(dict.fromkeys(name for found in objects[:_LINES_FOR_KEYS] for name in found))
 
     def parts(positions: Sequence[int]) -> Parts:
         for lines in _chunks(source, *later) if later else itertools.chain([first], chunks):
             yield _part(source, lines, [names[k] for k in positions], uses_all)
 
-    return Table(source, names, [[_text(found.get(name)) for found in objects] for name in names], parts)
+    sample = Sample(lambda k: [_text(found.get(names[k])) for found in objects], False)
+    return Table(source=source, names=names, sample=sample, parts=parts)
 
 
 def _part(
@@ -53,7 +55,7 @@ def _part(
         faults.note(
             late,
             lambda k: (
-                f"it has a key that the first {SAMPLE_LINES} lines lack. Give that, as null, on line 1."
+                f"it has a key that the first {_LINES_FOR_KEYS} lines lack. Give that, as null, on line 1."
             ),
             of_file=True,
         )

@@ -39,11 +39,6 @@ class KindJudge:
             )
         elif not self._given and {self.kind, own := batch.kind or "values"} == {"counts", "values"}:
             raise InputError(f"{batch.source} holds {own}, and earlier input {self.kind}. Pass --kind.")
-        elif self.kind == "counts" and batch.value.min() < 0:
-            raise InputError(
-                f"{batch.place(int(np.argmax(batch.value < 0)))}: a count cannot be negative. "
-                "Fix it, or pass --kind values."
-            )
         elif self.suspect:
             self.watch(batch.value)
 

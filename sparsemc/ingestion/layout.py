@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from sparsemc.errors import InputError
-from sparsemc.ingestion.fields import SPACES, Splitter
+from sparsemc.ingestion.cells import is_number, mostly_numbers
+from sparsemc.ingestion.fields import SPACES, Dialect, Records, Splitter
+from sparsemc.ingestion.names import is_index_name, known_role
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.roles import is_index_name, is_number, known_role, mostly_numbers
 from sparsemc.ingestion.times import is_date
 from sparsemc.kernels.fields import FIELDS, FILLED, LINE, MARK, PLAIN, REMARK
 
@@ -31,22 +34,29 @@ class Line:
 
 @dataclass(frozen=True)
 class Layout:
-    """The data start after line `data_after`. `sample` is their first cells, by column."""
+    """The data start after line `data_after`."""
 
-    separator: str
+    dialect: Dialect
     names: list[str] | None
     width: int
     data_after: int
-    sample: list[list[str]]
+
+    @property
+    def named_width(self) -> int:
+        """The width without the last columns, if the header leaves those unnamed."""
+        named = [k + 1 for k, name in enumerate(self.names or ()) if name]
+        return max(*named, 2) if named else self.width
 
 
 def find_layout(source: str, head: bytes, whole: bool, reading: Reading) -> Layout | None:
     """Return the layout that `head` shows, or None if it has no lines."""
-    separator = find_separator(head, whole, reading)
-    lines = sample_lines(head, whole, separator)
+    dialect = find_dialect(head, whole, reading)
+    lines = sample_lines(head, whole, dialect)
     body = [line for line in lines if line.mark != REMARK]
     if not body:
         return None
+    if reading.layout is None:
+        _check_not_grouped(source, body)
     header = None if reading.header is False else _find_header(source, lines, body, reading)
     data_after = header.number if header else _separator_hint(body)
     body = [line for line in body if line.number > data_after]
@@ -56,23 +66,46 @@ def find_layout(source: str, head: bytes, whole: bool, reading: Reading) -> Layo
         width = len(names)
     else:
         width = max(_usual_fields(body, filled=True), min(_usual_fields(body), 3))
-    data = [line.cells + [""] * width for line in body if line.mark == PLAIN or line.fields == width]
-    return Layout(
-        separator,
-        names,
-        width,
-        data_after,
-        [[cells[k] for cells in data] for k in range(min(width, _SAMPLE_COLUMNS))],
-    )
+    return Layout(dialect, names, width, data_after)
 
 
-def find_separator(head: bytes, whole: bool, reading: Reading) -> str:
+def find_dialect(head: bytes, whole: bool, reading: Reading) -> Dialect:
+    # Where quotes are escaped by doubling them, no letter or space can follow a single one.
+    escape = True if reading.escape is None and re.search(rb'\\"[\w.!?)-]', head) else reading.escape
     named = {"\\t": "\t", "tab": "\t", "space": SPACES}.get(reading.sep or "", reading.sep)
-    return named or _choose_separator(head, whole)
+    return Dialect(named or _choose_separator(head, whole, escape), escape)
 
 
-def sample_lines(head: bytes, whole: bool, separator: str, most_columns: int = _SAMPLE_COLUMNS) -> list[Line]:
-    records = Splitter(separator).split(head, whole)[0].select(slice(_SAMPLE_LINES))
+def usual_width(records: Records) -> int:
+    return int(np.bincount(records.table[:, FILLED]).argmax())
+
+
+def _check_not_grouped(source: str, body: Sequence[Line]) -> None:
+    """Stop at the layouts whose lines, if the odd ones were skipped, would pass for entries."""
+    headings = [line for line in body if line.filled == 1 and re.fullmatch(r"\S*\d\S*:", line.cells[0])]
+    if headings[:1] == body[:1] and len(body) > 1 and len(_known_roles(body[1])) < 2:
+        raise InputError(
+            f"{source}, line {body[0].number}: {body[0].cells[0]!r} looks like a column id that heads a block of "
+            "lines. Pass --layout blocks, or else --layout entries."
+        )
+    widths = Counter(line.filled for line in body)
+    odd = 1 - max(widths.values()) / len(body)
+    outlines = {_outline(cell) for line in body[1:] for cell in line.cells[1 : line.filled]}
+    if (
+        len(widths) > 2
+        and len(body) > 3
+        and (odd > 0.2 if len(outlines) == 1 else odd > 0.6 and len(widths) > 4)
+    ):
+        raise InputError(
+            f"{source}: its lines have from {min(widths)} to {max(widths)} fields. Pass --layout lists if each is a "
+            "row id and then the ids of its columns, or else --layout entries."
+        )
+
+
+def sample_lines(
+    head: bytes, whole: bool, dialect: Dialect, most_columns: int = _SAMPLE_COLUMNS
+) -> list[Line]:
+    records = Splitter(dialect).split(head, whole)[0].select(slice(_SAMPLE_LINES))
     facts = records.table[:, [LINE, FIELDS, FILLED, MARK]].tolist()
     cells = records.cells(most_columns)
     return [Line(number, own, *rest) for (number, *rest), own in zip(facts, cells, strict=True)]
@@ -90,12 +123,14 @@ def _separator_hint(body: Sequence[Line]) -> int:
     return body[0].number if body[0].cells[0].lower().startswith("sep=") and body[0].filled == 1 else 0
 
 
-def _choose_separator(head: bytes, whole: bool) -> str:
+def _choose_separator(head: bytes, whole: bool, escape: bool | None) -> str:
     scores: dict[str, tuple[bool, bool, int, float]] = {}
     for separator in _SEPARATORS:
         if separator != SPACES and separator.encode() not in head:
             continue
-        lines = [line for line in sample_lines(head, whole, separator) if line.mark != REMARK]
+        lines = [
+            line for line in sample_lines(head, whole, Dialect(separator, escape)) if line.mark != REMARK
+        ]
         width = _usual_fields(lines)
         usual = [line for line in lines if line.fields == width]
         if width < 2 or (separator == SPACES and _splits_other_fields(usual, scores)):
@@ -132,7 +167,7 @@ def _find_header(source: str, lines: list[Line], body: list[Line], reading: Read
     width = _usual_fields(body, filled=True)
     asked = {
         name.casefold()
-        for name in (reading.row, reading.col, reading.value, reading.time)
+        for name in (reading.row, reading.col, reading.value, reading.time, reading.event)
         if isinstance(name, str) and not name.isdecimal()
     }
     for at, line in enumerate(lines[:_TITLE_LINES]):
@@ -195,8 +230,6 @@ def _outline(cell: str) -> str:
 
 def _names(header: Line, body: Sequence[Line]) -> list[str]:
     names = _bare(header)
-    while len(names) > 2 and not names[-1]:
-        names = names[:-1]
     # R leaves the column of row numbers without a name.
     numbered = [line.cells[0] for line in body] == [str(k + 1) for k in range(len(body))]
     if (

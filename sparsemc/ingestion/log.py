@@ -11,7 +11,6 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import DamagedError
@@ -21,8 +20,10 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import read_ahead
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch
+from sparsemc.ingestion.events import Weights, settled_weights
 from sparsemc.ingestion.kinds import KindJudge
 from sparsemc.ingestion.registry import IdRegistry
+from sparsemc.ingestion.roles import Roles
 from sparsemc.ingestion.segments import (
     SegmentWriter,
     read_segment,
@@ -48,7 +49,10 @@ _READING_BYTES = 200_000_000
 
 @dataclass(frozen=True)
 class Log:
-    """New segments, all the ids with them, and each row's new lines."""
+    """New segments, all the ids with them, and each row's new lines.
+
+    `weights` has all the types of event, old and new. `roles` and `adds_up` are those of the first batch.
+    """
 
     kind: Kind
     segments: list[Segment]
@@ -56,6 +60,9 @@ class Log:
     col_ids: Ids
     row_lines: Array
     skipped: int
+    weights: Weights
+    roles: Roles | None
+    adds_up: bool
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,8 @@ class _Read:
     types: tuple[IdType, IdType]
     judge: KindJudge
     skipped: int
+    roles: Roles | None
+    adds_up: bool
 
 
 def write_log(
@@ -112,12 +121,16 @@ def write_log(
             first_read.judge.absorb(read.judge)
         kind = first_read.judge.conclude(inputs.names)
         segments = (*(old.segments if old else ()), *first_read.segments)
+        events = {event for read in (first_read, *later) for s in read.segments for event in s.event_types}
         found = Log(
             kind,
             first_read.segments,
             *stored_ids(transaction.root, segments, first_read.types),
             first_read.row_lines,
             sum(read.skipped for read in (first_read, *later)),
+            settled_weights(inputs.names, events, inputs.weights),
+            first_read.roles,
+            first_read.adds_up,
         )
         return _joined(found, later, transaction) if later else found
 
@@ -131,11 +144,7 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
     known = (*(run.old.segments if run.old else ()), *adopted)
     ids = stored_ids(run.root, known, types) if types else None
     writer = SegmentWriter(run.root, run.prefix, *(ids or (None, None)))
-    if run.declared is not None and (declared := run.declared.declared):
-        ids = (
-            Ids(declared[0].cast(pa.large_string()), "string"),
-            Ids(declared[1].cast(pa.large_string()), "string"),
-        )
+    roles, adds_up = None, False
     if adopted:
         writer.adopt(adopted, lines)
         writer.skipped = json.loads(run.progress.read_bytes())["skipped"] if run.progress else 0
@@ -145,8 +154,9 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
         for position, batch in batches:
             if len(batch):
                 judge.check(batch)
-            if ids and position[1] == 0:
-                check_spelling(batch, ids)
+            if position[1] == 0:
+                check_spelling(batch, (writer.rows.find, writer.cols.find))
+            roles, adds_up = roles or batch.roles, adds_up or batch.adds_up
             writer.add(batch)
             if writer.is_full:
                 writer.flush()
@@ -159,7 +169,7 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
                     _note_progress(run.progress, writer, position, judge)
             update(run.inputs.share_read, f"{writer.lines:,} lines")
     writer.flush()
-    return _Read(writer.segments, writer.row_lines, writer.types, judge, writer.skipped)
+    return _Read(writer.segments, writer.row_lines, writer.types, judge, writer.skipped, roles, adds_up)
 
 
 def _note_progress(
@@ -212,7 +222,9 @@ def _joined(first: Log, later: list[_Read], transaction: Transaction) -> Log:
         row_lines = np.pad(row_lines, (0, len(sides[0]) - len(row_lines)))
         row_lines[rows] += read.row_lines
     transaction.discard(itertools.chain.from_iterable(read.segments for read in later))
-    return Log(first.kind, segments, sides[0].ids(), sides[1].ids(), row_lines, first.skipped)
+    return dataclasses.replace(
+        first, segments=segments, row_ids=sides[0].ids(), col_ids=sides[1].ids(), row_lines=row_lines
+    )
 
 
 def _renumber(
@@ -221,4 +233,6 @@ def _renumber(
     segment, name, new_rows, new_cols = order
     arrays = segment_arrays(root, segment)
     arrays |= {"row": rows[arrays["row"]], "col": cols[arrays["col"]]}
-    return write_segment(root, name, (segment.source, segment.part), arrays, new_rows, new_cols)
+    return write_segment(
+        root, name, (segment.source, segment.part), arrays, new_rows, new_cols, segment.event_types
+    )

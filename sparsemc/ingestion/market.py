@@ -12,13 +12,15 @@ from sparsemc.errors import InputError
 from sparsemc.ingestion.bad_lines import BadLines
 from sparsemc.ingestion.batch import Batch, Faults, flags
 from sparsemc.ingestion.cleaning import check_values
-from sparsemc.ingestion.fields import SPACES, Readable, Records, line_numbers, split_stream
+from sparsemc.ingestion.fields import SPACES, Dialect, Readable, Records, line_numbers, split_stream
 from sparsemc.ingestion.matrices import check_no_columns_named, declaration
 from sparsemc.ingestion.numbers import plain_numbers
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.text import read_head
 from sparsemc.kernels.fields import FILLED, LINE, MARK, PLAIN
+from sparsemc.store.snapshots import Kind
 
+_FIELDS = ("real", "double", "integer", "unsigned-integer", "pattern")
 # What an entry is multiplied by across the diagonal.
 _MIRRORS = {"general": 0, "symmetric": 1, "skew-symmetric": -1, "hermitian": 1}
 
@@ -44,7 +46,7 @@ def read_market(source: str, stream: Readable, reading: Reading) -> Iterator[Bat
     check_no_columns_named(source, reading)
     head, bad, done = read_head(stream)[0], BadLines(source, reading), 0
     header = _banner(source, head)
-    for records in split_stream(source, head, stream, SPACES):
+    for records in split_stream(source, head, stream, Dialect(SPACES)):
         records = records.select(records.table[:, MARK] == PLAIN)
         if len(records) and not header.shape[0]:
             header, records = _sized(source, header, records), records.select(slice(1, None))
@@ -68,7 +70,7 @@ def _banner(source: str, head: bytes) -> _Header:
     words = head[:200].splitlines()[0].decode(errors="replace").lower().split()[1:]
     if "complex" in words:
         raise InputError(f"{source} holds complex values. sparsemc completes real matrices only.")
-    allowed = ("matrix",), ("coordinate", "array"), ("real", "double", "integer", "pattern"), _MIRRORS
+    allowed = ("matrix",), ("coordinate", "array"), _FIELDS, _MIRRORS
     if (
         len(words) != 4
         or any(w not in own for w, own in zip(words, allowed, strict=True))
@@ -127,7 +129,8 @@ def _entries(
         check_values(np.where(observed, value, 0), faults, columns[-1])
     sound = bad.sound(faults, columns)
     ids = [pa.array(np.where(sound, side, 1).astype(np.int64)) for side in (row, col)]
-    batch = Batch(source, faults.place, ids[0], ids[1], value, kind="events" if value is None else "values")
+    kind: Kind = "events" if value is None else "values"
+    batch = Batch(source, faults.place, ids[0], ids[1], value, kind=kind, adds_up=True)
     yield dataclasses.replace(batch.where(sound & observed), skipped=int(np.count_nonzero(~sound)))
     if header.mirror:
         across = dataclasses.replace(

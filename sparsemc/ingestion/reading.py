@@ -1,11 +1,12 @@
 """What a user may say about how input is laid out."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from sparsemc.errors import InputError
+from sparsemc.ingestion.events import Weights, parsed_weights
 from sparsemc.store.locations import Address, locate
 
 _OF_THE_STORE = {"kind", "duplicates"}
@@ -16,7 +17,11 @@ class Reading:
     """Anything left as None is worked out from the input.
 
     Attributes:
-        row, col, value, time: A column's name or 1-based position. False, for the last two, means none.
+        row, col, value, time, event: A column's name or 1-based position. False, for the last three, means none.
+        event_weights: What each type of event adds to its cell: a mapping, or text like "view=1,purchase=8".
+        layout: Of a text file: "entries" has one on each line. "lists" has a row id and then its column ids.
+            "blocks" has a line like `17:` with a column id, above the lines of that column.
+        escape: Whether a backslash escapes a quote in a text file, as Spark writes it.
         sep: The separator of a text file. A space stands for any run of spaces.
         header: Whether a text file names its columns.
         encoding: Of a text file without a byte-order mark. The default is UTF-8.
@@ -33,6 +38,10 @@ class Reading:
     col: str | int | None = None
     value: str | int | bool | None = None
     time: str | int | bool | None = None
+    event: str | int | bool | None = None
+    event_weights: str | Mapping[str, float] | None = None
+    layout: Literal["entries", "lists", "blocks"] | None = None
+    escape: bool | None = None
     sep: str | None = None
     header: bool | None = None
     encoding: str | None = None
@@ -53,6 +62,10 @@ class Reading:
                 numbers.append(float(word))
         return numbers
 
+    @property
+    def weights(self) -> Weights:
+        return {} if self.event_weights is None else parsed_weights(self.event_weights)
+
     @staticmethod
     def among(options: dict[str, Any]) -> "Reading":
         """Return the reading that some of `ingest`'s options describe."""
@@ -63,8 +76,14 @@ class Reading:
         object.__setattr__(self, "na_values", tuple(map(str, words)))
         if self.on_bad_lines not in (None, "stop", "skip"):
             raise InputError(f"--on-bad-lines must be stop or skip, not {self.on_bad_lines!r}.")
-        if self.wide and (self.col or self.value is not None or self.time):
-            raise InputError("A --wide table has no --col, --value or --time: its columns are the matrix's.")
+        if self.wide and (self.col or self.value is not None or self.time or self.event or self.layout):
+            raise InputError(
+                "A --wide table has no --col, --value, --time, --event or --layout: its columns are the matrix's."
+            )
+        if self.layout not in (None, "entries", "lists", "blocks"):
+            raise InputError(f"--layout must be entries, lists or blocks, not {self.layout!r}.")
+        if self.weights and self.event is False:
+            raise InputError("Give --event-weights or --no-event, not both.")
         if self.on_bad_lines == "skip":
             # Workers may be in other folders.
             object.__setattr__(self, "bad_lines", locate(self.bad_lines or "sparsemc.bad-lines").absolute())

@@ -37,12 +37,20 @@ class IdRegistry:
     def nbytes(self) -> int:
         return self._table.nbytes + sum(s.table.nbytes + s.positions.nbytes for s in self._shortcuts.values())
 
+    @property
+    def text_bytes(self) -> int:
+        return self._table.text_bytes
+
     def positions(self, ids: pa.Array) -> Array:
         if ids.type == pa.large_string():
             self.type = self.type or "string"
             return self._text_positions(ids)
         self.type = self.type or ("uint64" if ids.type == pa.uint64() else "int64")
         return self._integer_positions(ids)
+
+    def find(self, ids: pa.Array) -> Array:
+        """Return where each id is, or −1, and add none."""
+        return self._table.positions(*text_buffers(ids.cast(pa.large_string())), add=False)
 
     def take_new(self) -> pa.Array:
         """Return the ids added since the last call."""

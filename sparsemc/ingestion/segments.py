@@ -16,6 +16,7 @@ from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import IdType, Segment
 
 SEGMENT_LINES = 1 << 20
+_SEGMENT_ID_BYTES = 32 << 20
 
 
 class SegmentWriter:
@@ -28,6 +29,8 @@ class SegmentWriter:
         self._root, self._prefix, self._source = root, prefix, ("", "")
         self._row_lines = np.zeros(len(self.rows), np.int64)
         self._pending: list[dict[str, Array]] = []
+        self._event_types: dict[str, int] = {}
+        self._id_bytes_at_last_full = self.rows.text_bytes + self.cols.text_bytes
         self._lines_at_last_full = 0
 
     @property
@@ -44,7 +47,8 @@ class SegmentWriter:
 
     @property
     def is_full(self) -> bool:
-        return self.lines - self._lines_at_last_full >= SEGMENT_LINES
+        new_id_bytes = self.rows.text_bytes + self.cols.text_bytes - self._id_bytes_at_last_full
+        return self.lines - self._lines_at_last_full >= SEGMENT_LINES or new_id_bytes >= _SEGMENT_ID_BYTES
 
     def adopt(self, segments: list[Segment], row_lines: Array) -> None:
         """Go on from segments that are written already, and whose ids this began with."""
@@ -52,9 +56,8 @@ class SegmentWriter:
         self.lines = self._lines_at_last_full = sum(segment.lines for segment in segments)
 
     def add(self, batch: Batch) -> None:
-        extras = {
-            name: array for name, array in (("value", batch.value), ("time", batch.time)) if array is not None
-        }
+        beside = {"value": batch.value, "time": batch.time, "event": batch.event}
+        extras = {name: array for name, array in beside.items() if array is not None}
         source = batch.source, batch.part
         if self._pending and (source != self._source or {"row", "col", *extras} != set(self._pending[0])):
             self._write()
@@ -63,6 +66,8 @@ class SegmentWriter:
             self.rows.positions(batch.declared[0])
             self.cols.positions(batch.declared[1])
         if len(batch):
+            if batch.event is not None:
+                extras["event"] = self._event_numbers(batch)
             self._pending.append(
                 {"row": self.rows.positions(batch.row), "col": self.cols.positions(batch.col), **extras}
             )
@@ -71,6 +76,14 @@ class SegmentWriter:
     def flush(self) -> None:
         self._write()
         self._lines_at_last_full = self.lines
+        self._id_bytes_at_last_full = self.rows.text_bytes + self.cols.text_bytes
+
+    def _event_numbers(self, batch: Batch) -> Array:
+        assert batch.event is not None
+        for event in batch.event_types:
+            self._event_types.setdefault(event, len(self._event_types))
+        numbers = [self._event_types.get(event, 0) for event in batch.event.dictionary.to_pylist()]
+        return np.asarray(np.array(numbers, np.uint16)[batch.event.indices.to_numpy()])
 
     def _write(self) -> None:
         parts = self._pending or [{"row": np.empty(0, np.int32), "col": np.empty(0, np.int32)}]
@@ -85,7 +98,9 @@ class SegmentWriter:
             count_occurrences(arrays["row"].view(np.uint32), self._row_lines)
             name = f"{self._prefix}-{len(self.segments):06}"
             source = PurePosixPath(self._source[0]).name, self._source[1]
-            self.segments.append(write_segment(self._root, name, source, arrays, new_rows, new_cols))
+            events = tuple(self._event_types)
+            self.segments.append(write_segment(self._root, name, source, arrays, new_rows, new_cols, events))
+        self._event_types = {}
 
 
 def write_segment(
@@ -95,6 +110,7 @@ def write_segment(
     arrays: dict[str, Array],
     new_rows: pa.Array,
     new_cols: pa.Array,
+    event_types: tuple[str, ...],
 ) -> Segment:
     """`source` is a file's name and the name of its part."""
     path = root / "segments" / name
@@ -104,11 +120,14 @@ def write_segment(
             write_ids(path / side, new)
     flush_tree(path)
     counts = len(arrays["row"]), len(new_rows), len(new_cols)
-    return Segment(name, source[0], *counts, "value" in arrays, "time" in arrays, source[1])
+    return Segment(
+        name, source[0], *counts, "value" in arrays, "time" in arrays, source[1], event_types=event_types
+    )
 
 
 def segment_arrays(root: Location, segment: Segment) -> dict[str, Array]:
     names = ["row", "col", *["value"] * segment.has_value, *["time"] * segment.has_time]
+    names += ["event"] * bool(segment.event_types)
     return {name: read_segment(root, segment, name) for name in names}
 
 
@@ -117,14 +136,6 @@ def read_segment(root: Location, segment: Segment, name: str) -> Array:
     if (name == "value" and not segment.has_value) or (name == "time" and not segment.has_time):
         return np.empty(0)
     return read_array(root / "segments" / segment.name / name, segment.lines)
-
-
-def read_since(root: Location, segment: Segment, name: str, since: float | None) -> Array:
-    """Return one array without the lines from before a time. A line of unknown time stays."""
-    array = read_segment(root, segment, name)
-    if since is None or not segment.has_time or not len(array):
-        return array
-    return np.asarray(array[~(read_segment(root, segment, "time") < since)])
 
 
 def segment_ids(root: Location, segment: Segment) -> list[pa.Array]:

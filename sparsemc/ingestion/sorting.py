@@ -12,7 +12,7 @@ from sparsemc.execution.progress import stage
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.blocks import merge_blocks
 from sparsemc.ingestion.bounds import block_entries, cut_rows
-from sparsemc.ingestion.segments import read_since
+from sparsemc.ingestion.selection import Selection
 from sparsemc.kernels.graph import count_occurrences
 from sparsemc.matrix.passes import each, run_pass
 from sparsemc.matrix.reductions import Total
@@ -24,14 +24,14 @@ from sparsemc.store.snapshots import BlockRecord, RepeatRule, Segment, Snapshot,
 _SORTING_BYTES = 100
 
 
-def lines_by_row(root: Location, segments: Sequence[Segment], rows: int, since: float | None) -> Array:
+def lines_by_row(root: Location, segments: Sequence[Segment], rows: int, selection: Selection) -> Array:
     lines = Total(rows, dtype=np.int64)
-    run_pass(_count_lines, each(segments), root, since, lines)
+    run_pass(_count_lines, each(segments), root, selection, lines)
     return lines.value
 
 
-def _count_lines(segment: Segment, root: Location, since: float | None, lines: Array) -> None:
-    count_occurrences(read_since(root, segment, "row", since).view(np.uint32), lines)
+def _count_lines(segment: Segment, root: Location, selection: Selection, lines: Array) -> None:
+    count_occurrences(selection.kept(root, segment)[0], lines)
 
 
 def sort_log(
@@ -41,9 +41,9 @@ def sort_log(
     row_lines: Array,
     cols: int,
     rule: RepeatRule | Literal["all"],
+    selection: Selection,
     *,
     fixed_bounds: Array | None = None,
-    since: float | None = None,
     folder: Location | None = None,
 ) -> tuple[BlockRecord, ...]:
     """Return the blocks of `old` with the segments merged in. They begin with any `fixed_bounds`."""
@@ -84,7 +84,7 @@ def sort_log(
                 folder or transaction.root / "blocks",
                 scratch,
                 4 * target,
-                since,
+                selection,
             )
         finally:
             scratch.remove()

@@ -21,19 +21,22 @@ from sparsemc.errors import InputError
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch
+from sparsemc.ingestion.cleaning import read_table
 from sparsemc.ingestion.columns import ColumnChoices
 from sparsemc.ingestion.excerpts import Banned, Excerpt
 from sparsemc.ingestion.files import file_contents
+from sparsemc.ingestion.frames import arrow_table, pandas_table, polars_table
 from sparsemc.ingestion.listing import expand
 from sparsemc.ingestion.matrices import check_no_columns_named, read_dense, read_matrix, read_sparse
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.tables import Table, arrow_table, pandas_table, read_table
+from sparsemc.ingestion.roles import Roles
+from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.wide import WideReader
 from sparsemc.matrix import matrix
 from sparsemc.matrix.passes import even_cuts
 from sparsemc.store.files import ScratchFolder, replacing
 from sparsemc.store.frames import saving_frame
-from sparsemc.store.locations import Location, Remote
+from sparsemc.store.locations import Location
 
 
 class Inputs:
@@ -44,8 +47,10 @@ class Inputs:
         if stray := [one for one in given if one is None or isinstance(one, Generator)]:
             raise _unreadable(stray[0])
         self._scratch: list[ScratchFolder] = []
-        found = (source for one in given for source in expand(self._as_files(one)))
-        self.sources = [Excerpt(source) if isinstance(source, Path | Remote) else source for source in found]
+        self.sources = [source for one in given for source in expand(self._as_files(one))]
+        # A store or a model that these inputs are for adds what it knows.
+        self.remembered: Roles | None = None
+        self.weights = reading.weights
         self.reading, self._banned = reading, banned
         if reading.wide and len(self.sources) != 1:
             raise InputError(f"--wide reads one table, and {len(self.sources)} were given.")
@@ -74,7 +79,7 @@ class Inputs:
     def fingerprint(self) -> str:
         """The same for the same unchanged files, read in the same way."""
         files = [
-            (str(s.path.absolute()), s.part, stat.st_size, stat.st_mtime)
+            (str(s.path.absolute()), s.part, s.member, stat.st_size, stat.st_mtime)
             for s, stat in zip(self.sources, self._stats, strict=True)
             if stat
         ]
@@ -101,7 +106,7 @@ class Inputs:
 
     def numbered_batches(self, start: tuple[int, int]) -> Iterator[tuple[tuple[int, int], Batch]]:
         """Yield each batch from `start` on, with the numbers of its source and of itself in that."""
-        choices, first = ColumnChoices(self.reading), max(start[0], self._wanted.start)
+        choices, first = ColumnChoices(self.reading, self.remembered), max(start[0], self._wanted.start)
         # The files before may have had the header that later ones follow.
         for earlier in sorted({0, first - 1} if first else ()):
             with contextlib.closing(self._read(earlier, choices)) as batches:
@@ -120,18 +125,18 @@ class Inputs:
                 )
 
     @contextlib.contextmanager
-    def contents(self, number: int, choices: ColumnChoices) -> Iterator[tuple[Any, Callable[[], int]]]:
+    def contents(self, number: int) -> Iterator[tuple[Any, Callable[[], int]]]:
         """Yield what a source holds, with any table in it as a `Table`, and how to tell the bytes read."""
         source = self.sources[number]
         with contextlib.ExitStack() as stack:
             found, position, name = source, lambda: 0, _name(source)
             if isinstance(source, Excerpt):
-                found, stream = stack.enter_context(
-                    file_contents(source, source.reading or self.reading, choices)
-                )
+                found, stream = stack.enter_context(file_contents(source, source.reading or self.reading))
                 position = stream.position
             if hasattr(found, "iloc"):
                 found = pandas_table(name, found) if hasattr(found, "columns") else found
+            elif hasattr(found, "to_series"):
+                found = polars_table(name, found)
             elif hasattr(found, "__arrow_c_stream__"):
                 found = arrow_table(name, iter(pa.RecordBatchReader.from_stream(found)))
             yield found, position
@@ -141,10 +146,12 @@ class Inputs:
         if isinstance(source, Excerpt):
             part, reading = source.part, source.reading or reading
             choices = ColumnChoices(reading) if source.reading else choices
-        with self.contents(number, choices) as (found, position):
+        with self.contents(number) as (found, position):
             for batch in _batches(_name(source), found, reading, choices):
                 self._bytes_read = int(self._sizes[:number].sum()) + position()
-                yield dataclasses.replace(batch, part=part)
+                # What is read in a way of its own says nothing of the source's columns.
+                roles = batch.roles if reading is self.reading else None
+                yield dataclasses.replace(batch, part=part, roles=roles)
 
     def _scratch_folder(self) -> Location:
         self._scratch.append(scratch := ScratchFolder(current_runtime().scratch))
@@ -170,7 +177,9 @@ def _batches(name: str, found: Any, reading: Reading, choices: ColumnChoices) ->
     if found is None or isinstance(found, Generator):
         return found or ()
     if isinstance(found, Table):
-        return WideReader(found, reading).batches() if reading.wide else read_table(found, reading, choices)
+        if reading.wide:
+            return WideReader(found, reading).batches()
+        return read_table(found, choices.choose(found), reading)
     if isinstance(found, matrix.Matrix):
         return read_matrix(name, found, reading)
     check_no_columns_named(name, reading)

@@ -1,24 +1,44 @@
-"""Noticing whole-number ids that were saved as decimals, which would all count as new."""
+"""Noticing whole-number ids that were saved both as `7` and as `7.0`, and so would all count as new."""
+
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.batch import Batch, shown
-from sparsemc.matrix.ids import Ids
+
+# Gives each id's position among the known ones, or −1.
+Lookup = Callable[[pa.Array], Array]
 
 _SAMPLE, _FEWEST = 1000, 5
 
 
-def check_spelling(batch: Batch, known: tuple[Ids, Ids]) -> None:
-    for side, ids, old in zip(("row", "col"), (batch.row, batch.col), known, strict=True):
+def respelled(ids: pa.Array) -> pa.Array:
+    """Return each id without its `.0`, or with one."""
+    text = ids.cast(pa.large_string())
+    with_point = pc.replace_substring_regex(text, r"^(-?\d+)$", r"\1.0")
+    return pc.if_else(
+        pc.ends_with(text, ".0"), pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1"), with_point
+    )
+
+
+def as_known(ids: pa.Array, positions: Lookup) -> pa.Array:
+    """Return listed ids, where one that is known only in its other spelling is put in that."""
+    other = respelled(ids)
+    return pc.if_else((positions(ids) < 0) & (positions(other) >= 0), other, ids.cast(pa.large_string()))
+
+
+def check_spelling(batch: Batch, known: tuple[Lookup, Lookup]) -> None:
+    for side, ids, positions in zip(("row", "col"), (batch.row, batch.col), known, strict=True):
         ids = ids[:_SAMPLE]
-        if len(ids) < _FEWEST or ids.type != pa.large_string() or not pc.all(pc.ends_with(ids, ".0")).as_py():
+        if len(ids) < _FEWEST or (positions(ids) >= 0).any():
             continue
-        whole = pc.utf8_slice_codeunits(ids, 0, -2)
-        if (matched := old.positions(whole) >= 0).any() and (old.positions(ids) < 0).all():
+        other = respelled(ids)
+        if (matched := positions(other) >= 0).any():
             k = int(matched.argmax())
             raise InputError(
-                f"{batch.place(k)}: the {side} id {shown(ids[k])} is known only as {shown(whole[k])}, and the "
-                "others end in .0 too. Save the column as whole numbers."
+                f"{batch.place(k)}: the {side} id {shown(ids[k])} is known only as {shown(other[k])}, and the "
+                "others are spelled so too. Save the column as the earlier input has it."
             )

@@ -15,7 +15,13 @@ import pyarrow as pa
 from sparsemc.errors import InputError, is_machine_fault
 from sparsemc.store.locations import Location
 
-_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
+_COMPRESSIONS = {
+    rb"\x1f\x8b": "gzip",
+    rb"BZh\d1AY": "bz2",
+    rb"\x28\xb5\x2f\xfd": "zstd",
+    rb"[\x50-\x5f]\x2a\x4d\x18": "zstd",  # a frame to skip, with which pzstd begins
+    rb"\x04\x22\x4d\x18": "lz4",
+}
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -24,6 +30,10 @@ _MARKS = {
 }
 _REFUSED = {
     rb"\xfd7zXZ": "is an xz archive. Unpack it",
+    rb"7z\xbc\xaf": "is a 7-Zip archive. Unpack it",
+    rb"Obj\x01": "is an Avro file. Save it as Parquet or ORC",
+    rb"SQLite format 3\x00": "is an SQLite database. Export the table as Parquet or CSV",
+    rb"\x89HDF": "is an HDF5 file. Save it as Parquet or CSV",
     rb"\xd0\xcf\x11\xe0": "is an old Excel workbook. Save it as .xlsx or CSV",
     rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"': "is a JSON array. Save it as JSON Lines, with an object on each line",
     rb"\x80[\x02-\x05]": "is a pickle, which could run any code. Save it as Parquet or CSV",
@@ -31,6 +41,7 @@ _REFUSED = {
 _BINARY = {
     rb"PAR1": "parquet",
     rb"ARROW1": "arrow",
+    rb"(?s)ORC.{0,60}[\x00-\x08]": "orc",  # text may begin with those letters too
     rb"\xff{4}": "arrow stream",
     rb"PK\x03\x04": "zip",
     rb"\x93NUMPY": "numpy",

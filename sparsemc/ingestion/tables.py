@@ -1,141 +1,149 @@
-"""Typed tables, as columns that come a part at a time: Parquet, Arrow and data frames."""
+"""A table, whatever it is stored as: names, first cells, and columns that come a part at a time."""
 
+import dataclasses
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from sparsemc.ingestion.batch import Batch, Faults
-from sparsemc.ingestion.cleaning import Cleaner
-from sparsemc.ingestion.columns import ColumnChoices
-from sparsemc.ingestion.reading import Reading
-from sparsemc.matrix.ids import as_id_array
+from sparsemc.ingestion.batch import Faults
+from sparsemc.matrix.ids import plain_column
 
+SAMPLE_LINES = 5000
 BATCH_LINES = 1 << 18
-SAMPLE_LINES = 300
+# Text of unknown length is taken this many lines at a time, which even the longest ids keep small.
+TEXT_LINES = 1 << 12
 _BATCH_CELLS = 1 << 21
+_BATCH_BYTES = 8 << 20
 
-Parts = Iterator[tuple[Sequence[pa.Array], Faults]]
+Columns = Sequence[pa.Array]
+Parts = Iterator[tuple[Columns, Faults]]
 
 
-@dataclass(frozen=True)
+class Sample:
+    """Each column's first cells, as text. They are read when asked for, so an unused column can do no harm."""
+
+    def __init__(self, read: Callable[[int], Sequence[str]], is_whole: bool) -> None:
+        self._read = functools.cache(read)
+        self.is_whole = is_whole
+
+    def __getitem__(self, position: int) -> Sequence[str]:
+        return self._read(position)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Table:
-    """`sample` is each column's first cells, as text. `parts` yields the columns at some positions, once."""
+    """`parts` yields the columns at some positions, once. The last `outside` columns are not in the file."""
 
     source: str
     names: Sequence[str]
-    sample: Sequence[Sequence[str]]
+    sample: Sample
     parts: Callable[[Sequence[int]], Parts]
+    has_header: bool = True
+    outside: int = 0
+
+    @property
+    def own_columns(self) -> int:
+        return len(self.names) - self.outside
+
+    def reordered(self, order: Sequence[int]) -> "Table":
+        return dataclasses.replace(
+            self,
+            names=[self.names[k] for k in order],
+            sample=Sample(lambda k: self.sample[order[k]], self.sample.is_whole),
+            parts=lambda positions: self.parts([order[k] for k in positions]),
+        )
+
+    def with_constants(self, constants: Sequence[tuple[str, Any]]) -> "Table":
+        """Add columns that have one value in all lines, unless the table has them already."""
+        own, width = {name.casefold() for name in self.names}, len(self.names)
+        added = [(name, value) for name, value in constants if name.casefold() not in own]
+
+        def sample(k: int) -> Sequence[str]:
+            if k < width:
+                return self.sample[k]
+            return spelled(pa.repeat(added[k - width][1], len(self.sample[0])))
+
+        def parts(positions: Sequence[int]) -> Parts:
+            inner = [k for k in positions if k < width] or [0]
+            for columns, faults in self.parts(inner):
+                found = dict(zip(inner, columns, strict=True))
+                lines = len(columns[0])
+                yield (
+                    [found[k] if k < width else pa.repeat(added[k - width][1], lines) for k in positions],
+                    faults,
+                )
+
+        return dataclasses.replace(
+            self,
+            names=[*self.names, *(name for name, _ in added)],
+            sample=Sample(sample, self.sample.is_whole),
+            parts=parts,
+            outside=self.outside + len(added),
+        )
 
 
-def read_table(table: Table, reading: Reading, choices: ColumnChoices) -> Iterator[Batch]:
-    roles = choices.choose(table.source, table.names, table.sample)
-    cleaner = Cleaner(table.source, roles, reading)
-    for part, faults in table.parts(list(roles.positions.values())):
-        yield cleaner.clean(dict(zip(roles.positions, part, strict=True)), faults)
-    cleaner.finish()
+def typed_table(
+    source: str,
+    names: Sequence[str],
+    lines: int,
+    first: Callable[[int], pa.Array],
+    pieces: Callable[[Sequence[int]], Iterable[Columns]],
+) -> Table:
+    """Make a table of at least so many `lines`, from a column's `first` cells and from `pieces` of any size."""
+
+    def parts(positions: Sequence[int]) -> Parts:
+        start = 1
+        for part in _joined(pieces(positions), lines_at_once(positions)):
+            yield part, Faults(lambda k, start=start: f"{source}, row {start + k}")  # type: ignore[misc]
+            start += len(part[0])
+
+    def sample(k: int) -> list[str]:
+        try:
+            return spelled(first(k)[:SAMPLE_LINES])
+        except pa.ArrowException:  # lists, or a type that Arrow lacks: no id, value or time
+            return [""] * min(lines, SAMPLE_LINES)
+
+    return Table(source=source, names=names, sample=Sample(sample, lines < SAMPLE_LINES), parts=parts)
 
 
-def parquet_table(source: str, file: BinaryIO) -> Table | None:
-    parquet = pq.ParquetFile(file, buffer_size=1 << 20, page_checksum_verification=True)
-    if (first := next(parquet.iter_batches(SAMPLE_LINES, use_threads=False), None)) is None:
-        return None
-    names = first.schema.names
-
-    def parts(positions: Sequence[int]) -> Iterator[Sequence[pa.Array]]:
-        wanted = [names[k] for k in positions]
-        # A reader for each row group: one for all would keep what it has read.
-        for group in range(parquet.num_row_groups):
-            for part in parquet.iter_batches(_lines_at_once(positions), [group], wanted, use_threads=False):
-                yield [part.column(name) for name in wanted]
-
-    return _typed(source, names, first.columns, parts)
-
-
-def arrow_table(source: str, batches: Iterator[pa.RecordBatch]) -> Table | None:
-    if (first := next((part for part in batches if len(part)), None)) is None:
-        return None
-
-    def parts(positions: Sequence[int]) -> Iterator[Sequence[pa.Array]]:
-        step = _lines_at_once(positions)
-        for whole in itertools.chain([first], batches):
-            for start in range(0, len(whole), step):
-                yield [whole.column(k).slice(start, step) for k in positions]
-
-    return _typed(source, first.schema.names, first.columns, parts)
-
-
-def ipc_batches(file: BinaryIO, is_stream: bool) -> Iterator[pa.RecordBatch]:
-    reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
-    for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
-        # Arrow trusts a file's offsets, and so do the kernels.
-        batch.validate(full=True)
-        yield batch
-
-
-def pandas_table(source: str, frame: Any) -> Table | None:
-    """Convert only the columns in use, a batch at a time. A named index counts as columns."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-
-    def cut(start: int, length: int, positions: Sequence[int]) -> list[pa.Array]:
-        return [_from_pandas(frame.iloc[start : start + length, k]) for k in positions]
-
-    def parts(positions: Sequence[int]) -> Iterator[Sequence[pa.Array]]:
-        step = _lines_at_once(positions)
-        return (cut(start, step, positions) for start in range(0, len(frame), step))
-
-    names = [str(name) for name in frame.columns]
-    return _typed(source, names, cut(0, SAMPLE_LINES, range(len(names))), parts) if len(frame) else None
-
-
-def _from_pandas(series: Any) -> pa.Array:
-    try:
-        cells = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        return as_id_array(series, "")
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-
-
-def _unpacked(column: pa.Array) -> pa.Array:
-    """Arrow cannot select from the string views that Polars gives."""
-    if pa.types.is_dictionary(column.type):
-        return _unpacked(column.dictionary).take(column.indices)
-    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
-
-
-def _lines_at_once(positions: Sequence[int]) -> int:
+def lines_at_once(positions: Sequence[int]) -> int:
     return max(min(BATCH_LINES, _BATCH_CELLS // len(positions)), 1)
 
 
-def _typed(
-    source: str,
-    names: Sequence[str],
-    first: Sequence[pa.Array],
-    parts: Callable[[Sequence[int]], Iterator[Sequence[pa.Array]]],
-) -> Table:
-    def numbered(positions: Sequence[int]) -> Parts:
-        start = 1
-        for part in parts(positions):
-            yield list(map(_unpacked, part)), Faults(lambda k, start=start: f"{source}, row {start + k}")  # type: ignore[misc]
-            start += len(part[0])
-
-    sample = [_spelled(column[:SAMPLE_LINES]) for column in first]
-    return Table(source, names, sample, numbered)
+def piece_lines(types: Iterable[pa.DataType], positions: Sequence[int]) -> int:
+    """Return how many lines of these types can be decoded without knowing their size."""
+    most = lines_at_once(positions)
+    return most if all(map(pa.types.is_primitive, types)) else min(most, TEXT_LINES)
 
 
-def _spelled(cells: pa.Array) -> list[str]:
-    # Python's own types cannot hold nanoseconds.
-    if getattr(cells.type, "unit", None) == "ns":
-        kind = (
-            pa.timestamp
-            if pa.types.is_timestamp(cells.type)
-            else pa.time64
-            if pa.types.is_time(cells.type)
-            else pa.duration
-        )
-        cells = cells.cast(kind("us"), safe=False)
-    return ["" if cell is None else str(cell) for cell in cells.to_pylist()]
+def _joined(pieces: Iterable[Columns], most_lines: int) -> Iterator[Columns]:
+    """Join small pieces, up to a number of lines or of bytes."""
+    held: list[Columns] = []
+    lines = size = 0
+    for piece in itertools.chain(pieces, [None]):
+        columns = [plain_column(column) for column in piece or ()]
+        # A frame's column of Python objects may change its type.
+        is_unlike = bool(held) and [column.type for column in columns] != [column.type for column in held[0]]
+        if held and (is_unlike or lines + len(columns[0]) > most_lines or size >= _BATCH_BYTES):
+            yield [pa.concat_arrays(part) if len(part) > 1 else part[0] for part in zip(*held, strict=True)]
+            held, lines, size = [], 0, 0
+        if columns and len(columns[0]):
+            held.append(columns)
+            lines += len(columns[0])
+            size += sum(column.nbytes for column in columns)
+
+
+def spelled(cells: pa.Array) -> list[str]:
+    text = plain_column(cells).cast(pa.large_string()).cast(pa.large_binary())
+    return [cell[:100].decode(errors="replace") for cell in text.fill_null(b"").to_pylist()]
+
+
+def index_first(table: Table, schema: pa.Schema) -> Table:
+    """pandas saves its index after the columns. Put it back in front, as in the frame itself."""
+    saved = (schema.pandas_metadata or {}).get("index_columns", ())
+    index = [list(table.names).index(name) for name in saved if name in table.names]
+    return table.reordered([*index, *(k for k in range(len(table.names)) if k not in index)])

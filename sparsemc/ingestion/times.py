@@ -1,6 +1,7 @@
 """Reading times, as seconds since 1970 in UTC."""
 
 import re
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from sparsemc.arrays import Array
 from sparsemc.ingestion.batch import Faults, flags, shown
+from sparsemc.ingestion.cells import MISSING_WORDS, filled
 from sparsemc.ingestion.numbers import plain_numbers
 
 _DATE = re.compile(
@@ -32,24 +34,42 @@ _DAY_FORMATS = [
 ]  # fmt: skip
 # A spreadsheet counts days from the end of 1899. These are 1968 to 2091.
 _SPREADSHEET_DAYS, _SPREADSHEET_1970 = (25_000, 70_000), 25_569
-_YEAR_1000 = -3.06e10
+_YEAR_1000, _YEAR_1995 = -3.06e10, 7.9e8
+_BLANKS = pa.array(["", *MISSING_WORDS], pa.large_string())
 
 
 def is_date(cell: str) -> bool:
     return bool(_DATE.match(cell))
 
 
-def looks_like_times(cells: Sequence[str]) -> bool:
-    """Say whether nearly all the cells are dates or epoch times."""
+def are_dates(cells: Sequence[str]) -> bool:
+    """Say whether nearly all the cells are dates that can be read. A title may hold a month and a year too."""
+    present = filled(cells)
+    if sum(map(is_date, present)) <= 0.8 * len(present):
+        return False
+    return bool(np.isfinite(readable_seconds(present)).mean() > 0.8)
 
-    def is_time(cell: str) -> bool:
-        if is_date(cell) or _COMPACT_DATE.fullmatch(cell):
-            return True
+
+def are_epochs(cells: Sequence[str]) -> bool:
+    """Say whether nearly all the cells are numbers that could be times."""
+
+    def is_epoch(cell: str) -> bool:
         number = float(cell.replace(",", ".")) if _EPOCH.fullmatch(cell) else 0
-        return any(low < number < high for low, high in _EPOCH_RANGES)
+        return bool(_COMPACT_DATE.fullmatch(cell)) or any(low < number < high for low, high in _EPOCH_RANGES)
 
-    filled = [cell for cell in cells if cell]
-    return sum(map(is_time, filled)) > 0.8 * len(filled)
+    present = filled(cells)
+    return sum(map(is_epoch, present)) > 0.8 * len(present)
+
+
+def are_recent_epochs(cells: Sequence[str]) -> bool:
+    """Say whether, read as times, they all lie between 1995 and a year from now."""
+    seconds = readable_seconds(filled(cells))
+    return bool(np.all((seconds > _YEAR_1995) & (seconds < time.time() + 366 * 86400)))
+
+
+def readable_seconds(cells: Sequence[str]) -> Array:
+    """Return the times that the cells spell, with NaN for any that is none."""
+    return TimeReader(None, of_dates=False).read(pa.array(cells, pa.large_string()), Faults(str))
 
 
 def _epoch_seconds(numbers: Array) -> Array:
@@ -118,7 +138,7 @@ class TimeReader:
         seconds = self._parse(cells if self._parse is _epoch_times else cells.cast(pa.large_string()))
         if not np.isfinite(seconds).all():
             faults.note(
-                ~np.isfinite(seconds) & flags(pc.not_equal(cells.cast(pa.large_string()), "")),
+                ~np.isfinite(seconds) & flags(_is_filled(cells.cast(pa.large_string()))),
                 lambda k: (
                     f"cannot read the time {shown(cells[k])}. Fix it, give its --time-format, "
                     "or pass --no-time."
@@ -128,19 +148,19 @@ class TimeReader:
 
     def _choose(self, cells: pa.Array, faults: Faults) -> Callable[[pa.Array], Array] | None:
         text = cells.cast(pa.large_string())
-        filled = text.filter(pc.not_equal(text, ""))
-        if not len(filled):
+        present = text.filter(_is_filled(text))
+        if not len(present):
             return None
         self._order_is_open = False
-        sample = filled[:200].cast(pa.large_binary()).to_pylist()
+        sample = present[:200].cast(pa.large_binary()).to_pylist()
         if all(_COMPACT_DATE.fullmatch(cell.decode(errors="replace")) for cell in sample):
             spelling = "%Y%m%d" if len(sample[0]) == 8 else "%Y%m%d%H%M%S"
             return lambda text: _formatted(text, spelling)
-        if np.isfinite(numbers := _epoch_times(filled[:200])).mean() >= 0.5:
+        if np.isfinite(numbers := _epoch_times(present[:200])).mean() >= 0.5:
             if self._of_dates and _SPREADSHEET_DAYS[0] < np.nanmedian(numbers) < _SPREADSHEET_DAYS[1]:
                 return lambda text: (_epoch_times(text) - _SPREADSHEET_1970) * 86400
             return _epoch_times
-        first_days = _split_clock(filled[:200])[0]
+        first_days = _split_clock(present[:200])[0]
         rivals = max(
             _DAY_FORMATS, key=lambda group: max(np.isfinite(_formatted(first_days, f)).sum() for f in group)
         )
@@ -160,6 +180,10 @@ class TimeReader:
                     of_file=True,
                 )
         return lambda text: _day_and_clock(text, best)
+
+
+def _is_filled(text: pa.Array) -> pa.Array:
+    return pc.and_(text.is_valid(), pc.invert(pc.is_in(text, _BLANKS)))
 
 
 def _epoch_times(cells: pa.Array) -> Array:

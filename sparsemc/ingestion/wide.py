@@ -13,16 +13,19 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.bad_lines import BadLines
 from sparsemc.ingestion.batch import Batch, Faults, flags, shown
+from sparsemc.ingestion.cells import mostly_numbers
 from sparsemc.ingestion.cleaning import check_values, checked_ids
+from sparsemc.ingestion.names import is_label_name
 from sparsemc.ingestion.numbers import NumberReader
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.roles import find_column, is_label_name, mostly_numbers
+from sparsemc.ingestion.roles import find_column
 from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.wide_text import BLANKS, TextTable
 from sparsemc.matrix.strings import StringTable, text_buffers
 
 log = logging.getLogger(__name__)
 
+_DECIDING_ROWS = 300
 _TOTALS = pa.array(["total", "totals", "grand total", "subtotal"], pa.large_string())
 
 
@@ -42,18 +45,17 @@ class WideReader:
     def __init__(self, table: Table, reading: Reading) -> None:
         self.table, self.numbers, self._reading = table, NumberReader(reading.decimal), reading
         self._blanks = [*BLANKS, *(word.lower() for word in reading.na_values)]
-        texts = [k for k, cells in enumerate(table.sample) if self._is_text(cells)]
+        sample = [table.sample[k][:_DECIDING_ROWS] for k in range(len(table.names))]
+        texts = [k for k, cells in enumerate(sample) if self._is_text(cells)]
         self._label: int | None = None
         if reading.row is None:
             named = [
-                k
-                for k, name in enumerate(table.names)
-                if _names_labels(name, table.sample[k], is_first=k == 0)
+                k for k, name in enumerate(table.names) if _names_labels(name, sample[k], is_first=k == 0)
             ]
             texts = named * (len(table.names) > 1) + texts
-            self._label = next((k for k in texts if self._can_label(table.sample[k], is_first=k == 0)), None)
+            self._label = next((k for k in texts if self._can_label(sample[k], is_first=k == 0)), None)
         elif reading.row not in (0, "0", ""):
-            self._label = find_column(table.source, "row", reading.row, table.names, len(table.names))
+            self._label = find_column(table.source, "row", reading.row, table.names)
         self.positions = sorted({*range(len(table.names))} - {*texts, self._label})
         names = [table.names[k] for k in self.positions]
         if not names or len(set(names)) < len(names):

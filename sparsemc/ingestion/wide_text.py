@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.errors import InputError
+from sparsemc.ingestion.cells import is_number
 from sparsemc.ingestion.fields import Readable, split_stream
-from sparsemc.ingestion.layout import Layout, Line, find_separator, sample_lines
+from sparsemc.ingestion.layout import Layout, Line, find_dialect, sample_lines
+from sparsemc.ingestion.names import is_label_name
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.roles import is_label_name, is_number
-from sparsemc.ingestion.tables import Parts, Table
+from sparsemc.ingestion.tables import Parts, Sample, Table
 from sparsemc.ingestion.text import check_widths, read_head, without_comments
 from sparsemc.kernels.fields import LINE, REMARK
 
@@ -20,16 +21,15 @@ BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 _YEARS = range(1800, 2200)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TextTable(Table):
     separator: str
-    has_header: bool
 
 
 def text_table(source: str, stream: Readable, reading: Reading, is_sheet: bool) -> TextTable | None:
     head, whole = read_head(stream)
-    separator = find_separator(head, whole, reading)
-    if not (lines := _without_preamble(sample_lines(head, whole, separator, MOST_COLUMNS + 1))):
+    dialect = find_dialect(head, whole, reading)
+    if not (lines := _without_preamble(sample_lines(head, whole, dialect, MOST_COLUMNS + 1))):
         return None
     first, *rest = lines
     has_header = _is_header(source, first, rest, reading) if reading.header is None else reading.header
@@ -50,18 +50,25 @@ def text_table(source: str, stream: Readable, reading: Reading, is_sheet: bool) 
         and any(line.filled > width for line in body)
     ):
         names, width = ["", *names], width + 1
-    layout = Layout(separator, names, width, first.number - (not has_header), [])
+    layout = Layout(dialect, None, width, first.number - (not has_header))
 
     def parts(positions: Sequence[int]) -> Parts:
-        for records in split_stream(source, head, stream, separator, keep_blank=True):
+        for records in split_stream(source, head, stream, dialect, keep_blank=True):
             records = without_comments(records.select(records.table[:, LINE] > layout.data_after), width)
             yield (
                 [records.column(k) for k in positions],
                 check_widths(source, records, layout, 1 if is_sheet else width),
             )
 
-    sample = [[line.cells[k] if k < len(line.cells) else "" for line in body] for k in range(width)]
-    return TextTable(source, names, sample, parts, separator, has_header)
+    sample = Sample(lambda k: [line.cells[k] if k < len(line.cells) else "" for line in body], False)
+    return TextTable(
+        source=source,
+        names=names,
+        sample=sample,
+        parts=parts,
+        has_header=has_header,
+        separator=dialect.separator,
+    )
 
 
 def _without_preamble(lines: list[Line]) -> list[Line]:

@@ -4,6 +4,7 @@ import logging
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsemc.errors import InputError
@@ -39,7 +40,8 @@ def diagnose(
     """Measure the pattern: its degrees and components, ν, λ, the bound of Theorem 2.1, and the entries needed.
 
     Args:
-        data: A matrix, a store, or anything that `ingest` takes, with its options in `reading`.
+        data: A matrix, a store, or anything that `ingest` takes, with its options in `reading`. In an array
+            of booleans, True is observed.
         model: A model of these data, whose coherence μ and rank are then used.
         weights: Two positive vectors whose outer product is W. By default, the best rank-1 W.
         rank: The rank r that the bounds assume. By default the model's, or 1.
@@ -52,6 +54,8 @@ def diagnose(
     if not 0 <= noise < 1e100 or not all(size is None or 0 < size < 1e100 for size in (largest, alpha)):
         raise InputError("--noise must be 0 or more, and --largest and --alpha above 0.")
     fitted = None if model is None else spectrum(as_model(model).estimate)
+    if isinstance(data, np.ndarray) and data.dtype == bool:
+        data = np.ma.masked_array(data, ~np.ma.filled(data, False))
     matrix = as_matrix(data, **reading)
     rank = usable_rank(max(fitted.effective_rank if fitted else 1, 1) if rank is None else rank, matrix.shape)
     given = None if weights is None else given_weights(weights, matrix)

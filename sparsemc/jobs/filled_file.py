@@ -13,7 +13,6 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.ingestion.batch import shown
-from sparsemc.ingestion.columns import ColumnChoices
 from sparsemc.ingestion.excerpts import Excerpt
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
@@ -38,7 +37,7 @@ def fillable(inputs: Any, reading: Reading) -> Inputs:
         raise InputError(
             f"{found.names} is a pipe, and a table is read twice. Give a file, or - for standard input."
         )
-    with found.contents(0, ColumnChoices(reading)) as (table, _):
+    with found.contents(0) as (table, _):
         if not (table is None or isinstance(table, Table)):
             raise InputError(
                 f"{found.names} is a matrix already, so leave out --wide. `predict --missing` fills it."
@@ -53,7 +52,7 @@ def writing_filled(model: Model, inputs: Inputs, folder: Location) -> Iterator[L
     It is staged on entering, and takes its place on leaving.
     """
     with contextlib.ExitStack() as staging:
-        with stage("Filling the blanks"), inputs.contents(0, ColumnChoices(inputs.reading)) as (table, _):
+        with stage("Filling the blanks"), inputs.contents(0) as (table, _):
             inputs.check_unchanged()
             reader, path = (
                 WideReader(table, inputs.reading),

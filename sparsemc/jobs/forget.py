@@ -30,7 +30,7 @@ from sparsemc.store.pruning import empty_old_manifests
 log = logging.getLogger(__name__)
 
 # An error may quote the user's text, ids included.
-_QUOTED = re.compile(r"""(?<=[ (])(['"])(\\.|.)*?\1(?=[ ,.)]|$)""")
+_QUOTED = re.compile(r"""(?<=[ (])(['"])(\\.|.)*?\1(?=[\s,.)]|$)""")
 
 
 def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
@@ -53,7 +53,7 @@ def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
         ledger = dataclasses.replace(ledger, parts=tuple(erased_copy(home, part, banned) for part in parts))
         if any(counts):
             window = ledger.current.choices.window if ledger.current else None
-            old = arranged(transaction, erased_segments(transaction, old, *gone), ledger, window)
+            old = arranged(transaction, erased_segments(transaction, old, *gone), ledger, window, {})
         quotes = any(_unquoted(reason) != reason for run in ledger.runs for reason in run.reasons)
         if any(counts) or quotes or len(banned.cols) > len(before.cols):
             ledger = dataclasses.replace(

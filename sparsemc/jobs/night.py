@@ -15,7 +15,7 @@ from sparsemc.evaluation.evaluate import evaluate
 from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE
 from sparsemc.execution.progress import stage
 from sparsemc.figures import Figures
-from sparsemc.home import file_gate, model_gate
+from sparsemc.home import file_gate, habits, model_gate
 from sparsemc.home.home import Home
 from sparsemc.home.intake import Intake
 from sparsemc.home.ledger import Choices, Growth, Ledger, Part, Run
@@ -39,7 +39,15 @@ log = logging.getLogger(__name__)
 
 # Rank 0 means that no structure was found yet, and leaves no factors to keep comparable.
 _GROWTH_TO_RETUNE_RANK_0 = 1.25
-_LIST_FIGURES = ("ndcg", "recall", "baseline_ndcg", "baseline_recall", "ranked_rows")
+_LIST_FIGURES = (
+    "ndcg",
+    "recall",
+    "baseline_ndcg",
+    "baseline_recall",
+    "recent_ndcg",
+    "recent_recall",
+    "ranked_rows",
+)
 
 
 @dataclass
@@ -52,19 +60,25 @@ class Night:
     stages: dict[str, float]
     started: float
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     record: Run | None = None
 
     @functools.cached_property
     def _current(self) -> Model | None:
         return self.home.model(last) if (last := self.home.ledger.current) else None
 
-    def check_files(self, new: Log, samples: dict[str, Sample]) -> dict[str, str]:
+    def check_files(self, new: Log, parts: list[Part], samples: dict[str, Sample]) -> dict[str, str]:
         if not (self._current and (last := self.home.ledger.current)):
             return {}
         with stage("Checking the new files"):
             reasons, small = file_gate.objections(
                 self._current, last.signal, samples, (new.row_ids, new.col_ids)
             )
+        for part in parts:
+            ledger, cols = self.home.ledger, self._current.shape[1]
+            reason = reasons.get(part.name) or habits.misdated(ledger, part)
+            if reason := reason or habits.rekeyed(ledger, part, samples[part.name], cols):
+                reasons[part.name] = reason
         if small and not reasons:
             self._note(
                 f"The small files have under {file_gate.FEWEST_ENTRIES:,} entries, so only their "
@@ -84,6 +98,8 @@ class Night:
         home, ledger, last = self.home, self.home.ledger, self.home.ledger.current
         assert home.snapshot is not None
         data, method = open_snapshot(home.store, home.snapshot), METHODS[self.choices.fitting["method"]]()
+        for warning in habits.warnings(ledger, home.snapshot.since):
+            self._warn(warning)
         retune |= last is not None and last.choices.fitting != self.choices.fitting
         growth, retuned, new_share = self._growth(retune, method.growth_to_retune)
         earlier = Earlier(grown(self._current, data), retuned, new_share) if self._current else None
@@ -133,7 +149,7 @@ class Night:
             )
             with home.adding("runs", f"{number:06}") as folder:
                 write_model_and_lists(folder, model, self.choices.top, self.denied)
-                lasting = self.choices, growth, ledger.basis(self.choices), split.share, signal
+                lasting = self.choices, growth, ledger.basis(self.choices, data.snapshot), split.share, signal
                 record = Run(number, _now(), "published", folder.name, [], _figures(summary), *lasting)
                 ledger = self._recorded(ledger, record, summary, home.ledger.pending)
             home.commit(ledger)
@@ -153,6 +169,7 @@ class Night:
         }
         return found | Figures(  # type: ignore[return-value]
             notes=self.notes,
+            warnings=self.warnings,
             top=str(self.home.folder(current) / "top.parquet") if current else None,
             report=str(self.home.folder(shown) / "report.html"),
         )
@@ -177,11 +194,11 @@ class Night:
     def _describe(self, data: Matrix, candidate: Model, model: Model, split: HoldOut) -> Figures:
         deny, validation = denied_ids(model, self.denied), None
         if split.held.entries >= FEWEST_TO_VALIDATE:
-            timely = split.latest() if follows_time(candidate.options) else split.held
+            timely = split.latest if follows_time(candidate.options) else split.held
             validation = Figures(split="nightly", **evaluate(candidate, timely))
             if follows_time(candidate.options.get("ranking", {})):
-                latest = evaluate(candidate, split.latest())
-                validation |= {name: latest[name] for name in _LIST_FIGURES}
+                latest = evaluate(candidate, split.latest)
+                validation |= {name: latest.get(name) for name in _LIST_FIGURES}
         with stage("Describing the model"):
             summary = Figures(describe(data, model, self.choices.top, deny), validation=validation)
             if old := self._current:
@@ -231,6 +248,11 @@ class Night:
         log.info("%s", note)
         self.notes.append(note)
 
+    def _warn(self, warning: str) -> None:
+        log.warning("%s", warning)
+        self.notes.append(warning)
+        self.warnings.append(warning)
+
 
 def _is_gutted(data: Matrix, split: HoldOut, last: Run) -> bool:
     return bool(split.held.entries < FEWEST_TO_VALIDATE and 100 * data.entries < last.figures["entries"])
@@ -254,6 +276,7 @@ def _figures(summary: Figures) -> dict[str, Any]:
         "baseline_log_loss",
         "ndcg",
         "baseline_ndcg",
+        "recent_ndcg",
         "ranked_rows",
         "churn",
     )

@@ -19,6 +19,7 @@ from sparsemc.home.aside import accepting, waiting_arrivals
 from sparsemc.home.home import Home, changing_home
 from sparsemc.home.intake import Intake
 from sparsemc.home.ledger import Choices
+from sparsemc.home.whereabouts import Whereabouts
 from sparsemc.ingestion.id_lists import read_id_list
 from sparsemc.ingestion.reading import Reading, split_options
 from sparsemc.jobs import forget as forgetting
@@ -78,7 +79,7 @@ def nightly(
         raise InputError("--keep must be 1 or more, and --window longer than 0.")
     if reading.get("wide"):
         raise InputError("nightly takes logs, and not --wide tables. Use `sparsemc complete`.")
-    paths, encoding = input_files(inputs), Reading.among(reading).encoding
+    files, encoding = input_files(inputs), Reading.among(reading).encoding
     with (
         changing_home(home, create=True) as found,
         workspace(found.root, found.root) as work,
@@ -92,15 +93,19 @@ def nightly(
             else (found.ledger, 0)
         )
         ledger, arrivals = find_arrivals(
-            paths, dataclasses.replace(ledger, keep=keep or ledger.keep).trimmed(), Reading.among(reading)
+            files, dataclasses.replace(ledger, keep=keep or ledger.keep).trimmed(), Reading.among(reading)
         )
         accepted = [accept] if isinstance(accept, str) or not isinstance(accept, Sequence) else accept
         ledger, arrivals = accepting(ledger, accepted, arrivals, encoding)
         night = Night(found, choices, denied, settings, work.checkpoints, stages, started)
-        intake = Intake(found, ledger, reading, choices.window)
+        intake = Intake(
+            found, ledger, reading, choices.window, Whereabouts(ledger, [file.name for file in files])
+        )
         intake.take([*waiting_arrivals(found, ledger), *arrivals], night.check_files, night.after_intake)
         current, is_new = found.ledger.current, bool(found.ledger.pending)
-        if not intake.rejected and (retune or not current or current.basis != found.ledger.basis(choices)):
+        assert found.snapshot is not None
+        is_stale = not current or current.basis != found.ledger.basis(choices, found.snapshot)
+        if not intake.rejected and (retune or is_stale):
             night.fit_and_publish(retune, force)
     result = Figures(night.result(), forgotten=forgotten)
     if intake.rejected and all(part.status == "unreadable" for part in intake.rejected):

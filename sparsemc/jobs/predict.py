@@ -56,7 +56,12 @@ def predict(
         tables = _predictions(
             fitted,
             folded,
-            Inputs(pairs, dataclasses.replace(Reading(**reading), wide=False, value=False, time=False)),
+            Inputs(
+                pairs,
+                dataclasses.replace(
+                    Reading(**reading), wide=False, value=False, time=False, event=False, event_weights=None
+                ),
+            ),
         )
     with serving(fitted):
         return deliver(tables, out, ["row", "col", "value", "basis"], overwrite)
@@ -78,7 +83,7 @@ def _predictions(model: Model, folded: Model | None, inputs: Inputs) -> Iterator
     schema, pairs, unknown = None, 0, 0
     with stage("Predicting") as update:
         for batch in filter(len, inputs.batches()):
-            check_spelling(batch, (model.row_ids, model.col_ids))
+            check_spelling(batch, (model.row_ids.positions, model.col_ids.positions))
             table = _predict_batch(model, folded, batch.row, batch.col)
             schema = schema or table.schema
             if table.schema != schema:

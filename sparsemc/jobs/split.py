@@ -9,10 +9,11 @@ import pyarrow as pa
 from sparsemc.errors import InputError
 from sparsemc.evaluation.splits import split
 from sparsemc.figures import Figures
+from sparsemc.ingestion.excerpts import Excerpt
 from sparsemc.ingestion.listing import expand
 from sparsemc.jobs.workspace import workspace
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.store.locations import Address, Location, locate
+from sparsemc.store.locations import Address, locate
 from sparsemc.store.tables import TableFile
 
 
@@ -20,10 +21,10 @@ def write_split(data: Any, train: Address, test: Address, overwrite: bool, **opt
     if locate(train).resolve() == locate(test).resolve():
         raise InputError("--train and --test must be two files.")
     sources = {
-        source.resolve()
+        source.path.resolve()
         for one in (data if isinstance(data, list) else [data])
         for source in expand(one)
-        if isinstance(source, Location)
+        if isinstance(source, Excerpt)
     }
     if sources & {locate(train).resolve(), locate(test).resolve()}:
         raise InputError("--train and --test must not be among the input files.")

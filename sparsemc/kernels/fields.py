@@ -15,7 +15,7 @@ PLAIN, HASH, REMARK = range(3)
 # Text must be followed by this many line feeds: loops stop at them, and copy whole words.
 PADDING = 16
 
-_TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _PERCENT = b'\t\n\r "#%'
+_TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _PERCENT, _BACKSLASH = b'\t\n\r "#%\\'
 
 
 @inlined
@@ -29,13 +29,20 @@ def _separator_at(text: Array, at: int, separator: Array) -> bool:
 
 
 @inlined
-def _quoted_end(text: Array, size: int, start: int) -> tuple[int, int]:
+def _escapes(text: Array, at: int) -> bool:
+    return bool(text[at] == _BACKSLASH and (text[at + 1] == _QUOTE or text[at + 1] == _BACKSLASH))
+
+
+@inlined
+def _quoted_end(text: Array, size: int, start: int, escape: bool) -> tuple[int, int]:
     """Return the position after the closing quote, or `size + 1`, and the line breaks inside."""
     at, breaks = start + 1, 0
     while at < size:
         if text[at] == _QUOTE:
             if text[at + 1] != _QUOTE:
                 return at + 1, breaks
+            at += 1
+        elif escape and _escapes(text, at):
             at += 1
         elif text[at] == _LF or (text[at] == _CR and text[at + 1] != _LF):
             breaks += 1
@@ -49,8 +56,9 @@ def split_fields(
     size: int,
     final: bool,
     separator: Array,
-    line: int,
+    escape: bool,
     keep_blank: bool,
+    line: int,
     records: Array,
     spans: Array,
 ) -> tuple[int, int, int]:
@@ -77,7 +85,7 @@ def split_fields(
                 at += 1
             start, quoted = at, False
             if text[np.uintp(at)] == _QUOTE and mark != REMARK:
-                stop, inside = _quoted_end(text, size, start)
+                stop, inside = _quoted_end(text, size, start, escape)
                 if stop > size:
                     return found, used, line
                 at = stop
@@ -119,7 +127,9 @@ def split_fields(
 
 
 @compiled
-def gather_field(text: Array, spans: Array, records: Array, position: int) -> tuple[Array, Array]:
+def gather_field(
+    text: Array, spans: Array, records: Array, position: int, escape: bool
+) -> tuple[Array, Array]:
     """Return one field of each record as Arrow's offsets and bytes. A missing field is empty."""
     size = 0
     for k in range(len(records)):
@@ -137,8 +147,10 @@ def gather_field(text: Array, spans: Array, records: Array, position: int) -> tu
                     write_word(out, end + step, read_word(text, at + step))
                 end += int(stop - at)
             while at < -stop:
+                if text[at] == _QUOTE or (escape and _escapes(text, int(at))):
+                    at += 1
                 out[end] = text[at]
                 end += 1
-                at += 2 if text[at] == _QUOTE else 1
+                at += 1
         offsets[k + 1] = end
     return offsets, out

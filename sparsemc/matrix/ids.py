@@ -22,6 +22,43 @@ def id_keys(ids: pa.Array) -> Array:
     return hash_strings(*text_buffers(ids.cast(pa.large_string())))
 
 
+def plain_column(cells: pa.Array) -> pa.Array:
+    """Return cells in a type that Arrow can compute with. Sixteen bytes are spelled as a UUID."""
+    if isinstance(cells, pa.ExtensionArray):
+        return plain_column(cells.storage)
+    if pa.types.is_dictionary(cells.type):
+        # Arrow cannot select from the string views that Polars gives.
+        is_view = cells.type.value_type == pa.string_view()
+        return plain_column(
+            (plain_column(cells.dictionary) if is_view else cells.dictionary).take(cells.indices)
+        )
+    if cells.type == pa.string_view():
+        return cells.cast(pa.large_string())
+    if cells.type == pa.binary_view():
+        cells = cells.cast(pa.large_binary())
+    if cells.type in (pa.binary(), pa.large_binary()) and _are_uuids(cells):
+        cells = cells.cast(pa.binary(16))
+    return _uuid_text(cells) if cells.type == pa.binary(16) else cells
+
+
+def _are_uuids(cells: pa.Array) -> bool:
+    """Old programs store text as bytes too."""
+    if pc.min_max(pc.binary_length(cells)).as_py() != {"min": 16, "max": 16}:
+        return False
+    try:
+        return not pc.all(pc.utf8_is_printable(cells.cast(pa.large_string()))).as_py()
+    except pa.ArrowInvalid:
+        return True
+
+
+def _uuid_text(cells: pa.Array) -> pa.Array:
+    raw = cells.buffers()[1][16 * cells.offset : 16 * (cells.offset + len(cells))]
+    digits = np.frombuffer(raw.hex().lower(), np.uint8).reshape(len(cells), 32)
+    spelled = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+    text = text_array(np.arange(len(cells) + 1) * 36, np.ascontiguousarray(spelled).ravel())
+    return pc.if_else(cells.is_valid(), text, None)
+
+
 def as_id_array(ids: Any, name: str) -> pa.Array:
     """Return any sequence of ids as Arrow large strings, int64 or uint64. Missing ids stay null."""
     if isinstance(ids, Ids):
@@ -40,11 +77,15 @@ def as_id_array(ids: Any, name: str) -> pa.Array:
                 [None if one is None or one != one else str(one) for one in ids], pa.large_string()
             )
         return as_id_array(ids, name)
-    if pa.types.is_dictionary(ids.type):
-        return as_id_array(ids.dictionary, name).take(ids.indices)
+    ids = plain_column(ids)
     if ids.type == pa.uint64():
         return ids
     try:
+        if pa.types.is_decimal(ids.type):
+            whole = ids.cast(pa.decimal256(76, 0))
+            return whole.cast(
+                pa.int64() if (pc.max(pc.abs(whole)).as_py() or 0) < 2**63 else pa.large_string()
+            )
         # Arrow refuses a float that is not a whole number.
         numeric = pa.types.is_integer(ids.type) or pa.types.is_floating(ids.type)
         if pa.types.is_floating(ids.type):

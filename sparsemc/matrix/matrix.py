@@ -31,7 +31,12 @@ Found = TypeVar("Found")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Matrix:
-    """One snapshot of a store, or some of its entries. `timed` is the view with times beside, if it has any."""
+    """One snapshot of a store, or some of its entries. `timed` is the view with times beside, if it has any.
+
+    Attributes:
+        stored_blocks: The snapshot's blocks that its rows are, if not all.
+        period: If it is merged from only some lines, they are those after the first time, until the second.
+    """
 
     path: Location
     snapshot: Snapshot
@@ -39,6 +44,8 @@ class Matrix:
     col_ids: Ids
     view: View
     timed: View | None = None
+    stored_blocks: tuple[int, ...] | None = None
+    period: tuple[float, float] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -63,9 +70,24 @@ class Matrix:
     def entries(self) -> int:
         return int(self.degrees[0].sum())
 
+    @property
+    def liked(self) -> "Matrix":
+        """The entries that are a sign of liking: all but counts and events that add up to 0 or less."""
+        return self._positive or self
+
+    @functools.cached_property
+    def _positive(self) -> "Matrix | None":
+        if self.kind == "values" or all(run_pass(_all_positive, self.view)):
+            return None
+        return self.where(_is_positive)
+
     def through(self, view: View) -> "Matrix":
         """Return the matrix that another view of the same rows shows. It has no times."""
         return dataclasses.replace(self, view=view, timed=None)
+
+    def with_times(self, timed: View) -> "Matrix":
+        """Return the matrix that another view of the same rows shows, with times beside."""
+        return dataclasses.replace(self, view=timed.derive(_untimed), timed=timed)
 
     def mapped(self, change: Callable[..., Block], *arguments: Any) -> "Matrix":
         """Return the same entries, without times, with the values of `change(block, *arguments)`."""
@@ -73,14 +95,10 @@ class Matrix:
         changed.__dict__["degrees"] = self.degrees
         return changed
 
-    def where(self, choose: Callable[..., Array], *arguments: Any, by_time: bool = False) -> "Matrix":
+    def where(self, choose: Callable[..., Array], *arguments: Any) -> "Matrix":
         """Return the entries for which `choose(block, *arguments)` is true, with arguments as in a pass."""
         timed = self.timed and self.timed.derive(_chosen, choose, *arguments, filters=True)
-        view = (
-            timed.derive(_untimed)
-            if timed and by_time
-            else self.view.derive(_chosen, choose, *arguments, filters=True)
-        )
+        view = self.view.derive(_chosen, choose, *arguments, filters=True)
         return dataclasses.replace(self, view=view, timed=timed)
 
     def sample(self, entries: int) -> "Matrix":
@@ -93,11 +111,14 @@ class Matrix:
         rows = np.concatenate([np.arange(bounds[k], bounds[k + 1]) for k in blocks])
         row_ids = Ids(self.row_ids.text.take(rows), self.row_ids.type)
         timed = self.timed and self.timed.of_blocks(blocks)
-        return dataclasses.replace(self, row_ids=row_ids, view=self.view.of_blocks(blocks), timed=timed)
+        stored = tuple((self.stored_blocks or range(count))[k] for k in blocks)
+        return dataclasses.replace(
+            self, row_ids=row_ids, view=self.view.of_blocks(blocks), timed=timed, stored_blocks=stored
+        )
 
     def summary(self) -> dict[str, Any]:
         """Return the counts of the whole snapshot. `duplicates` is the lines that repeat a cell, unless in a window."""
-        entries = int(self.view.stored_entries.sum())
+        entries = sum(block.entries for block in self.snapshot.blocks)
         lines = sum(segment.lines for segment in self.snapshot.segments if not segment.retired)
         return {
             "rows": self.shape[0],
@@ -139,6 +160,14 @@ def per_matrix(measure: Callable[[Matrix], Found]) -> Callable[[Matrix], Found]:
 
 def _chosen(block: Block, choose: Callable[..., Array], *arguments: Any) -> Block:
     return block.where(choose(block, *arguments))
+
+
+def _is_positive(block: Block) -> Array:
+    return np.asarray(block.data > 0)
+
+
+def _all_positive(block: Block) -> bool:
+    return bool(block.data.min(initial=1) > 0)
 
 
 def _untimed(block: Block) -> Block:

@@ -53,6 +53,10 @@ class StringTable:
         """With room to double the slots, while the old ones are still held."""
         return 3 * self._slots.nbytes // 2 + self._offsets.nbytes + self._bytes.nbytes
 
+    @property
+    def text_bytes(self) -> int:
+        return int(self._offsets[self.count])
+
     def strings(self, start: int = 0) -> pa.Array:
         return text_array(self._offsets[start : self.count + 1], self._bytes)
 

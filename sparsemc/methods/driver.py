@@ -17,6 +17,7 @@ from sparsemc.ingestion.ingest import as_matrix
 from sparsemc.ingestion.reading import split_options
 from sparsemc.linalg.limits import usable_rank
 from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.times import warn_of_stray_times
 from sparsemc.methods import METHODS
 from sparsemc.methods.biases import baseline
 from sparsemc.methods.checkpoints import Checkpoints
@@ -24,6 +25,7 @@ from sparsemc.methods.conditioning import conditioned
 from sparsemc.methods.loop import converge
 from sparsemc.methods.method import Method, Settings, State
 from sparsemc.methods.plan import Size, make_plan
+from sparsemc.methods.trend import recent_degrees
 from sparsemc.model.alignment import aligned
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.model import Model
@@ -68,7 +70,7 @@ def checkpoints_of(folder: Location, data: Matrix, *job: Any, afresh: bool = Fal
 
     If an interrupted job had other data, that is an error, unless this one may start `afresh`.
     """
-    entries = fingerprint(data.snapshot, data.degrees, data.timed is None)
+    entries = fingerprint(data.snapshot, data.degrees, data.timed is None, data.period)
     if not afresh and any(not old.name.startswith(entries) for old in members(folder)):
         remove(folder)
         raise InputError(
@@ -158,6 +160,9 @@ def run(
             tuned.own_baseline(data) or baseline(data),
             (data.view.by_row(data.degrees[0]), data.degrees[1]),
         )
+        recent = recent_degrees(data.liked) if estimate.ranks or ranking else None
+    if not purpose and (recent is not None or method.needs_times):
+        warn_of_stray_times(data)
     if not metrics["converged"] and not metrics.get("violation"):
         log.warning(
             "The fit stopped after %d iterations, before it converged. Raise --max-iter.",
@@ -186,6 +191,8 @@ def run(
         metrics,
         ranking,
         None if data.snapshot.repeat_rule == "error" else data.snapshot.repeat_rule,
+        data.snapshot.event_weights,
+        recent,
     )
 
 

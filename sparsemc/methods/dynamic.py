@@ -9,12 +9,13 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.evaluation.splits import CellDraws, cell_draws, sampled_times
+from sparsemc.evaluation.splits import CellDraws, cell_draws
 from sparsemc.execution.progress import stage
-from sparsemc.ingestion.lines import every_line
+from sparsemc.ingestion.lines import dated_lines
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.times import sampled_times, some_times
 from sparsemc.matrix.view import View
 from sparsemc.methods.conditioning import Conditioned, prepare
 from sparsemc.methods.loop import converge
@@ -73,7 +74,7 @@ class Dynamic(Method):
         method = dataclasses.replace(self, centred=centred, period=self.period or _usual_period(data))
         if None not in (self.rank, self.kappa, self.alpha):
             return method
-        largest = max(run_pass(_largest, every_line(data))) or 1.0
+        largest = max(run_pass(_largest, dated_lines(data))) or 1.0
         axes = {
             "rank": axis(self.rank, [0] * centred + ranks_within(_RANKS, data)),
             "kappa": axis(self.kappa, _KAPPAS),
@@ -126,10 +127,8 @@ class Dynamic(Method):
         return ProblemSolver(problem, Optimiser(bounded, outcome))
 
     def _decay(self, data: Matrix) -> Decay:
-        # A stray time, far beyond the rest, must not make all else old.
-        low, high = np.quantile(sampled_times(data), [0.01, 0.99], method="nearest")
         period = self.period or _usual_period(data) or 1.0
-        now = max(run_pass(_latest_before, data.timed, float(2 * high - low + period)))
+        now = max(run_pass(_latest, dated_lines(data)))
         return _with_kappa(Decay(period, 0.0, now), self.kappa or 0.0)
 
     def _problem(self, lines: View, prepared: Conditioned, decay: Decay) -> Problem:
@@ -148,7 +147,7 @@ def _with_kappa(decay: Decay, kappa: float) -> Decay:
 
 
 def _lines(data: Matrix, prepared: Conditioned) -> View:
-    return every_line(data).derive(scaled, prepared.scaling.table)
+    return dated_lines(data).derive(scaled, prepared.scaling.table)
 
 
 def _usual_period(data: Matrix) -> float | None:
@@ -156,7 +155,7 @@ def _usual_period(data: Matrix) -> float | None:
 
     A single time settles nothing, and later nights may bring more.
     """
-    times = np.concatenate(run_pass(_some_times, every_line(data)))
+    times = some_times(dated_lines(data))
     if len(distinct := np.unique(times)) < 2:
         return None
     if len(distinct) <= _MOST_LABELS and np.ptp(distinct) <= _MOST_PERIODS * np.diff(distinct).min():
@@ -164,17 +163,12 @@ def _usual_period(data: Matrix) -> float | None:
     return float(np.ptp(np.quantile(times, [0.001, 0.999])) or np.ptp(distinct)) / _USUAL_PERIODS
 
 
-def _some_times(lines: Block) -> Array:
-    times = lines.times[:: len(lines.times) // 10_000 + 1]
-    return np.asarray(times[~np.isnan(times)])
-
-
 def _largest(lines: Block) -> float:
     return float(np.abs(lines.data).max(initial=0))
 
 
-def _latest_before(block: Block, limit: float) -> float:
-    return float(block.times[block.times <= limit].max(initial=-np.inf))
+def _latest(lines: Block) -> float:
+    return float(np.fmax.reduce(lines.times, initial=-np.inf))
 
 
 def _latest_split(lines: Matrix, decay: Decay, seed: int) -> tuple[Matrix, Matrix] | None:

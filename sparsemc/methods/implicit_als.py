@@ -58,7 +58,7 @@ class ImplicitALS(Method):
         self._require("alpha", 0, high=1e6)
 
     def tuned(self, data: Matrix, settings: Settings) -> Method:
-        if min(run_pass(_least, data.view)) < 0:
+        if data.kind == "values" and min(run_pass(_least, data.view)) < 0:
             raise InputError("implicit-als takes values as counts, and some are negative. Pass --no-value.")
         if None not in (self.rank, self.penalty, self.alpha):
             return self

@@ -16,6 +16,7 @@ class ListJudge:
     """With `new_rows`, rows that only have held-out entries are judged too, on the popular columns."""
 
     def __init__(self, train: Matrix, held: Matrix, *, new_rows: bool = False) -> None:
+        held = held.liked
         self._train, self._held = train, held
         self._rows = spread_rows((held.degrees[0] > 0) & (new_rows | (train.degrees[0] > 0)), _JUDGED_ROWS)
         self._degrees, self._offered = train.view.by_row(train.degrees[0]), np.flatnonzero(train.degrees[1])
@@ -25,7 +26,9 @@ class ListJudge:
         catalogue = Catalogue.of(scores.right, scores.offset, self._offered)
         popular = Catalogue.of(scores.right[:, :0], scores.rowless, self._offered)
         listers = combined(Lister, self._degrees, self._train.view, scores.left, catalogue, popular)
-        return list_gains(listers, self._held.view, self._rows)[:, 0]
+        gains = list_gains(listers, self._held.view, self._rows)[:, 0]
+        # A row whose held-out entries all repeat earlier ones has nothing to find.
+        return np.asarray(gains[~np.isnan(gains)])
 
     def loss(self, scores: Factored) -> float:
         return -float(self.gains(scores).sum())
@@ -39,4 +42,4 @@ def clearly_beats(gains: Array, other: Array) -> bool:
 
 def popularity(data: Matrix) -> Factored:
     """Return the scores of the baseline: the share of rows that have each column."""
-    return Factored.by_column(data.view.bounds, np.append(data.degrees[1], 0) / data.shape[0])
+    return Factored.by_column(data.view.bounds, np.append(data.liked.degrees[1], 0) / data.shape[0])

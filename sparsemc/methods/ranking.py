@@ -94,13 +94,17 @@ class Ranking(Method):
         method = Ranking(**_UNTUNED | {"rank": min(32, *data.shape)} | given)  # type: ignore[arg-type]
         sample = tuning_sample(data)
         with stage("Tuning ranking") as update:
-            if split := tuning_split(sample, settings.seed):
+            if (split := tuning_split(sample, settings.seed)) and split[0].liked.entries:
                 method = self._search(method, *split, settings.seed, update)
             if self.half_life is None and half_lives(sample):
                 method = self._follow_trend(method, sample, settings.seed, update)
         return method
 
     def solver(self, data: Matrix, settings: Settings) -> Solver:
+        if not data.liked.entries:
+            raise InputError(
+                "Every cell adds up to 0 or less, so nothing is liked. Check the values or weights."
+            )
         return RankingSolver(data, self, (self.rank or 0) + (self.threshold == "soft"), settings)
 
     def _search(
@@ -138,11 +142,11 @@ class Ranking(Method):
     def _follow_trend(self, timeless: "Ranking", data: Matrix, seed: int, update: Update) -> "Ranking":
         """Fit on the past, and see which decay, and how much popularity with it, best predict the latest entries."""
         past, latest = time_split(data, _LATEST_SHARE)
-        if latest.entries < _FEWEST_LATEST or not half_lives(past):
+        if latest.entries < _FEWEST_LATEST or not half_lives(past.liked):
             return timeless
         judge = ListJudge(past, latest, new_rows=True)
         scores = RankingSolver(past, timeless, (timeless.rank or 0) + 1, Settings(seed)).candidates()
-        trends = {half_life: trend(past, half_life) for half_life in half_lives(past)}
+        trends = {half_life: trend(past.liked, half_life) for half_life in half_lives(past)}
 
         @functools.cache
         def gains(half_life: float, popularity: float) -> Array:
@@ -162,6 +166,7 @@ class RankingSolver(LanczosSteps):
     max_iter = 300
 
     def __init__(self, data: Matrix, method: Ranking, vectors: int, settings: Settings) -> None:
+        data = data.liked
         self._data, self._method, self._earlier = data, method, settings.earlier
         self._strengths = data.view.derive(strengths, method.transform)
         rows, cols = (degrees + degrees.mean() for degrees in data.degrees)

@@ -36,7 +36,7 @@ def fold_in(model: "Model", history: Any, reading: Reading) -> "Model":
         None,
         model.kind,
         model.repeat_rule,
-        Frame(no_rows, model.col_ids, np.zeros(1, int)),
+        Frame(no_rows, model.col_ids, np.zeros(1, int), model.event_weights),
     )
     known = data.where(_in_columns, model.col_degrees_in(data.shape[1]) > 0)
     if ignored := data.entries - known.entries:
@@ -45,13 +45,14 @@ def fold_in(model: "Model", history: Any, reading: Reading) -> "Model":
         )
     seen = View(known.view.pieces, known.view.bounds, model.shape[1], known.view.stored_entries, known.view)
     rule = model.estimate.folding.by_loss
+    entries = known.liked.view if model.estimate.ranks else seen
     return dataclasses.replace(
         model,
         row_ids=data.row_ids,
         seen=seen,
         row_degrees=seen.by_row(known.degrees[0]),
         baseline=_folded(model.baseline, seen),
-        estimate=_folded(model.estimate, every_line(known) if rule and rule.decay else seen),
+        estimate=_folded(model.estimate, every_line(known) if rule and rule.decay else entries),
         ranking=model.ranking and _folded(model.ranking, seen),
     )
 

@@ -1,8 +1,9 @@
 """The fitted model that all methods return."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sparsemc.arrays import Array
 from sparsemc.execution.memory import Reservation, reserved, reserving, usable
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.figures import Figures
+from sparsemc.ingestion.excerpts import Banned
 from sparsemc.ingestion.reading import Reading
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.passes import Blockwise
@@ -34,7 +36,9 @@ class Model:
     """It stands alone: it needs neither the data nor the method that it came from.
 
     `ranking` is a second estimate, of the pattern, which `recommend` uses beside the values. `repeat_rule` is
-    how its data's repeated cells were merged, and so how those of test data and histories are.
+    how its data's repeated cells were merged, and so how those of test data and histories are. Likewise
+    `event_weights`. `recent_degrees` counts the latest entries alone, if there were times. The columns whose
+    keys are `denied` are never listed.
     """
 
     row_ids: Ids
@@ -50,8 +54,11 @@ class Model:
     metrics: dict[str, Any]
     ranking: Estimate | None = None
     repeat_rule: RepeatRule | None = None
+    event_weights: dict[str, float] = field(default_factory=dict)
+    recent_degrees: Array | None = None
+    denied: Array | None = None
 
-    column_fields = ("col_degrees",)
+    column_fields = ("col_degrees", "recent_degrees")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -169,7 +176,11 @@ def load(path: Address) -> Model:
     MODEL.read_root(root)
     # Most of the memory is left for the column side, and for the work that follows.
     with reserving(Reservation(max(usable(current_runtime().memory) * 7 // 8, reserved()))):
-        return read_parts(current_version(root), Model)
+        model = read_parts(current_version(root), Model)
+    # A nightly run keeps the columns that it denies beside its model.
+    if root.parent.parent.name == "runs" and (root.parent / "denied").is_dir():
+        return dataclasses.replace(model, denied=read_parts(root.parent / "denied", Banned).cols)
+    return model
 
 
 def model_root(path: Location) -> Location:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
+from sparsemc.ingestion.spelling import as_known
 from sparsemc.kernels.selection import NO_COLUMN
 from sparsemc.linalg.directions import unit_rows
 from sparsemc.matrix.block import Block
@@ -31,9 +32,12 @@ _PROBIT = 1.702
 def offered_columns(model: "Model", allow: Any = None, deny: Any = None) -> Array:
     """Return the positions of the columns that have entries, and are allowed and not denied."""
     offered = model.col_degrees > 0
+    if model.denied is not None and len(model.denied):
+        offered &= ~np.isin(model.col_ids.keys, model.denied)
     for name, ids in (("allow", allow), ("deny", deny)):
         if ids is not None:
-            positions = model.col_ids.positions(as_id_array(ids, f"The ids to {name}"))
+            find = model.col_ids.positions
+            positions = find(as_known(as_id_array(ids, f"The ids to {name}"), find))
             listed = np.zeros(len(offered), bool)
             listed[positions[positions >= 0]] = True
             offered &= listed if name == "allow" else ~listed
@@ -74,9 +78,12 @@ def listers(
     )
 
 
-def popularity_listers(model: "Model", bounds: Array, offered: Array) -> Blockwise:
-    """Return `Lister`s that offer each row its unseen columns with the most entries."""
-    popular = Catalogue.of(np.zeros((model.shape[1], 0)), model.col_degrees, offered)
+def popularity_listers(model: "Model", bounds: Array, offered: Array, *, recent: bool = False) -> Blockwise:
+    """Return `Lister`s that offer each row its unseen columns with the most entries, or the most `recent` ones."""
+    counts = model.col_degrees
+    if recent and model.recent_degrees is not None:
+        counts = model.recent_degrees + counts / (counts.max() + 1)
+    popular = Catalogue.of(np.zeros((model.shape[1], 0)), counts, offered)
     sides = model.row_degrees, model.seen, model.baseline.values.left
     return combined(Lister, *(side.extended(bounds) for side in sides), popular, popular)
 

@@ -113,10 +113,13 @@ def _meaning(found: Diagnosis) -> str:
         )
     rank = found.bound_assumes.rank
     if found.bound_informative:
+        noise, percent = found.bound_assumes.noise, max(math.ceil(100 * found.bound_relative), 1)
         sentences.append(
-            f"At rank {rank}, Theorem 2.1 keeps the literal estimate's weighted RMS error under "
-            f"{found.bound_relative:.0%} of the largest entry."
+            f"At rank {rank} and {f'with noise {noise:g}' if noise else 'without noise'}, Theorem 2.1 keeps the "
+            f"literal estimate's weighted RMS error under {percent}% of the largest entry."
         )
+        if not noise:
+            sentences.append("Noise adds to that: give its standard deviation with --noise.")
     else:
         sentences.append(f"At rank {rank}, Theorem 2.1 promises nothing here.")
     return " ".join(sentences)

@@ -54,13 +54,16 @@ def verdict(summary: Figures) -> Verdict:
         points.append(f"Its 90% intervals hold {held.coverage:.1%} of the held-out values.")
     if held.get("ndcg") is not None and (not standings or "ranking" in summary.options):
         # A score from 0 to 1 has a variance no larger than its mean.
-        chance = math.sqrt((held.ndcg + held.baseline_ndcg) / held.ranked_rows)
-        tie = max(chance, _LISTS_TIE * max(held.ndcg, held.baseline_ndcg))
-        standings["lists columns"] = _standing(held.ndcg - held.baseline_ndcg, tie), "popularity"
+        recent = held.get("recent_ndcg")
+        usual = max(held.baseline_ndcg, recent or 0)
+        chance = math.sqrt((held.ndcg + usual) / held.ranked_rows)
+        tie = max(chance, _LISTS_TIE * max(held.ndcg, usual))
+        rival = "recent popularity" if usual > held.baseline_ndcg else "popularity"
+        standings["lists columns"] = _standing(held.ndcg - usual, tie), rival
         points.append(
             f"For {held.ranked_rows:,} rows, its top-10 lists have an nDCG of {held.ndcg:.3f}, "
-            f"against {held.baseline_ndcg:.3f} for "
-            "the most popular columns."
+            f"against {held.baseline_ndcg:.3f} for the most popular columns"
+            + ("." if recent is None else f", and {recent:.3f} for the most popular of late.")
         )
     if held.entries < _FEW_HELD_OUT:
         points.append("So few entries are held out that these figures are rough.")

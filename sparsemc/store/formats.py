@@ -47,6 +47,6 @@ class Format:
         return root
 
 
-STORE = Format("store", 1, ("segments", "blocks", "snapshots"))
-MODEL = Format("model", 1, ())
+STORE = Format("store", 2, ("segments", "blocks", "snapshots"))
+MODEL = Format("model", 2, ())
 HOME = Format("home", 1, ("store",))

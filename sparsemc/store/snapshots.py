@@ -46,6 +46,10 @@ class Segment:
     has_time: bool
     part: str = ""  # its name in a nightly home's ledger
     retired: bool = False
+    event_types: tuple[str, ...] = ()  # what the numbers in its array `event` stand for
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "event_types", tuple(self.event_types))  # JSON gives a list
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,8 @@ class Snapshot:
     skipped: int = 0  # the bad lines of the ingest that made it
     since: float | None = None  # the blocks leave out lines of an earlier time
     ledger: dict[str, Any] | None = None  # a nightly home's, which so changes in one step with the data
+    event_weights: dict[str, float] = dataclasses.field(default_factory=dict)  # those that the blocks add up
+    columns: dict[str, Any] | None = None  # which of the input's columns had which role
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -158,6 +164,9 @@ class Transaction:
         """Publish a snapshot whose segments and blocks are flushed, unless its number is taken."""
         for member in ("segments", "blocks"):
             flush(self.root / member)
+        if STORE.read_root(self.root)["version"] < STORE.version:
+            # So that an earlier release says "upgrade", and does not misread the new manifest.
+            write_whole(self.root / "zarr.json", group_metadata(STORE.tag))
         # Before the manifest, so that a job stopped here has added nothing and can be run again.
         self._reshaped = True
         self._reshape_blocks(snapshot)

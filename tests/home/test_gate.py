@@ -13,11 +13,12 @@ SPOILED = {
     "swapped": NIGHT.assign(user=NIGHT.item, item=NIGHT.user),
     "another scale": NIGHT.assign(rating=25 * (NIGHT.rating - 1)),
     "scale: their mean": NIGHT.assign(rating=NIGHT.rating / 5),
+    "ids seem to have changed": NIGHT.assign(item="new-" + NIGHT.item),
     "shuffled": NIGHT.assign(rating=np.random.default_rng(0).permutation(NIGHT.rating)),
 }
 HONEST = {
     "new rows": NIGHT.assign(user="new-" + NIGHT.user),
-    "new columns": NIGHT.assign(item="new-" + NIGHT.item),
+    "mostly new columns": NIGHT.assign(item=NIGHT.item.where(NIGHT.index % 5 == 0, "new-" + NIGHT.item)),
     "drift": NIGHT.assign(rating=np.minimum(NIGHT.rating + 1, 5)),
     "one line": NIGHT[:1],
     "one harsh row": pd.DataFrame({"user": "harsh", "item": LOG.item.unique(), "rating": 1.0}),

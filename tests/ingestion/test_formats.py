@@ -209,12 +209,11 @@ def test_a_matrix_has_no_columns_to_swap():
         smc.ingest(np.eye(2), row=2, col=1)
 
 
-def test_a_folder_partitioned_by_ids_is_refused_and_one_by_date_is_read(tmp_path):
-    LOG.to_parquet(tmp_path / "items", partition_cols=["item"])
-    LOG.to_parquet(tmp_path / "days", partition_cols=["date"])
-    with pytest.raises(smc.InputError, match="partitioned by item"):
-        smc.ingest(tmp_path / "items")
-    assert cells(smc.ingest(tmp_path / "days")) == CELLS
+@pytest.mark.parametrize("partition", [["item"], ["date"], ["user", "date"], ["rating"]])
+def test_partitions_are_columns(tmp_path, partition):
+    LOG.to_parquet(tmp_path / "log", partition_cols=partition)
+    assert cells(smc.ingest(tmp_path / "log")) == CELLS
+    assert smc.ingest(f"{tmp_path}/log/*").timed
 
 
 def test_a_pattern_passes_over_excels_lock(tmp_path, monkeypatch):

@@ -117,7 +117,7 @@ def test_layouts_that_invite_a_misreading(file, content, expected):
         ("1,2\n3,4,5\n6,7,8\n", "line 1: 2 of 3 fields"),
         ("0,1,2\n" + BODY, "Pass --header or --no-header"),
         ("a;x;1,234\nb;x;2,500\n", "line 1: .* --decimal"),
-        ("a,x,click\nb,x,view\n", "column 3 does not hold numbers"),
+        ("a,x,good\nb,x,poor\n", "column 3 does not hold numbers"),
         (CLEAN.encode("cp1252"), "line 4: .* not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16-le"), "line 1: a zero byte"),
         (gzip.compress(CLEAN.encode())[:-6], "damaged or cut short"),

@@ -12,7 +12,7 @@ cell = st.text('ab,"\n\r é:', min_size=1, max_size=12)
 
 
 def split(text, separator):
-    stream = fields.split_stream("file", b"", io.BytesIO(text), separator)
+    stream = fields.split_stream("file", b"", io.BytesIO(text), fields.Dialect(separator))
     return [line for records in stream for line in records.cells(100)]
 
 

@@ -1,5 +1,6 @@
 """What a release wrote must open in every later one. An archive here is never regenerated."""
 
+import dataclasses
 import tarfile
 from pathlib import Path
 
@@ -55,7 +56,10 @@ def test_a_released_home_in_mid_life_gives_the_same_answers_and_goes_on(site):
     model = smc.load(site.home)
     pairs = pd.read_csv(folder / "predictions.csv")
     assert_as_released(model.predict_table(pairs.row, pairs.col), folder / "predictions.csv")
-    assert_as_released(model.recommend(pairs.row.unique(), top=3), folder / "lists.csv")
+    # The release listed the denied column here, though not in `top.parquet`.
+    unfiltered = dataclasses.replace(model, denied=None)
+    assert_as_released(unfiltered.recommend(pairs.row.unique(), top=3), folder / "lists.csv")
+    assert "i3" not in model.recommend(top=3)["col"].to_pylist()
 
     assert site.night().run == 7
     assert site.cells() == before
