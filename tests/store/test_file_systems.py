@@ -67,6 +67,7 @@ def test_saves_on_nfs_take_turns(nfs, tmp_path):
         version.mkdir()
         (rival := threading.Thread(target=save)).start()
         rival.join(0.2)
+        assert rival.is_alive()
         assert version.is_dir()
     rival.join(30)
     assert [path.name[:4] for path in sorted(tmp_path.iterdir())] == ["vers", "zarr"]
