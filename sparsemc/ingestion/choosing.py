@@ -50,6 +50,14 @@ def choose_roles(table: Table, told: Told, spent: Collection[int] = ()) -> Roles
     )
 
 
+def _preferring(columns: list[int], *tests: Callable[[int], object]) -> list[int]:
+    """Keep the columns that pass each test in turn, unless none does."""
+    for passes in tests:
+        if len(columns) > 1:
+            columns = [k for k in columns if passes(k)] or columns
+    return columns
+
+
 class _Choice:
     """`free` columns have no role yet, and are not put aside for one."""
 
@@ -129,7 +137,7 @@ class _Choice:
         if "event" in self.chosen or not found or len(self.free) <= self._ids_wanted:
             return
         self.free = [k for k in self.free if k not in found]
-        found = [k for k in found if are_usual_types(self._first(k))] or found
+        found = _preferring(found, lambda k: are_usual_types(self._first(k)))
         if len(found) > 1 and self.told.get("event") is not False:
             answers: list[Told] = [*({"event": k} for k in found), {"event": False}]
             raise self._doubt("several columns could be the type of event", answers)
@@ -176,18 +184,21 @@ class _Choice:
         return name.is_line_id and name.role is None and len(set(cells)) < len(cells)
 
     def _partners(self, role: str, candidates: list[int]) -> list[int]:
-        """Beside one known id, a column that is named as an id comes first."""
+        """Beside one known id, prefer a column that is named as an id, and that is no mere trait of the known one."""
         known = self.table.sample[self.chosen["col" if role == "row" else "row"]]
         lines = [str(k) for k in range(len(known))]
-        named = [
-            k for k in candidates if self.names[k].is_id and self.names[k].suffix not in ("name", "type")
-        ]
-        if role == "col":
-            # Such as the user's country. A row may well have many lines of one column, as an order has.
-            named = [k for k in named if not is_fixed_by(self.table.sample[k], known, lines)]
-        if len(named) > 1:
-            raise self._doubt(f"several columns could be the {role} ids", [{role: k} for k in named])
-        return named or [k for k in candidates if not self.names[k].is_circumstance] or candidates
+        candidates = _preferring(
+            candidates,
+            lambda k: not self.names[k].is_circumstance and not are_measures(self._first(k)),
+            lambda k: not is_fixed_by(self.table.sample[k], known, lines),
+            lambda k: self.names[k].is_id and self.names[k].suffix not in ("name", "type"),
+        )
+        first, *rest = candidates
+        has_value = "value" in self.chosen or any(name.role == "value" for name in self.names)
+        are_numbers = all(not self.names[k].is_id and mostly_numbers(self._first(k)) for k in rest)
+        if rest and not (are_numbers and not (has_value and mostly_numbers(self._first(first)))):
+            raise self._doubt(f"several columns could be the {role} ids", [{role: k} for k in candidates])
+        return [first]
 
     def _in_order(self, candidates: list[int], wanted: int) -> list[int]:
         """A folder's name serves as an id only where the files have too few columns, and then comes first."""
@@ -214,8 +225,8 @@ class _Choice:
         if "value" in self.chosen or later or any(name.role == "value" for name in self.names):
             others = []
         if are_measures(cells):
-            others += [{role: k} for k in later if not mostly_numbers(self._first(k))]
-            others += [{"wide": True}] * bool(later)
+            others += [{"wide": True}] * bool(later and not times)
+            others += [{role: k} for k in later if not are_measures(self._first(k))][:3]
         elif not others:
             return
         raise self._doubt(f"{self._label(last)} may hold values, and not ids", [*others, dict(ids)])
@@ -229,13 +240,13 @@ class _Choice:
         if "time" in self.chosen or self.told.get("time") is False or not times:
             return
         seconds = {k: readable_seconds(self._first(k)) for k in times}
-        for is_better in (
+        times = _preferring(
+            times,
             lambda k: np.isfinite(seconds[k]).mean() > 0.5,
             lambda k: k < self.table.own_columns,
             lambda k: self.names[k].role == "time" and not self.names[k].qualifiers,
             lambda k: not self._is_fixed(k),
-        ):
-            times = [k for k in times if is_better(k)] or times
+        )
         finest = max(
             times,
             key=lambda k: (self.names[k].role == "time" and not self.names[k].group, len(set(seconds[k]))),
@@ -272,7 +283,7 @@ class _Choice:
             return None
         best = min(self.names[k].preference[:-1] for k in numeric)
         numeric = [k for k in numeric if self.names[k].preference[:-1] == best]
-        numeric = [k for k in numeric if len(numeric) > 1 and not self._is_fixed(k)] or numeric
+        numeric = _preferring(numeric, lambda k: not self._is_fixed(k))
         if len(numeric) > 1:
             raise self._several_values(numeric)
         return numeric[0]
@@ -322,7 +333,7 @@ class _Choice:
         answers: list[Told] = [{"value": k} for k in numeric]
         if not self.table.has_header and len(numeric) == 2 and "time" not in self.chosen:
             answers.insert(0, {"value": numeric[0], "time": numeric[1]})
-        if not any(name.role == "col" for name in self.names):
+        if not any(name.role == "col" for name in self.names) and "col" not in self.told:
             answers.insert(0 if len(numeric) > 2 else len(answers), {"wide": True})
         return self._doubt("several columns could be the value", [*answers, {"value": False}])
 

@@ -1,6 +1,7 @@
 """Files of typed columns: Parquet, ORC and Arrow IPC. Only the columns in use are decoded."""
 
 import dataclasses
+import functools
 import io
 import mmap
 from collections.abc import Iterator, Sequence
@@ -28,13 +29,7 @@ _SAMPLE_BYTES = 8 << 20
 
 
 def parquet_table(source: str, file: BinaryIO, member: Member | None, is_wide: bool) -> Table | None:
-    parquet = pq.ParquetFile(
-        file,
-        buffer_size=1 << 20,
-        pre_buffer=False,
-        page_checksum_verification=True,
-        coerce_int96_timestamp_unit="us",  # nanoseconds end in 2262
-    )
+    parquet = _opened_parquet(file)
     schema, lines = parquet.schema_arrow, parquet.metadata.num_rows
     if not lines:
         return None
@@ -67,6 +62,25 @@ def parquet_table(source: str, file: BinaryIO, member: Member | None, is_wide: b
         return _without_rows(table, np.frombuffer(member.deleted, np.int64)) if member.deleted else table
     table = typed_table(source, schema.names, lines, first, pieces)
     return table if is_wide else index_first(table, schema)
+
+
+def _opened_parquet(file: BinaryIO) -> pq.ParquetFile:
+    open_with = functools.partial(
+        pq.ParquetFile,
+        file,
+        buffer_size=1 << 20,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # nanoseconds end in 2262
+    )
+    try:
+        return open_with()
+    except pa.ArrowNotImplementedError:
+        # Polars notes its 128-bit integers in a schema that Arrow cannot parse. Parquet's own will do.
+        file.seek(-8, io.SEEK_END)
+        file.seek(-8 - int.from_bytes(file.read(4), "little"), io.SEEK_END)
+        footer = file.read().replace(b"ARROW:schema", b"ARROW:unused")
+        return open_with(metadata=pq.read_metadata(io.BytesIO(b"PAR1" + footer)))
 
 
 def _without_rows(table: Table, deleted: np.ndarray) -> Table:

@@ -76,6 +76,10 @@ def opened(path: Location, encoding: str | None, name: str = "") -> Iterator[Str
             yield _unwrapped(name, file, encoding)
     except UnicodeError as error:
         raise InputError(f"{name} is not in the encoding expected ({error}). Check --encoding.") from None
+    except pa.ArrowNotImplementedError as error:
+        raise InputError(
+            f"{name} has a type that cannot be read ({error}). Save it without that column."
+        ) from None
     except (OSError, pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFError) as error:
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error).strip()})"
         if is_machine_fault(error):

@@ -76,3 +76,16 @@ def test_uniform_sampling_has_normalised_figures_near_one(caplog):
 
 def test_movietweetings_training_set_has_392_components(real_split):
     assert smc.diagnose(real_split("movietweetings")[0]).components == 392
+
+
+def test_the_bound_says_that_it_assumes_no_noise():
+    full = np.outer(np.arange(1.0, 31), np.ones(20)) + np.random.default_rng(0).normal(0, 1, (30, 20))
+    assert "without noise" in smc.diagnose(full).meaning
+    assert "under 0%" not in smc.diagnose(full).meaning
+    assert "with noise 0.1" in smc.diagnose(full, noise=0.1).meaning
+
+
+def test_in_a_mask_true_is_observed():
+    mask = np.random.default_rng(0).random((30, 20)) < 0.3
+    assert smc.diagnose(mask).entries == mask.sum()
+    assert smc.diagnose(mask).lambda_ == pytest.approx(smc.diagnose(np.where(mask, 1, np.nan)).lambda_)
