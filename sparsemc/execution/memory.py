@@ -18,6 +18,9 @@ BASE = 300_000_000
 # The rest is for the allocator's slack.
 _USABLE = 0.9
 _STATE_SHARE = 0.7
+_OUTPUT_SHARE = 1 / 16
+# Ids are held as text and in a hash table, and either may be copied as it is put together.
+ID_COPIES = 3
 
 
 @dataclass(frozen=True)
@@ -84,13 +87,21 @@ def size_text(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
 
+def output_bytes(memory: int) -> int:
+    """Return the room for results on their way to a file."""
+    return min(int(_OUTPUT_SHARE * memory), 1 << 28)
+
+
+def shortage(working: int, memory: int, what: str, remedies: str = "") -> str:
+    """Say how much memory would do. The room for results grows with it, so that is allowed for."""
+    needed = -(-int((working + BASE) / (_USABLE - _OUTPUT_SHARE)) // 10**8) * 10**8
+    return f"{what} needs {size_text(needed)} of memory, and may use {size_text(memory)}. Raise --memory{remedies}."
+
+
 def require(working: int, memory: int, what: str, remedies: str = "") -> None:
     """Refuse work that would not fit."""
     if working > usable(memory):
-        needed = -(-int((working + BASE) / _USABLE) // 10**8) * 10**8
-        raise InputError(
-            f"{what} needs {size_text(needed)} of memory, and may use {size_text(memory)}. Raise --memory{remedies}."
-        )
+        raise InputError(shortage(working, memory, what, remedies))
 
 
 _process = functools.cache(psutil.Process)

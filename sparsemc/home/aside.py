@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 import pyarrow as pa
 
+from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.home.arrivals import Arrival, scan
 from sparsemc.home.home import Home
@@ -14,7 +15,7 @@ from sparsemc.ingestion.excerpts import Excerpt
 from sparsemc.ingestion.listing import partition_of
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.segments import segment_arrays
-from sparsemc.matrix.ids import Ids
+from sparsemc.matrix.ids import Ids, spelling_runs
 from sparsemc.store.locations import Address, locate
 from sparsemc.store.snapshots import Segment
 from sparsemc.store.tables import TableFile
@@ -26,19 +27,24 @@ def set_aside(home: Home, part: Part, segments: Sequence[Segment], ids: tuple[Id
     def tables() -> Iterator[pa.Table]:
         for segment in segments:
             arrays = segment_arrays(home.store, segment)
-            sides = {
-                name: side.text.take(arrays[name]) for name, side in zip(("row", "col"), ids, strict=True)
-            }
-            columns = {name: pa.array(array, from_pandas=True) for name, array in arrays.items()} | sides
-            if segment.event_types:
-                columns["event"] = pa.array(segment.event_types).take(arrays["event"])
-                # Beside types of event, only a count is read as the value.
-                columns = {"count" if name == "value" else name: cells for name, cells in columns.items()}
-            yield pa.table(columns)
+            for run in spelling_runs(segment.lines, *ids):
+                yield _as_table(
+                    {name: array[run] for name, array in arrays.items()}, ids, segment.event_types
+                )
 
     with home.adding("aside", part.name, ".parquet") as path:
         TableFile(path, [], overwrite=False).write(tables())
     return dataclasses.replace(part, status="aside", reason=reason, copy=path.name, run=None, accepted=False)
+
+
+def _as_table(arrays: dict[str, Array], ids: tuple[Ids, Ids], event_types: tuple[str, ...]) -> pa.Table:
+    columns = {name: pa.array(array, from_pandas=True) for name, array in arrays.items()}
+    columns |= {name: side.text.take(arrays[name]) for name, side in zip(("row", "col"), ids, strict=True)}
+    if event_types:
+        columns["event"] = pa.array(event_types).take(arrays["event"])
+        # Beside types of event, only a count is read as the value.
+        columns = {"count" if name == "value" else name: cells for name, cells in columns.items()}
+    return pa.table(columns)
 
 
 def waiting_arrivals(home: Home, ledger: Ledger) -> list[Arrival]:

@@ -45,10 +45,8 @@ class _Scored:
 def _scored(model: Model, samples: list[Sample], ids: tuple[Ids, Ids]) -> _Scored:
     sample, random = Sample.joined(samples), np.random.default_rng(0)
     rows, cols, values = sample.rows, sample.cols, sample.values
-    as_col, as_row = (
-        model.col_ids.positions(ids[0].text.take(rows)),
-        model.row_ids.positions(ids[1].text.take(cols)),
-    )
+    as_col = _positions_in(model.col_ids, ids[0], rows)
+    as_row = _positions_in(model.row_ids, ids[1], cols)
     has_row, has_col = (
         np.append(np.asarray(degrees) > 0, False) for degrees in (model.row_degrees, model.col_degrees)
     )
@@ -87,6 +85,11 @@ def _scored(model: Model, samples: list[Sample], ids: tuple[Ids, Ids]) -> _Score
         crossed = predict(as_row, as_col)
         mismatched = predict(rows, np.concatenate([random.permutation(own.cols) for own in samples]))
     return _Scored(rows, cols, values, predicted, crossed, mismatched, off_scale, known)
+
+
+def _positions_in(known: Ids, own: Ids, positions: Array) -> Array:
+    distinct, places = np.unique(positions, return_inverse=True)
+    return np.asarray(known.positions(own.text.take(distinct))[places])
 
 
 def signal(model: Model, held: Sample) -> float:

@@ -16,6 +16,7 @@ from sparsemc.home.home import Home
 from sparsemc.home.ledger import Ledger, Part
 from sparsemc.home.surveys import Sample, by_part, samples
 from sparsemc.home.whereabouts import Whereabouts, folder_of, is_of_dataset
+from sparsemc.ingestion.census import TooManyIdsError
 from sparsemc.ingestion.events import settled_weights
 from sparsemc.ingestion.excerpts import Banned
 from sparsemc.ingestion.ingest import (
@@ -59,6 +60,8 @@ class Intake:
                 ) as transaction:
                     try:
                         new = self._read(inputs, transaction)
+                    except TooManyIdsError:
+                        raise
                     except InputError:
                         if (readable := self._readable(arrivals)) == arrivals:
                             raise

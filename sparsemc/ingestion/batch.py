@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.ingestion.roles import Roles
+from sparsemc.ingestion.infer.roles import Roles
 from sparsemc.store.snapshots import Kind
 
 # Names where the k-th line of a batch is in the user's input.

@@ -11,12 +11,12 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.bad_lines import BadLines
 from sparsemc.ingestion.batch import Batch, Faults, flags, shown
-from sparsemc.ingestion.cells import MISSING_WORDS
 from sparsemc.ingestion.events import MOST_TYPES
 from sparsemc.ingestion.fields import ESCAPE_ADVICE
+from sparsemc.ingestion.infer.cells import MISSING_WORDS
+from sparsemc.ingestion.infer.roles import Roles
 from sparsemc.ingestion.numbers import NumberReader
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.roles import Roles
 from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.times import TimeReader
 from sparsemc.matrix.ids import as_id_array

@@ -4,8 +4,8 @@ import dataclasses
 import functools
 import io
 import mmap
-from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,9 @@ from sparsemc.ingestion.tables import (
 )
 
 _SAMPLE_BYTES = 8 << 20
+_COMPRESSED_FRAMES = (b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd")
+# The compressed batch, and what it unpacks to.
+_USUAL_EXPANSION = 4
 
 
 def parquet_table(source: str, file: BinaryIO, member: Member | None, is_wide: bool) -> Table | None:
@@ -117,24 +120,28 @@ def orc_table(source: str, file: BinaryIO) -> Table | None:
 
 def ipc_table(source: str, file: BinaryIO, is_stream: bool, is_wide: bool) -> Table | None:
     """A batch can be of any size. On a disk it is mapped, and its pages are let go once they are read."""
-    mapped = None
+    content: Any = file
+    let_go: Callable[[], None] = lambda: None  # noqa: E731
     if isinstance(getattr(file, "raw", None), io.FileIO) and file.seekable():
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    content = file if mapped is None else pa.BufferReader(pa.py_buffer(mapped))
+        content, let_go = pa.BufferReader(pa.py_buffer(mapped)), lambda: mapped.madvise(mmap.MADV_DONTNEED)
+        for message in pa.ipc.MessageReader.open_stream(pa.py_buffer(mapped)[0 if is_stream else 8 :]):
+            # A compressed body begins with a length, and then a frame.
+            if message.body and message.body[8:12].to_pybytes() in _COMPRESSED_FRAMES:
+                _require_batch(source, _USUAL_EXPANSION * message.body.size)
+            let_go()
     reader = pa.ipc.open_stream(content) if is_stream else pa.ipc.open_file(content)
 
     def batches() -> Iterator[pa.RecordBatch]:
         before = pa.total_allocated_bytes()
         for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
-            loaded = (
-                batch.nbytes if mapped is None else min(batch.nbytes, pa.total_allocated_bytes() - before)
-            )
-            require(
-                loaded, current_runtime().memory, f"A batch of {source}", ", or save it in smaller batches"
-            )
+            decoded = batch.nbytes if content is file else pa.total_allocated_bytes() - before
+            _require_batch(source, min(batch.nbytes, decoded))
             yield batch
 
-    table = arrow_table(
-        source, batches(), lambda: None if mapped is None else mapped.madvise(mmap.MADV_DONTNEED)
-    )
+    table = arrow_table(source, batches(), let_go)
     return table if is_wide or table is None else index_first(table, reader.schema)
+
+
+def _require_batch(source: str, size: int) -> None:
+    require(size, current_runtime().memory, f"A batch of {source}", ", or save it as Parquet")

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from sparsemc.ingestion.batch import Faults, flags
 from sparsemc.ingestion.fields import Readable, Records, Splitter, line_numbers, split_stream
+from sparsemc.ingestion.infer.names import known_role
 from sparsemc.ingestion.layout import Layout, find_dialect, usual_width
-from sparsemc.ingestion.names import known_role
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.tables import Parts, Sample, Table, spelled
 from sparsemc.ingestion.text import check_widths, first_cells, read_head, records_to_read, without_comments
@@ -19,7 +19,10 @@ from sparsemc.kernels.fields import FIELDS, FILLED, FIRST_FIELD, LINE, MARK, REM
 def lists_table(
     source: str, stream: Readable, reading: Reading, later: tuple[Readable, int] | None
 ) -> Table | None:
-    """Each line has a row's id, perhaps with a colon after it, and then the ids of its columns."""
+    """Each line has a row's id, perhaps with a colon after it, and then the ids of its columns.
+
+    Where it has their count instead, the rows' ids are the lines' numbers, from 0.
+    """
     head, whole = read_head(stream)
     dialect = find_dialect(head, whole, reading)
     first = _without_remarks(Splitter(dialect).split(head, whole)[0])
@@ -28,11 +31,16 @@ def lists_table(
         is_named = all(map(known_role, first.select(slice(1)).cells(2)[0]))
         header_line = first.table[0, LINE] * (is_named if reading.header is None else reading.header)
 
+    counts = (first.table[:, FILLED] - 1).astype(str).tolist()
+    is_counted = len(counts) > 10 and spelled(first.column(0)) == counts
+
     def parts(positions: Sequence[int]) -> Parts:
         for records in records_to_read(source, head, stream, dialect, later):
             records = _without_remarks(records.select(records.table[:, LINE] > header_line))
             pairs, owners = _pairs(records)
             lines = line_numbers(records)
+            if is_counted:
+                pairs[0] = pa.array(lines[owners] - 1).cast(pa.large_string())
             faults = Faults(lambda k, lines=lines: f"{source}, line {lines[k]}")  # type: ignore[misc]
             yield [pairs[k] for k in positions], faults.of_lines(owners)
 

@@ -12,7 +12,7 @@ from sparsemc.errors import InputError
 from sparsemc.ingestion.batch import flags, shown
 from sparsemc.ingestion.cleaning import trimmed
 from sparsemc.ingestion.fields import Dialect, split_stream
-from sparsemc.ingestion.names import known_role
+from sparsemc.ingestion.infer.names import known_role
 from sparsemc.ingestion.spelling import as_known
 from sparsemc.ingestion.streams import opened
 from sparsemc.ingestion.text import read_head

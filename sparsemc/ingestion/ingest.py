@@ -19,10 +19,10 @@ from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch, flags, shown
 from sparsemc.ingestion.blocks import RepeatedCellError
 from sparsemc.ingestion.events import Weights
+from sparsemc.ingestion.infer.roles import Roles, flag
 from sparsemc.ingestion.lines import reweighed
 from sparsemc.ingestion.log import Log, write_log
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.roles import Roles, flag
 from sparsemc.ingestion.selection import Selection
 from sparsemc.ingestion.sorting import lines_by_row, sort_log
 from sparsemc.ingestion.sources import Inputs

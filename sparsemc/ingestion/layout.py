@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.errors import InputError
-from sparsemc.ingestion.cells import is_number, mostly_numbers
 from sparsemc.ingestion.fields import SPACES, Dialect, Records, Splitter
-from sparsemc.ingestion.names import is_index_name, known_role
+from sparsemc.ingestion.infer.cells import is_number, mostly_numbers
+from sparsemc.ingestion.infer.names import is_index_name, known_role
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.times import is_date
 from sparsemc.kernels.fields import FIELDS, FILLED, LINE, MARK, PLAIN, REMARK
@@ -98,7 +98,7 @@ def _check_not_grouped(source: str, body: Sequence[Line]) -> None:
     ):
         raise InputError(
             f"{source}: its lines have from {min(widths)} to {max(widths)} fields. Pass --layout lists if each is a "
-            "row id and then the ids of its columns, or else --layout entries."
+            "row id, or a count, and then the ids of its columns. Or else pass --layout entries."
         )
 
 
@@ -180,6 +180,8 @@ def _find_header(source: str, lines: list[Line], body: list[Line], reading: Read
             return line
         if len(_known_roles(line)) >= 2 and not has_numbers and line.filled >= width - 1:
             return line
+        if {"row", "col"} <= _known_roles(line) and not has_numbers and line is body[0]:
+            return line
         if line.mark == PLAIN and line.filled >= max(width, 2) and any(map(is_number, cells[:4])):
             break
     start = next(
@@ -239,4 +241,8 @@ def _names(header: Line, body: Sequence[Line]) -> list[str]:
         and not is_index_name(names[0])
     ):
         return ["", *names]
+    # One name may stand for a run of last fields. A single field too many is more likely a decimal comma.
+    surplus = _usual_fields(body, filled=True) - len(names)
+    if surplus > 1 and not known_role(names[-1]) and all(is_number(line.cells[-1]) for line in body):
+        return [*names, *[names[-1]] * surplus]
     return names

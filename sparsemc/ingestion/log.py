@@ -8,22 +8,24 @@ import dataclasses
 import itertools
 import json
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.errors import DamagedError
-from sparsemc.execution.memory import require
+from sparsemc.execution.memory import ID_COPIES, shortage, usable
 from sparsemc.execution.progress import Update, stage
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import read_ahead
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch
+from sparsemc.ingestion.census import TooManyIdsError, census
 from sparsemc.ingestion.events import Weights, settled_weights
+from sparsemc.ingestion.infer.roles import Roles
 from sparsemc.ingestion.kinds import KindJudge
 from sparsemc.ingestion.registry import IdRegistry
-from sparsemc.ingestion.roles import Roles
 from sparsemc.ingestion.segments import (
     SegmentWriter,
     read_segment,
@@ -45,6 +47,8 @@ log = logging.getLogger(__name__)
 _READ_AHEAD = 4
 # Batches in flight, and a segment as it is put together and compressed.
 _READING_BYTES = 200_000_000
+# At most, in the hash tables as they double.
+_BYTES_PER_ID = 130
 
 
 @dataclass(frozen=True)
@@ -158,18 +162,26 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
                 check_spelling(batch, (writer.rows.find, writer.cols.find))
             roles, adds_up = roles or batch.roles, adds_up or batch.adds_up
             writer.add(batch)
+            if _reading_bytes(writer.table_bytes, writer.text_bytes) > usable(run.memory) and writer.is_full:
+                raise _too_many_ids(writer, (later for _, later in batches), run.memory)
             if writer.is_full:
                 writer.flush()
-                require(
-                    writer.nbytes + _READING_BYTES,
-                    run.memory,
-                    f"Reading {len(writer.rows):,} × {len(writer.cols):,} ids",
-                )
                 if run.progress:
                     _note_progress(run.progress, writer, position, judge)
             update(run.inputs.share_read, f"{writer.lines:,} lines")
     writer.flush()
     return _Read(writer.segments, writer.row_lines, writer.types, judge, writer.skipped, roles, adds_up)
+
+
+def _reading_bytes(table_bytes: int, text_bytes: int) -> int:
+    return table_bytes + (ID_COPIES - 1) * text_bytes + _READING_BYTES
+
+
+def _too_many_ids(writer: SegmentWriter, rest: Iterable[Batch], memory: int) -> TooManyIdsError:
+    whole = census((writer.rows.ids().text, writer.cols.ids().text), writer.lines, rest)
+    working = _reading_bytes(_BYTES_PER_ID * (whole.rows + whole.cols), whole.id_bytes)
+    what = f"Reading about {whole.rows:,} × {whole.cols:,} ids"
+    return TooManyIdsError(shortage(working, memory, what), whole, working)
 
 
 def _note_progress(

@@ -14,6 +14,7 @@ from sparsemc.ingestion.batch import Batch, Faults
 from sparsemc.ingestion.cleaning import check_values
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.tables import BATCH_LINES
+from sparsemc.matrix.ids import spelling_runs
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.strings import MOST_IDS
 
@@ -50,12 +51,13 @@ def read_matrix(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch
     yield Batch.declaring(source, rows, cols)
     timed = None if reading.time is False else matrix.timed
     for start, block in (timed or matrix.view).blocks():
-        row = rows.take(block.per_entry(np.arange(start, start + block.rows)))
-        value = None if reading.value is False else block.data.astype(np.float64)
-        kind = "events" if value is None else matrix.kind
-        yield Batch(
-            source, lambda k: source, row, cols.take(block.indices), value, block.beside.get("time"), kind
-        )
+        row = block.per_entry(np.arange(start, start + block.rows))
+        for run in spelling_runs(len(row), matrix.row_ids, matrix.col_ids):
+            value = None if reading.value is False else block.data[run].astype(np.float64)
+            time = block.times[run] if "time" in block.beside else None
+            kind = "events" if value is None else matrix.kind
+            ids = rows.take(row[run]), cols.take(block.indices[run])
+            yield Batch(source, lambda k: source, *ids, value, time, kind)
 
 
 def check_no_columns_named(source: str, reading: Reading) -> None:

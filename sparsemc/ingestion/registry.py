@@ -34,8 +34,11 @@ class IdRegistry:
         return self._table.count
 
     @property
-    def nbytes(self) -> int:
-        return self._table.nbytes + sum(s.table.nbytes + s.positions.nbytes for s in self._shortcuts.values())
+    def table_bytes(self) -> int:
+        shortcuts = (
+            s.table.nbytes + s.table.text_bytes + s.positions.nbytes for s in self._shortcuts.values()
+        )
+        return self._table.nbytes + sum(shortcuts)
 
     @property
     def text_bytes(self) -> int:

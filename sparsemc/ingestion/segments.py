@@ -16,7 +16,7 @@ from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import IdType, Segment
 
 SEGMENT_LINES = 1 << 20
-_SEGMENT_ID_BYTES = 32 << 20
+_SEGMENT_ID_BYTES = 16 << 20
 
 
 class SegmentWriter:
@@ -30,7 +30,7 @@ class SegmentWriter:
         self._row_lines = np.zeros(len(self.rows), np.int64)
         self._pending: list[dict[str, Array]] = []
         self._event_types: dict[str, int] = {}
-        self._id_bytes_at_last_full = self.rows.text_bytes + self.cols.text_bytes
+        self._id_bytes_at_last_full = self.text_bytes
         self._lines_at_last_full = 0
 
     @property
@@ -42,12 +42,17 @@ class SegmentWriter:
         return self.rows.type or "string", self.cols.type or "string"
 
     @property
-    def nbytes(self) -> int:
-        return self.rows.nbytes + self.cols.nbytes + self._row_lines.nbytes
+    def table_bytes(self) -> int:
+        """What the ids take beside their text."""
+        return self.rows.table_bytes + self.cols.table_bytes + self._row_lines.nbytes
+
+    @property
+    def text_bytes(self) -> int:
+        return self.rows.text_bytes + self.cols.text_bytes
 
     @property
     def is_full(self) -> bool:
-        new_id_bytes = self.rows.text_bytes + self.cols.text_bytes - self._id_bytes_at_last_full
+        new_id_bytes = self.text_bytes - self._id_bytes_at_last_full
         return self.lines - self._lines_at_last_full >= SEGMENT_LINES or new_id_bytes >= _SEGMENT_ID_BYTES
 
     def adopt(self, segments: list[Segment], row_lines: Array) -> None:
@@ -76,7 +81,7 @@ class SegmentWriter:
     def flush(self) -> None:
         self._write()
         self._lines_at_last_full = self.lines
-        self._id_bytes_at_last_full = self.rows.text_bytes + self.cols.text_bytes
+        self._id_bytes_at_last_full = self.text_bytes
 
     def _event_numbers(self, batch: Batch) -> Array:
         assert batch.event is not None

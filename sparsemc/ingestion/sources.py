@@ -22,14 +22,14 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.cleaning import read_table
-from sparsemc.ingestion.columns import ColumnChoices
 from sparsemc.ingestion.excerpts import Banned, Excerpt
 from sparsemc.ingestion.files import file_contents
 from sparsemc.ingestion.frames import arrow_table, pandas_table, polars_table
+from sparsemc.ingestion.infer.columns import ColumnChoices
+from sparsemc.ingestion.infer.roles import Roles
 from sparsemc.ingestion.listing import expand
 from sparsemc.ingestion.matrices import check_no_columns_named, read_dense, read_matrix, read_sparse
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.roles import Roles
 from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.wide import WideReader
 from sparsemc.matrix import matrix

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sparsemc.arrays import Array
 from sparsemc.ingestion.batch import Faults, flags, shown
-from sparsemc.ingestion.cells import MISSING_WORDS, filled
+from sparsemc.ingestion.infer.cells import MISSING_WORDS, filled
 from sparsemc.ingestion.numbers import plain_numbers
 
 _DATE = re.compile(
@@ -26,6 +26,8 @@ _CLOCK = (
     r" ?(?:Z|UTC|GMT|(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
 _DAY = r"^(?:[A-Z][a-z]{2,8}day,? |(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?(?P<day>.+?)"
+# As `date` and Twitter spell it: Tue Apr 03 18:00:09 +0000 2012.
+_YEAR_LAST = r"^(\w{3} \w{3} +\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$"
 # In order of preference. Neighbours in one tuple can spell the same text with different meanings.
 _DAY_FORMATS = [
     ("%Y-%m-%d",), ("%Y/%m/%d",), ("%Y.%m.%d",), ("%Y%m%d",), ("%d.%m.%Y",), ("%d.%m.%y",),
@@ -90,7 +92,7 @@ def _formatted(text: pa.Array, spelling: str) -> Array:
 
 def _split_clock(text: pa.Array) -> tuple[pa.Array, Array]:
     """Return each text's day, and its time of day in UTC."""
-    parts = pc.extract_regex(text, _DAY + _CLOCK)
+    parts = pc.extract_regex(pc.replace_substring_regex(text, _YEAR_LAST, r"\1 \3 \2"), _DAY + _CLOCK)
 
     def number(name: str) -> Array:
         return np.nan_to_num(plain_numbers(pc.struct_field(parts, name)))

@@ -13,12 +13,12 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.bad_lines import BadLines
 from sparsemc.ingestion.batch import Batch, Faults, flags, shown
-from sparsemc.ingestion.cells import mostly_numbers
 from sparsemc.ingestion.cleaning import check_values, checked_ids
-from sparsemc.ingestion.names import is_label_name
+from sparsemc.ingestion.infer.cells import mostly_numbers
+from sparsemc.ingestion.infer.names import is_label_name
+from sparsemc.ingestion.infer.roles import find_column
 from sparsemc.ingestion.numbers import NumberReader
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.roles import find_column
 from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.wide_text import BLANKS, TextTable
 from sparsemc.matrix.strings import StringTable, text_buffers

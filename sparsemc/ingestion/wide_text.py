@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.errors import InputError
-from sparsemc.ingestion.cells import is_number
 from sparsemc.ingestion.fields import Readable, split_stream
+from sparsemc.ingestion.infer.cells import is_number
+from sparsemc.ingestion.infer.names import is_label_name
 from sparsemc.ingestion.layout import Layout, Line, find_dialect, sample_lines
-from sparsemc.ingestion.names import is_label_name
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.tables import Parts, Sample, Table
 from sparsemc.ingestion.text import check_widths, read_head, without_comments

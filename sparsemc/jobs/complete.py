@@ -19,6 +19,7 @@ from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.checkpoints import Checkpoints
 from sparsemc.methods.driver import as_method, checkpoints_of, planned, run
 from sparsemc.methods.method import Method, Settings
+from sparsemc.methods.plan import reading_for
 from sparsemc.methods.trend import half_lives
 from sparsemc.model.recommending import check_top
 from sparsemc.pattern.diagnosis import diagnosis
@@ -61,7 +62,8 @@ def complete(
     with workspace(folder, folder) as work, timing() as stages:
         # Made once, because standard input can be read only once.
         table = fillable(inputs, Reading.among(reading)) if reading.get("wide") else None
-        data = work.matrix(table or inputs, reading)
+        with reading_for(method):
+            data = work.matrix(table or inputs, reading)
         with planned(method, data) as method:
             checkpoints = checkpoints_of(work.checkpoints, data, method, settings, split, afresh=overwrite)
             pattern = checkpoints.remember("diagnosis", lambda: Figures(diagnosis(data, seed)))

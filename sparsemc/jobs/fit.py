@@ -6,6 +6,7 @@ from sparsemc.figures import Figures
 from sparsemc.jobs.workspace import was_writing, workspace
 from sparsemc.methods.driver import as_method, checkpoints_of, planned, run
 from sparsemc.methods.method import Method, Settings
+from sparsemc.methods.plan import reading_for
 from sparsemc.store.files import check_replaceable
 from sparsemc.store.formats import MODEL
 from sparsemc.store.locations import Address, locate
@@ -29,7 +30,8 @@ def fit_and_save(
     overwrite |= was_writing(target, beside)
     check_replaceable(target, "model", MODEL.is_at, overwrite)
     with workspace(target, beside) as work:
-        matrix = work.matrix(data, reading)
+        with reading_for(method):
+            matrix = work.matrix(data, reading)
         with planned(method, matrix) as method:
             model = run(
                 method,

@@ -30,6 +30,7 @@ from sparsemc.matrix.ids import id_keys
 from sparsemc.methods import METHODS
 from sparsemc.methods.driver import as_method
 from sparsemc.methods.method import Method, Settings
+from sparsemc.methods.plan import reading_for
 from sparsemc.model.recommending import check_top
 from sparsemc.store.locations import Address
 
@@ -101,7 +102,8 @@ def nightly(
         intake = Intake(
             found, ledger, reading, choices.window, Whereabouts(ledger, [file.name for file in files])
         )
-        intake.take([*waiting_arrivals(found, ledger), *arrivals], night.check_files, night.after_intake)
+        with reading_for(METHODS[choices.fitting["method"]]().with_options(choices.fitting)):
+            intake.take([*waiting_arrivals(found, ledger), *arrivals], night.check_files, night.after_intake)
         current, is_new = found.ledger.current, bool(found.ledger.pending)
         assert found.snapshot is not None
         is_stale = not current or current.basis != found.ledger.basis(choices, found.snapshot)

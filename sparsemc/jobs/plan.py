@@ -5,7 +5,7 @@ from typing import Any
 from sparsemc.execution.progress import stage
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.figures import Figures
-from sparsemc.ingestion.bounds import MOST_ROWS, block_entries
+from sparsemc.ingestion.census import Census
 from sparsemc.ingestion.ingest import only_store
 from sparsemc.ingestion.reading import Reading, split_options
 from sparsemc.ingestion.registry import IdRegistry
@@ -40,7 +40,5 @@ def _survey(inputs: Inputs) -> Size:
                 side.positions(ids)
             lines += len(batch)
             update(inputs.share_read, f"{lines:,} lines")
-    rows, cols = (max(len(side), 1) for side in sides)
-    block = min(block_entries(lines, current_runtime().thread_memory), max(lines, 1))
-    block_rows = min(rows * block // max(lines, 1) + 1, MOST_ROWS)
-    return Size(rows, cols, lines, block, block_rows, sum(side.ids().text.nbytes for side in sides))
+    whole = Census(len(sides[0]), len(sides[1]), lines, sum(side.text_bytes for side in sides))
+    return Size.once_sorted(whole, current_runtime().thread_memory)

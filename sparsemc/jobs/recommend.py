@@ -92,7 +92,7 @@ def _write_parts(model: Model, folder: Location, overwrite: bool, *choices: Any)
     # Copied, or each slice would travel with all the ids.
     rows = each([pa.concat_arrays([ids[start:stop]]) for start, stop in itertools.pairwise(bounds.tolist())])
     with stage("Recommending"), table_parts(folder, len(bounds) - 1, overwrite) as files:
-        at_once = lines_at_once() // current_runtime().executor.worker_threads()
+        at_once = lines_at_once(model) // current_runtime().executor.worker_threads()
         lines = run_pass(_write_part, source, rows, each(files), wording, at_once)
     return Figures(lines=sum(lines), out=str(folder))
 

@@ -12,6 +12,7 @@ from sparsemc.figures import Figures
 from sparsemc.ingestion.excerpts import Excerpt
 from sparsemc.ingestion.listing import expand
 from sparsemc.jobs.workspace import workspace
+from sparsemc.matrix.ids import spelling_runs
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.store.locations import Address, locate
 from sparsemc.store.tables import TableFile
@@ -39,9 +40,10 @@ def write_split(data: Any, train: Address, test: Address, overwrite: bool, **opt
 def entry_tables(data: Matrix) -> Iterator[pa.Table]:
     """Yield one line a cell, under names from which `ingest` tells values from counts again."""
     for start, block in (data.timed or data.view).blocks():
-        row = data.row_ids.take(block.per_entry(np.arange(start, start + block.rows)))
-        columns = {"row": row, "col": data.col_ids.take(block.indices)}
-        columns["value" if data.kind == "values" else "count"] = block.data.astype(np.float64)
-        if data.timed:
-            columns["time"] = pa.array(block.times, from_pandas=True)
-        yield pa.table(columns)
+        rows = block.per_entry(np.arange(start, start + block.rows))
+        for run in spelling_runs(len(rows), data.row_ids, data.col_ids):
+            columns = {"row": data.row_ids.take(rows[run]), "col": data.col_ids.take(block.indices[run])}
+            columns["value" if data.kind == "values" else "count"] = block.data[run].astype(np.float64)
+            if data.timed:
+                columns["time"] = pa.array(block.times[run], from_pandas=True)
+            yield pa.table(columns)

@@ -23,6 +23,7 @@ from sparsemc.store.files import write_whole
 from sparsemc.store.locations import Location
 
 _SAMPLED_ROWS, _SAMPLED_TOP, _MOST_LISTED = 5000, 100, 10
+_SAMPLED_ID_BYTES = 10_000_000
 
 
 def describe(data: Matrix, model: Model, top: int, deny: Any = None) -> Figures:
@@ -49,8 +50,10 @@ def describe(data: Matrix, model: Model, top: int, deny: Any = None) -> Figures:
 
 def sampled_lists(model: Model, rows_of: Model, top: int, deny: Any) -> pa.Table:
     """Return a model's lists for some of the rows of it, or of an earlier one."""
-    rows = spread_rows(np.asarray(rows_of.row_degrees) > 0, _SAMPLED_ROWS)
-    return model.recommend(rows_of.row_ids.text.take(rows), min(top, _SAMPLED_TOP), deny=deny)
+    top = min(top, _SAMPLED_TOP)
+    most = _SAMPLED_ID_BYTES // (top * (model.row_ids.longest + model.col_ids.longest))
+    rows = spread_rows(np.asarray(rows_of.row_degrees) > 0, min(most, _SAMPLED_ROWS))
+    return model.recommend(rows_of.row_ids.text.take(rows), top, deny=deny)
 
 
 def _histogram(degrees: Array) -> list[int]:

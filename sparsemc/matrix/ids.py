@@ -1,7 +1,7 @@
 """The ids of rows or columns. Each is kept as text, and an integer as its decimal spelling."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from sparsemc.matrix.strings import StringTable, text_array, text_buffers
 from sparsemc.store.arrays import read_array, write_group
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import IdType
+
+_SPELLED_BYTES = 16 << 20
 
 
 def id_keys(ids: pa.Array) -> Array:
@@ -124,6 +126,11 @@ class Ids:
         table.positions(*text_buffers(self.text), add=True)
         return table
 
+    @functools.cached_property
+    def longest(self) -> int:
+        """In bytes."""
+        return int(np.diff(text_buffers(self.text)[0]).max(initial=0))
+
     def positions(self, ids: pa.Array) -> Array:
         """Return where each id is, or −1."""
         return self._table.positions(*text_buffers(ids.cast(pa.large_string())), add=False)
@@ -149,6 +156,12 @@ class Ids:
 
     def __repr__(self) -> str:
         return f"Ids({len(self):,} of type {self.type})"
+
+
+def spelling_runs(lines: int, rows: Ids, cols: Ids) -> Iterator[slice]:
+    """Yield runs of lines whose ids, spelled out, take little memory. There is always one."""
+    step = _SPELLED_BYTES // (rows.longest + cols.longest + 16)
+    return (slice(start, start + step) for start in range(0, max(lines, 1), step))
 
 
 def write_ids(path: Location, text: pa.Array) -> None:

@@ -50,8 +50,8 @@ class StringTable:
 
     @property
     def nbytes(self) -> int:
-        """With room to double the slots, while the old ones are still held."""
-        return 3 * self._slots.nbytes // 2 + self._offsets.nbytes + self._bytes.nbytes
+        """Without the text, and with room to double the slots, while the old ones are still held."""
+        return 3 * self._slots.nbytes // 2 + self._offsets.nbytes
 
     @property
     def text_bytes(self) -> int:

@@ -24,7 +24,7 @@ from sparsemc.methods.checkpoints import Checkpoints
 from sparsemc.methods.conditioning import conditioned
 from sparsemc.methods.loop import converge
 from sparsemc.methods.method import Method, Settings, State
-from sparsemc.methods.plan import Size, make_plan
+from sparsemc.methods.plan import Size, make_plan, reading_for
 from sparsemc.methods.trend import recent_degrees
 from sparsemc.model.alignment import aligned
 from sparsemc.model.estimate import Estimate
@@ -56,7 +56,8 @@ def fit(
     """
     reading, method_options = split_options(options)
     method, settings = as_method(method, method_options), Settings(seed, tol, max_iter)
-    matrix = as_matrix(data, **reading)
+    with reading_for(method):
+        matrix = as_matrix(data, **reading)
     if checkpoint is None:
         return run(method, matrix, settings, Checkpoints())
     folder = locate(checkpoint).absolute() / f"{TEMPORARY_PREFIX}checkpoints"

@@ -1,10 +1,16 @@
 """The memory plan of a fit, made before it starts."""
 
+import contextlib
+import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sparsemc.execution.memory import BASE, Reservation, require, size_text, usable
+from sparsemc.errors import InputError
+from sparsemc.execution.memory import BASE, ID_COPIES, Reservation, output_bytes, shortage, size_text, usable
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.figures import Figures
+from sparsemc.ingestion.bounds import MOST_ROWS, block_entries
+from sparsemc.ingestion.census import Census, TooManyIdsError
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.method import Method
 
@@ -15,6 +21,8 @@ _FREE_SHARE = 0.1
 _PER_ROW, _PER_BLOCK_ENTRY = 90, 44
 # An entry as it is cached: as stored, and in about three views.
 _PER_CACHED_ENTRY = 30
+# The largest block is up to this many times the size aimed at.
+_BLOCK_SPREAD = 1.5
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,13 @@ class Size:
     block_entries: int
     block_rows: int
     id_bytes: int
+
+    @staticmethod
+    def once_sorted(whole: Census, thread_memory: int) -> "Size":
+        rows, lines = max(whole.rows, 1), max(whole.lines, 1)
+        block = min(block_entries(lines, thread_memory), lines)
+        block_rows = min(rows * block // lines + 1, MOST_ROWS)
+        return Size(rows, max(whole.cols, 1), whole.lines, block, block_rows, whole.id_bytes)
 
     @staticmethod
     def of(data: Matrix) -> "Size":
@@ -63,19 +78,44 @@ def _working(size: Size, rank: int, threads: int, number_bytes: int) -> tuple[in
     # The Lanczos basis twice, each thread's sums, and the factors that are kept meanwhile.
     per_col = 2 * number_bytes * (lanes + max(lanes, 128)) + lanes * (24 + (8 + number_bytes) * threads) + 500
     per_thread = _PER_BLOCK_ENTRY * size.block_entries + 8 * number_bytes * lanes * size.block_rows
-    return per_col * size.cols, _PER_ROW * size.rows + size.id_bytes + threads * per_thread
+    return per_col * size.cols, _PER_ROW * size.rows + ID_COPIES * size.id_bytes + threads * per_thread
+
+
+def _ranks(size: Size, method: Method, given: int | None) -> list[int]:
+    ranks = [given] if given else [rank for rank in _SEARCHED_RANKS if rank <= method.highest_rank]
+    return [min(rank, size.rows, size.cols) for rank in ranks]
+
+
+def _most_working(size: Size, method: Method, rank: int) -> int:
+    """Return the working space under any limit. With more memory, the input is cut into larger blocks."""
+    uncut = Size.once_sorted(Census(size.rows, size.cols, size.entries, size.id_bytes), thread_memory=1 << 50)
+    largest = dataclasses.replace(
+        size,
+        block_entries=max(size.block_entries, int(_BLOCK_SPREAD * uncut.block_entries)),
+        block_rows=max(size.block_rows, min(int(_BLOCK_SPREAD * uncut.block_rows), MOST_ROWS)),
+    )
+    return sum(_working(largest, rank, current_runtime().executor.worker_threads(), method.number_bytes))
+
+
+@contextlib.contextmanager
+def reading_for(method: Method) -> Iterator[None]:
+    """If reading is refused for lack of memory, ask for enough to fit as well."""
+    try:
+        yield
+    except TooManyIdsError as refusal:
+        size = Size.once_sorted(refusal.census, current_runtime().thread_memory)
+        fitting = _most_working(size, method, _ranks(size, method, method.working_rank)[-1])
+        what = f"Reading and fitting about {size.rows:,} × {size.cols:,}"
+        memory = current_runtime().executor.worker_memory()
+        raise InputError(shortage(max(refusal.working, fitting), memory, what)) from None
 
 
 def make_plan(size: Size, method: Method, kept_rank: int | None = None) -> Plan:
     """Share the memory out, or refuse and say what would help. `kept_rank` is from an earlier tuning."""
-    runtime, shortest = current_runtime(), min(size.rows, size.cols)
+    runtime = current_runtime()
     memory, threads = runtime.executor.worker_memory(), runtime.executor.worker_threads()
     given = kept_rank or method.working_rank
-    ranks = [
-        min(rank, shortest)
-        for rank in ([given] if given else _SEARCHED_RANKS)
-        if given or rank <= method.highest_rank
-    ]
+    ranks = _ranks(size, method, given)
     needs = {rank: _working(size, rank, threads, method.number_bytes) for rank in ranks}
     rank = next((rank for rank in ranks if sum(needs[rank]) <= (1 - _FREE_SHARE) * usable(memory)), ranks[-1])
     for_cols, working = needs[rank][0], sum(needs[rank])
@@ -84,7 +124,9 @@ def make_plan(size: Size, method: Method, kept_rank: int | None = None) -> Plan:
         remedies.append(
             f". The {size.cols:,} columns take {size_text(for_cols)}, so swapping --row and --col would help"
         )
-    require(working, memory, f"Fitting {size.rows:,} × {size.cols:,} at rank {rank}", "".join(remedies))
+    if working + output_bytes(memory) > usable(memory):
+        what = f"Fitting {size.rows:,} × {size.cols:,} at rank {rank}"
+        raise InputError(shortage(_most_working(size, method, rank), memory, what, "".join(remedies)))
     # Two generations of means and variances, and the features.
     state = 20 * max(rank if given else min(rank, 32), 16) * size.rows
     wanted = state + _PER_CACHED_ENTRY * size.entries

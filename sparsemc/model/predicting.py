@@ -13,7 +13,7 @@ from sparsemc.matrix.ids import as_id_array
 from sparsemc.matrix.passes import each, run_pass
 from sparsemc.model.factored import Cells
 from sparsemc.model.predictor import BASES, Predictor
-from sparsemc.model.waves import by_block, in_waves
+from sparsemc.model.waves import by_block, in_waves, lines_at_once
 
 if TYPE_CHECKING:
     from sparsemc.model.model import Model
@@ -62,7 +62,7 @@ def as_table(row: pa.Array, col: pa.Array, found: dict[str, Array]) -> pa.Table:
 def missing_cells(model: "Model") -> Iterator[pa.Table]:
     (rows, cols), bounds = model.shape, model.seen.bounds
     predictors = model.predictors(bounds)
-    for part in in_waves(rows, cols):
+    for part in in_waves(rows, cols, lines_at_once(model)):
         blocks, local_rows, _, _ = by_block(np.arange(part.start, part.stop), bounds, spread=True)
         answers = run_pass(
             _predict_unseen, predictors.only(blocks), model.seen.only(blocks), each(local_rows), cols

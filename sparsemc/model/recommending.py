@@ -17,7 +17,7 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.ids import as_id_array
 from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
 from sparsemc.model.catalogue import Catalogue, Lister
-from sparsemc.model.waves import by_block, in_waves
+from sparsemc.model.waves import by_block, in_waves, lines_at_once
 
 if TYPE_CHECKING:
     from sparsemc.model.model import Model
@@ -132,7 +132,7 @@ def recommendations(
     ids = model.row_ids.to_arrow() if rows is None else as_id_array(rows, "Row ids")
     if ids.null_count:
         raise InputError("An id to recommend for is missing (None or NaN).")
-    for part in in_waves(len(ids), wording.top):
+    for part in in_waves(len(ids), wording.top, lines_at_once(model)):
         positions = np.arange(part.start, part.stop) if rows is None else model.row_positions(ids[part])
         blocks, local_rows, _, place = by_block(positions, bounds, spread=True)
         answers = run_pass(block_lists, source.only(blocks), each(local_rows), wording.top)

@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsemc.execution.memory import Reservation, require, reserved, reserving
+from sparsemc.execution.memory import ID_COPIES, Reservation, output_bytes, require, reserved, reserving
 from sparsemc.execution.runtime import current_runtime
-from sparsemc.model.waves import lines_at_once
 
 if TYPE_CHECKING:
     from sparsemc.model.model import Model
 
-# In bytes: a row's id in each of its forms, a line of output on its way to a file, and an entry of a block in use.
-_PER_ROW, _PER_LINE, _PER_BLOCK_ENTRY = 60, 250, 16
+# In bytes: a row's id in each of its forms, and an entry of a block in use.
+_PER_ROW, _PER_BLOCK_ENTRY = 60, 16
 
 
 def serving(model: "Model") -> AbstractContextManager[None]:
@@ -25,7 +24,8 @@ def serving(model: "Model") -> AbstractContextManager[None]:
     for_cols = _array_bytes(model) + 3 * scores.nbytes
     per_thread = _PER_BLOCK_ENTRY * model.seen.stored_entries.max()
     per_thread += 32 * scores.shape[1] * np.diff(model.seen.bounds).max()
-    working = for_cols + _PER_ROW * rows + model.row_ids.text.nbytes + _PER_LINE * lines_at_once()
+    working = for_cols + _PER_ROW * rows + ID_COPIES * (model.row_ids.text.nbytes + model.col_ids.text.nbytes)
+    working += output_bytes(runtime.executor.worker_memory())
     working = int(working + runtime.executor.worker_threads() * per_thread)
     require(working, runtime.executor.worker_memory(), f"Serving a model of {rows:,} × {cols:,}")
     return reserving(Reservation(max(working, reserved())))

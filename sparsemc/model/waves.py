@@ -2,20 +2,29 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.execution.memory import ID_COPIES, output_bytes
 from sparsemc.execution.runtime import current_runtime
 
+if TYPE_CHECKING:
+    from sparsemc.model.model import Model
 
-def lines_at_once() -> int:
-    return min(current_runtime().executor.worker_memory() // 4000, 1 << 20)
+_LINE_BYTES = 220
 
 
-def in_waves(rows: int, lines_each: int, lines: int | None = None) -> Iterator[slice]:
-    """Yield runs of rows whose results are small enough to hold. There is always one."""
-    step = max((lines or lines_at_once()) // lines_each, 1)
+def lines_at_once(model: "Model") -> int:
+    """A line's ids are spelled out in a table, and again as that is encoded."""
+    line_bytes = _LINE_BYTES + ID_COPIES * (model.row_ids.longest + model.col_ids.longest)
+    return output_bytes(current_runtime().executor.worker_memory()) // line_bytes
+
+
+def in_waves(rows: int, lines_each: int, lines: int) -> Iterator[slice]:
+    """Yield runs of rows whose results have at most so many lines. There is always one."""
+    step = max(lines // lines_each, 1)
     return (slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))
 
 

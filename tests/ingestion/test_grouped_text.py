@@ -34,3 +34,10 @@ def test_a_file_of_blocks_may_grow_inside_its_last_one(site):
     site.append("log", "14,2,2024-05-01\n")
     site.night(layout="blocks")
     assert site.cells() == RATINGS | {("14", "2"): 2}
+
+
+def test_lists_that_begin_with_their_length_are_numbered(tmp_path):
+    lists = [list(range(k, k + 1 + k % 4)) for k in range(12)]
+    (tmp_path / "log").write_text("".join(" ".join(map(str, [len(one), *one])) + "\n" for one in lists))
+    expected = {(str(row), str(col)): 1 for row, cols in enumerate(lists) for col in cols}
+    assert cells(smc.ingest(tmp_path / "log", layout="lists")) == expected

@@ -51,6 +51,8 @@ def columns():
         "day": moments.strftime("%Y-%m-%d"),
         "later_day": (moments + pd.Timedelta(days=9)).strftime("%Y-%m-%d"),
         "odd_day": moments.strftime("%m %d, %Y"),
+        "twitter": moments.strftime("%a %b %d %H:%M:%S +0000 %Y"),
+        "pseudo": [f"{k}1435.86620{k}" for k in user],
         "event": event,
         "if_bought": np.where(event == "purchase", line.astype(str), ""),
         "words": random.choice(["so so", "fine", "awful"], LINES),
@@ -124,7 +126,10 @@ READ = {
     "a time first, among numbers": ("epoch user item", "23-1-"),
     "ids of nine digits": ("user long_item stars", "123--"),
     "a day and its timestamp": ("date:day user:user item:item ts:epoch", "23-4-"),
-    "a duration, which is no time": ("user:user video:item watch_time:big", "123--"),
+    "Google Analytics 4": (
+        "event_timestamp:millis event_name:event user_pseudo_id:pseudo item_id:item item_name:title price:price",
+        "34-12",
+    ),
     "a date of the user's": ("user:user item:item signup_date:day", "12---"),
     "a number of items, which is no id": ("user:user n_items:few shop_id:maker rating:stars", "134--"),
     "titles with dates in them": ("user title stars", "123--"),
@@ -144,6 +149,19 @@ STOPPED = {
     "Gowalla": ("user iso real real item", "--col 5 --no-value"),
     "Last.fm 1K": ("user_id:user_text timestamp:iso artist_id:maker track_id:item_text", "--col track_id"),
     "two unknown names beside a user": ("user:user shelf:few shop:maker rating:stars", "--col shop"),
+    "Foursquare": ("user item_text category price real twitter", "--no-value"),
+    "dunnhumby": (
+        "household_key:user BASKET_ID:session PRODUCT_ID:item QUANTITY:few SALES_VALUE:real TRANS_TIME:big",
+        "--value QUANTITY",
+    ),
+    "Tmall": ("use_ID:user sel_ID:maker ite_ID:item time:day", "--row use_ID --col ite_ID"),
+    "LFM-1b": ("user friend item big epoch", "--row 1 --col 4 --no-value"),
+    "names in German": (
+        "Belegnr:session Kundennr:user Artikelnr:item Menge:few",
+        "--row Kundennr --col Artikelnr --value Menge",
+    ),
+    "a duration, which is no time": ("user:user video:item watch_time:big", "--value watch_time"),
+    "lines' numbers without a header": ("line user_text item_text stars", "--row 2 --col 3 --value 4"),
     "several counts": ("user:user item:item views:stars clicks:few", "--value clicks"),
     "several unknown numbers": ("user:user item:item a:real b:few", "--value a"),
     "a small time without a header": ("user item stars line", "--value 3 --time 4"),
@@ -238,3 +256,20 @@ def test_a_partition_is_the_row_where_the_files_have_one_id(tmp_path):
 def test_a_folder_above_a_log_is_never_its_value(tmp_path):
     (folder := tmp_path / "run=5" / "year=2024").mkdir(parents=True)
     assert roles_of(write(folder / "log.csv", "user:user item:item")) == "12---"
+
+
+def test_a_last_name_may_stand_for_many_fields(tmp_path):
+    (tmp_path / "log.csv").write_text("user_id,item_id,timestamp,features\n" + "1,2,77.0,0.1,0.2,0.3\n" * 2)
+    assert roles_of(tmp_path / "log.csv", value=False) == "12-3-"
+
+
+def test_a_sum_of_clicks_adds_up(tmp_path):
+    assert (
+        smc.ingest(write(tmp_path / "log.csv", "id_student:user id_site:item sum_click:few")).kind == "counts"
+    )
+
+
+def test_cells_that_hold_lists_are_no_ids(tmp_path):
+    (tmp_path / "log.tsv").write_text("U1\tN1 N2 N3 N4 N5\nU2\tN1 N6 N7 N8 N9 N10\n")
+    with pytest.raises(smc.InputError, match="column 2 holds lists of ids"):
+        smc.ingest(tmp_path / "log.tsv")

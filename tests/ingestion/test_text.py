@@ -152,6 +152,7 @@ def test_bad_input_names_the_file_and_the_cause(file, content, message):
         "31/01/2024 15:00",
         "1/31/24 3:00 PM",
         "20240131150000",
+        "Wed Jan 31 16:00:00 +0100 2024",
         '"Jan 31, 2024 15:00"',
         '"Wed, 31 Jan 2024 10:00:00 -0500"',
     ],

@@ -4,11 +4,12 @@ import dataclasses
 import logging
 
 from sparsemc.errors import InputError
-from sparsemc.ingestion.advice import stop_for
-from sparsemc.ingestion.choosing import DoubtError, Told, choose_roles
-from sparsemc.ingestion.names import known_role
+from sparsemc.ingestion.infer.advice import stop_for
+from sparsemc.ingestion.infer.choice import DoubtError, Told
+from sparsemc.ingestion.infer.names import known_role
+from sparsemc.ingestion.infer.roles import ROLES, Roles, find_column
+from sparsemc.ingestion.infer.rule import choose_roles
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.roles import ROLES, Roles, find_column
 from sparsemc.ingestion.tables import Table
 
 log = logging.getLogger(__name__)

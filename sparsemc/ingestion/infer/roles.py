@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sparsemc.errors import InputError
-from sparsemc.ingestion.names import parsed
+from sparsemc.ingestion.infer.names import parsed
 
 ROLES = ("row", "col", "value", "time", "event")
 _MOST_LISTED = 30

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 MISSING_WORDS = ("\\N", "NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", "<NA>")
 _NUMBER = re.compile(r"[+−-]?(\d+([ \u00a0\u202f'’]\d{3})*([.,]\d+)*\.?|[.,]\d+)([eE][+-]?\d+)?")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+_LIST = re.compile(r"([A-Za-z]{0,2}\d[\w-]* ){4}")
 # A column counts as fixed only if chance would have changed it this often.
 _FEWEST_CHANGES = 8
 _FEWEST_WITNESSES = 5
@@ -50,3 +51,9 @@ def is_fixed_by(cells: Sequence[str], ids: Sequence[str], other_ids: Sequence[st
     # One id with many lines is one witness.
     witnesses = sum(len(own) > 1 for own in by_id.values())
     return witnesses >= _FEWEST_WITNESSES and expected >= _FEWEST_CHANGES and changes <= 0.1 * expected
+
+
+def are_lists(cells: Sequence[str]) -> bool:
+    """Say whether most cells are several ids with spaces between."""
+    present = filled(cells)
+    return 2 * sum(bool(_LIST.match(cell)) for cell in present) > len(present)

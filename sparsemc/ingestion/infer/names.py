@@ -5,8 +5,12 @@ import re
 from dataclasses import dataclass
 
 
+def _words(text: str) -> list[str]:
+    return text.split()
+
+
 def _groups(*groups: str) -> list[list[str]]:
-    return [group.split() for group in groups]
+    return list(map(_words, groups))
 
 
 _COUNTS = "count counts plays playcount clicks views listens purchases visits quantity qty frequency freq"
@@ -31,21 +35,23 @@ _WORDS = {
     "time": _groups("timestamp time datetime ts tstamp epoch", "date at"),
     "event": _groups("event action behavior behaviour interaction activity"),
 }
-TRANSACTION_GROUP = 3
-# These are common words, which name ids only as in `place_id`.
-_NEED_SUFFIX, _ID_SUFFIXES, _QUANTIFIERS, _DURATIONS, _NOT_OF_THE_ENTRY, _NOT_IDS = _groups(
-    "stock place location content post ad app news transaction cart visit",
-    "id ids idx index key no number nbr code uuid guid hash name",
-    "n num number total is has avg mean per",
-    "watch play dwell read listen view session total elapsed response wait prep cook run",
-    "birth signup join joined registration registered release released launch publication published",
-    "paid unpaid prepaid valid invalid liquid acid grid solid fluid rapid lipid humid hybrid covid bid void",
+_TRANSACTIONS = 3
+_ID_SUFFIXES = _words("id ids idx index key no nr number nbr code uuid guid hash name")
+_NOT_IDS = _words(
+    "paid unpaid prepaid valid invalid liquid acid grid solid fluid rapid lipid humid hybrid covid void"
 )
-_PRICES, _CIRCUMSTANCES, _OF_A_LINE = _groups(
-    "price unitprice cost",
+# These name ids only as in `place_id`.
+_COMMON_WORDS = _words("stock place location content post ad app news transaction cart visit")
+_KINDS_OF_ID = _words("pseudo unique anonymous anon hashed external internal")
+_QUANTIFIERS = _words("n num number sum total is has avg mean per")
+_OF_A_LINE = _words("id review event interaction log record line rating")
+_NOT_OF_THE_ENTRY = _words(
+    "birth signup join joined registration registered release released launch published"
+)
+_PRICES = _words("price unitprice cost")
+_CIRCUMSTANCES = _words(
     "category age gender zip lat lon lng latitude longitude position pos sequence seq step offset timeframe "
-    "timezone year month week day weekday dow hour minute",
-    "id review event interaction log record line rating",
+    "timezone year month week day weekday dow hour minute"
 )
 _INDEX_NAME = re.compile(r"|unnamed: \d+|index|__index_level_\d+__|__null_dask_index__|#", re.IGNORECASE)
 _KNOWN = {word for groups in _WORDS.values() for group in groups for word in group}
@@ -70,8 +76,11 @@ class Name:
     @property
     def preference(self) -> tuple[bool, bool, int, bool, int]:
         """Of the names with one role, the least is the best."""
-        is_transaction = self.group == TRANSACTION_GROUP
-        return is_transaction, self.suffix == "name", self.group, bool(self.qualifiers), self._place[2]
+        return self.is_transaction, self.suffix == "name", self.group, bool(self.qualifiers), self._place[2]
+
+    @property
+    def is_transaction(self) -> bool:
+        return self.group == _TRANSACTIONS
 
     @property
     def is_id(self) -> bool:
@@ -79,11 +88,11 @@ class Name:
 
     @property
     def is_line_id(self) -> bool:
-        return self.is_id and (self.word in _OF_A_LINE or self.group == TRANSACTION_GROUP)
+        return self.is_id and (self.word in _OF_A_LINE or self.is_transaction)
 
     @property
     def is_count(self) -> bool:
-        return self.word in _COUNTS.split()
+        return self.word in _words(_COUNTS)
 
     @property
     def is_rating(self) -> bool:
@@ -99,8 +108,8 @@ class Name:
         return self.word in _CIRCUMSTANCES
 
     @property
-    def is_duration(self) -> bool:
-        return self.word == "time" and bool(self.qualifiers) and self.qualifiers[-1] in _DURATIONS
+    def may_be_duration(self) -> bool:
+        return self.word == "time" and self.qualifiers not in ((), ("event",), ("date",))
 
     @property
     def is_other_date(self) -> bool:
@@ -123,7 +132,7 @@ class Name:
             return role in ("row", "col") and self.suffix != "type"
         if role not in ("row", "col"):
             return word != "n" or not self.qualifiers
-        if word in _NEED_SUFFIX or (group == TRANSACTION_GROUP and word != "session" and self.qualifiers):
+        if word in _COMMON_WORDS or (group == _TRANSACTIONS and word != "session" and self.qualifiers):
             return False
         return set(self.qualifiers).isdisjoint(_QUANTIFIERS)
 
@@ -138,6 +147,12 @@ def parsed(name: str) -> Name:
         words.pop()
     if len(words) == 2 and words[0] == "id":
         words.reverse()
+    if len(words) > 2 and words[-2] in _KINDS_OF_ID:
+        del words[-2]
+    if words[-2:] == ["time", "stamp"]:
+        words[-2:] = ["timestamp"]
+    if len(words) == 2 and words[0] in ("sum", "total", "n", "num") and f"{words[1]}s" in _words(_COUNTS):
+        words[1] += "s"
     if len(words) > 1 and (words[-1] in _ID_SUFFIXES or words[-1] == "type"):
         return Name(words[-2], words[-1], tuple(words[:-2]))
     return Name(words[-1], "", tuple(words[:-1]))
@@ -147,10 +162,10 @@ def _unjoined(word: str) -> list[str]:
     """Split `userid`, `stockcode` or `eventdate`."""
     if word in _KNOWN:
         return [word]
-    for ending in ("id", "no", "code", "name", "type", "date", "time"):
+    for ending in ("id", "no", "nr", "code", "name", "type", "date", "time"):
         stem = word.removesuffix(ending)
         is_any_id = ending == "id" and len(stem) > 2 and word not in _NOT_IDS
-        if stem != word and (is_any_id or stem in _KNOWN or stem in _DURATIONS):
+        if stem != word and (is_any_id or stem in _KNOWN or ending == "nr"):
             return [stem, ending]
     return [word]
 

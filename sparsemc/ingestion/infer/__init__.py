@@ -1,0 +1,1 @@
+"""Working out which column of a table is which. `rule` has the steps in order."""
