@@ -1,6 +1,7 @@
 """Measure the methods with no options on public ratings. Every tenth line is held out."""
 
 import argparse
+import tempfile
 from pathlib import Path
 
 from measuring import header, row  # isort: skip
@@ -43,7 +44,7 @@ def popular_ndcg(popular, past, latest):
 
 def main():
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("data", type=Path, help="the folder that holds both sets: see datasets/README.md")
+    options.add_argument("data", type=Path, help="the folder that holds the sets: see datasets/README.md")
     folder = options.parse_args().data
     lens = figures(pd.read_csv(folder / "ml-latest-small/ratings.csv", header=0, names=NAMES))
     tweets = figures(
@@ -52,6 +53,16 @@ def main():
     header("", "ml-latest-small", "MovieTweetings 100K")
     for name in lens:
         row(name, f"{lens[name]:.3f}", f"{tweets[name]:.3f}")
+    past, latest = smc.split(
+        folder / "online-retail/sales.csv.gz",
+        0.05,
+        by="time",
+        on_bad_lines="skip",
+        bad_lines=tempfile.mkdtemp(),
+    )
+    found = smc.evaluate(smc.fit(past), latest)
+    header("nDCG@10 on new items", "Popularity", "Recent popularity", "Default")
+    row("Online Retail", *(f"{found[name]:.3f}" for name in ("baseline_ndcg", "recent_ndcg", "ndcg")))
 
 
 if __name__ == "__main__":
