@@ -9,7 +9,7 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.ingest import as_matrix
-from sparsemc.ingestion.lines import dated_lines, in_period
+from sparsemc.ingestion.lines import every_line, in_period
 from sparsemc.kernels.entries import draw_cells
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
@@ -66,7 +66,7 @@ def time_split(data: Matrix, share: float) -> tuple[Matrix, Matrix]:
         raise InputError(
             "A split by time needs times, and these data have none. Name their column with --time."
         )
-    times = some_times(dated_lines(data))
+    times = some_times(every_line(data))
     cut = float(np.quantile(times, 1 - share, method="lower"))
     if cut == times.max():
         cut = float(times[times < cut].max(initial=times.min()))

@@ -18,7 +18,7 @@ from sparsemc.home.ledger import Ledger, Part
 from sparsemc.home.whereabouts import is_of_dataset
 from sparsemc.ingestion.excerpts import Excerpt
 from sparsemc.ingestion.fields import LONGEST_RECORD
-from sparsemc.ingestion.listing import expand
+from sparsemc.ingestion.listing import expand, partition_of
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.streams import opened
 from sparsemc.matrix.passes import each, run_pass
@@ -112,9 +112,7 @@ def scan(file: Excerpt, encoding: str | None, places: Collection[int]) -> Conten
     if file.member:
         whole = Mark(1, _member_digest(file), 0)
         return Content([], whole, whole, False, b"")
-    # The same bytes in another partition are other entries.
-    partition = repr(file.partition).encode(errors="backslashreplace") if file.partition else b""
-    digest, marks, pending, opening = hashlib.sha256(partition), [], b"", b""
+    digest, marks, pending, opening = hashlib.sha256(), [], b"", b""
     done, places = Mark(0, digest.hexdigest()[:32], 0), sorted(places, reverse=True)
 
     def advance(text: bytes) -> Mark:
@@ -176,7 +174,7 @@ def _with_removals(
     """Have each table's new files replace those that it has removed. Without any, a part with no lines does."""
     listed = {file.name for file in files}
     # What a file that is set aside would replace stays until that is accepted.
-    spoken_for = {name for part in ledger.parts for name in part.replaces}
+    spoken_for = {name for part in ledger.parts if part.path in listed for name in part.replaces}
     for table in sorted({file.member.table for file in files if file.member}):
         origins = {
             origin
@@ -196,7 +194,8 @@ def _with_removals(
         if not heirs:
             met = max(part.met for part in (*ledger.parts, *(one.part for one in arrivals))) + 1
             name = fingerprint(table, met, lasting=True)
-            ledger = ledger.with_parts([Part(name, table, "", 0, 0, name, met, met, replaces=removed)])
+            removal = Part(name, table, "", 0, 0, name, met, met, run=ledger.next_run, replaces=removed)
+            ledger = ledger.with_parts([removal])
     return ledger, arrivals
 
 
@@ -225,7 +224,9 @@ class _Sorter:
     def __init__(self, ledger: Ledger) -> None:
         self.files, self.arrivals = dict(ledger.files), list[Arrival]()
         self._known = {
-            part.digest: part for part in ledger.parts if part.status != "unreadable" and part.stop
+            _content_key(part.digest, part.path): part
+            for part in ledger.parts
+            if part.status != "unreadable" and part.stop
         }
         standing = {part.name for part in ledger.standing}
         self._corrected = {part.name for part in ledger.parts if part.status == "taken"} - standing
@@ -242,7 +243,7 @@ class _Sorter:
             return
         end, earlier, start = content.end, None, Mark(0, "", 0)
         for mark in (*content.marks, content.last_break, end):
-            part = self._known.get(mark.digest)
+            part = self._known.get(_content_key(mark.digest, file.name))
             # A file that is put back as it was corrects its own correction.
             if not part or (part.name in self._corrected and part.origin == origin):
                 continue
@@ -303,9 +304,14 @@ class _Sorter:
         return Part(name, str(path), stop.digest, 0, stop.at, name, self._met, self._met)
 
     def _arrive(self, arrival: Arrival) -> None:
-        self._known[arrival.part.digest] = arrival.part
+        self._known[_content_key(arrival.part.digest, arrival.part.path)] = arrival.part
         excerpt = dataclasses.replace(arrival.excerpt, part=arrival.part.name)
         self.arrivals.append(dataclasses.replace(arrival, excerpt=excerpt))
+
+
+def _content_key(digest: str, path: str) -> object:
+    """The same bytes in another partition are other entries."""
+    return digest, partition_of(path)
 
 
 def _has_rested(path: Location) -> bool:

@@ -12,7 +12,6 @@ from sparsemc.home.arrivals import Arrival, scan
 from sparsemc.home.home import Home
 from sparsemc.home.ledger import Ledger, Part
 from sparsemc.ingestion.excerpts import Excerpt
-from sparsemc.ingestion.listing import partition_of
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.segments import segment_arrays
 from sparsemc.matrix.ids import Ids, spelling_runs
@@ -62,7 +61,7 @@ def accepting(
     parts, chosen = [*ledger.parts, *(arrival.part for arrival in arrivals)], set[str]()
     for file in files:
         path = locate(file).absolute()
-        content = scan(Excerpt(path, partition=partition_of(path)), encoding, ()) if path.is_file() else None
+        content = scan(Excerpt(path), encoding, ()) if path.is_file() else None
         digest = content.end.digest if content and not isinstance(content, InputError) else None
         named = [p for p in parts if p.path == str(path) or p.digest == digest or p.copy == path.name]
         named = named or [part for part in parts if PurePosixPath(part.path).name == str(file)]

@@ -43,10 +43,13 @@ def counted_once(
         described.append(arrival)
         if own:
             files.append(File(arrival.part, own, first))
-    # A table knows what it holds, and a file that grew repeats nothing.
-    exempt = {one.part.name for one in described if one.excerpt.member or one.part.start}
+    # A table knows what it holds.
+    exempt = {one.part.name for one in described if one.excerpt.member}
     files = [file for file in files if file.part.name not in exempt]
-    described = _replacing(described, overwritten(root, files, _left(old, ledger, described), places))
+    described = _replacing(
+        described,
+        overwritten(root, [f for f in files if not f.part.start], _left(old, ledger, described), places),
+    )
     repeats = find_repeats(root, _left(files, ledger, described), _left(old, ledger, described), places)
     new = _with_only(transaction, new, repeats.fresh)
     segments = by_part(new.segments)

@@ -9,6 +9,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,12 @@ from sparsemc.store.snapshots import Segment
 
 log = logging.getLogger(__name__)
 
+_NEARLY_ALL = 0.9
+_MANY_TIMES = 20
+_FEWEST_GROWN = 20
+# Among a night's own files without times, only the largest are tried as holding another.
+_LARGEST = 4
+
 
 @dataclass(frozen=True, eq=False)
 class File:
@@ -47,20 +54,39 @@ class File:
 
 def supersedes(root: Location, new: Sequence[File], old: Sequence[File]) -> bool:
     """Say whether what now stands in one place is a correction of what stood there, and not the next days' data."""
-    starts = [file.first for file in new if file.first is not None]
-    if starts and all(file.part.newest is not None and file.part.newest < min(starts) for file in old):
-        return False
     if not is_correction(root, _lines(new), _lines(old)):
         return False
-    earlier = probes(root, [_lines(old)])
-    found = first_holders(root, earlier, [_lines(new)])[0] == 0
-    return not _has_rolled_on(earlier[0], found, min(starts, default=-np.inf))
+    earlier, later = probes(root, [_lines(old), _lines(new)])
+    # A few events may be reported late.
+    if all(file.is_timed for file in old) and np.mean(later.times > _end(old)) >= _NEARLY_ALL:
+        return False
+    found = first_holders(root, [earlier], [_lines(new)])[0] == 0
+    return not _has_rolled_on(earlier, found, old, new)
 
 
-def _has_rolled_on(old: Probes, found: Array, new_start: float) -> bool:
+def _has_rolled_on(earlier: Probes, found: Array, old: Sequence[File], new: Sequence[File]) -> bool:
     """Say whether the old lines that are missing are just the earliest, as in an export of the last seven days."""
-    before = old.times < new_start
-    return bool(before.mean() > 0.02 and np.mean(~found & ~before) <= 0.2 * before.mean())
+    before = earlier.times < min((file.first for file in new if file.first is not None), default=-np.inf)
+    return bool(before.any() and _end(new) > _end(old) and np.sum(~found & ~before) <= 0.2 * before.sum())
+
+
+def _end(files: Sequence[File]) -> float:
+    return max((file.part.newest for file in files if file.part.newest is not None), default=-np.inf)
+
+
+def _are_other_events(root: Location, new: Sequence[File], old: Sequence[File]) -> bool:
+    """Say whether cells recur so often that sharing them shows nothing, while exact times tell the lines apart."""
+
+    def without(files: Sequence[File], **fields: Any) -> list[Segment]:
+        return [dataclasses.replace(s, has_value=False, event_types=(), **fields) for s in _lines(files)]
+
+    (earlier,) = probes(root, [without(old)])
+    if (
+        len(np.unique(earlier.times)) < _MANY_TIMES
+        or chance_of_sharing(root, without(new, has_time=False)) < 0.25
+    ):
+        return False
+    return bool(np.mean(first_holders(root, [earlier], [without(new)])[0] == 0) < 0.1)
 
 
 def _lines(files: Sequence[File]) -> list[Segment]:
@@ -79,7 +105,7 @@ def overwritten(
     for folder, files in by_folder.items():
         origins = places.emptied_origins(folder)
         earlier = [file for file in old if file.part.origin in origins and places.is_gone(file.part)]
-        if earlier and supersedes(root, files, earlier):
+        if earlier and supersedes(root, files, earlier) and not _are_other_events(root, files, earlier):
             log.info("%s was overwritten, so its new files replace the earlier ones.", folder)
             replaced |= {file.part.name: [one.part.name for one in earlier] for file in files}
     return replaced
@@ -94,7 +120,20 @@ class Repeats:
 
 
 def find_repeats(root: Location, new: Sequence[File], old: Sequence[File], places: Whereabouts) -> Repeats:
+    """What a file grew by repeats none of its own earlier lines, and a few such lines repeat nothing."""
     repeats = Repeats()
+    grown = [file for file in new if file.part.start]
+    others = [file for file in old if file.part.origin not in {one.part.origin for one in grown}]
+    _compare(root, [file for file in grown if file.part.lines >= _FEWEST_GROWN], others, places, repeats)
+    replaced = {name for names in repeats.replaced.values() for name in names}
+    old = [file for file in (*old, *grown) if file.part.name not in replaced]
+    _compare(root, [file for file in new if not file.part.start], old, places, repeats)
+    return repeats
+
+
+def _compare(
+    root: Location, new: Sequence[File], old: Sequence[File], places: Whereabouts, repeats: Repeats
+) -> None:
     timed = [file for file in new if file.is_timed]
     start = min((file.first for file in timed if file.first is not None), default=np.inf)
     concurrent = [
@@ -104,9 +143,8 @@ def find_repeats(root: Location, new: Sequence[File], old: Sequence[File], place
         _Comparison(root, timed, concurrent, places, repeats).by_lines()
     untimed = [file for file in new if not file.is_timed]
     earlier = [file for file in old if not file.is_timed]
-    if untimed and (earlier or len({file.part.lines for file in untimed}) < len(untimed)):
+    if untimed and len(untimed) + len(earlier) > 1:
         _Comparison(root, untimed, earlier, places, repeats).by_files()
-    return repeats
 
 
 def _overlap_in_time(files: Sequence[File]) -> bool:
@@ -135,13 +173,30 @@ class _Comparison:
         copies = [file for file in self._new if known[file].all()]
         if self._are_same(copies, [file for file in self._old if found[file].all()]):
             self._drop(copies)
-        if repeating := [file for file in self._new if self._repeats_a_period(file, known[file])]:
+        if not self._new:
+            return
+        is_resent = any(
+            found[file].mean() >= _NEARLY_ALL and is_beyond_chance(found[file], self._chance)
+            for file in self._old
+        )
+        repeating = [
+            file
+            for file in self._new
+            if (is_resent and is_beyond_chance(known[file], self._chance))
+            or self._repeats_a_period(file, known[file])
+        ]
+        if repeating:
             start = np.floor(min(file.first or 0 for file in repeating))
             earlier = [*self._old, *self._new[: self._new.index(repeating[-1])]]
             earlier = [file for file in earlier if file not in repeating and (file.part.newest or 0) >= start]
             self._keep_fresh(earlier, [[file] for file in repeating])
 
     def by_files(self) -> None:
+        for large in sorted(self._new, key=lambda file: -file.part.lines)[:_LARGEST]:
+            smaller = [file for file in self._new if file.part.lines < large.part.lines]
+            if whole := {file: own for file, own in self._found(smaller, [large]).items() if own.all()}:
+                chance = chance_of_sharing(self._root, large.segments)
+                self._drop([file for file, own in whole.items() if is_beyond_chance(own, chance)])
         found = self._found(self._old, self._new)
         contained = [file for file in self._old if found[file].all()]
         if not self._are_same(contained, self._new):
@@ -191,10 +246,10 @@ class _Comparison:
             return False
         holders = first_holders(self._root, self._of([file]), [one.segments for one in self._new])[0]
         heirs = [self._new[k] for k in np.unique(holders[found])]
-        if _has_rolled_on(self._of([file])[0], found, min(heir.first or 0 for heir in heirs)):
+        if _has_rolled_on(self._of([file])[0], found, [file], heirs):
             return False
         # What is left may be little, as when a bot made most of the lines.
-        is_all_old = all(own.mean() > 0.9 for own in self._found(heirs, gone).values())
+        is_all_old = all(own.mean() > _NEARLY_ALL for own in self._found(heirs, gone).values())
         return bool(found.mean() > 0.5 or (found.mean() > 0.1 and is_all_old))
 
     def _repeats_a_period(self, file: File, known: Array) -> bool:
@@ -205,7 +260,9 @@ class _Comparison:
         inside = known[(times >= np.nanmin(times[known])) & (times <= np.nanmax(times[known]))]
         if known.all() and any(self._are_same([file], [other]) for other in self._old):
             return True
-        return inside.mean() >= 0.9 and is_beyond_chance(inside, chance_of_sharing(self._root, file.segments))
+        return inside.mean() >= _NEARLY_ALL and is_beyond_chance(
+            inside, chance_of_sharing(self._root, file.segments)
+        )
 
     def _replace(self, files: list[File]) -> None:
         if not files:

@@ -24,7 +24,10 @@ def go_back(home: Home, ledger: Ledger, to: Run, reason: Callable[[Part], str | 
         if part.status == "taken" and part.name in segments and (part.run is None or part.run > to.number):
             copied = set_aside(home, part, segments[part.name], ids, reason(part) or "")
             later.append(copied if copied.reason else dataclasses.replace(copied, status="waiting"))
-    ledger, model = ledger.with_parts(later, in_place=True), home.model(to)
+    # A table's removals are found again, on the next night.
+    kept = (p for p in ledger.parts if p.lines or not p.replaces or (p.run or 0) <= to.number)
+    ledger = dataclasses.replace(ledger, parts=tuple(kept)).with_parts(later, in_place=True)
+    model = home.model(to)
     with home.transaction() as transaction:
         snapshot = arranged(transaction, old, ledger, to.choices.window, model.event_weights)
         snapshot = dataclasses.replace(snapshot, row_type=model.row_ids.type, col_type=model.col_ids.type)

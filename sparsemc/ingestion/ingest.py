@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import logging
 import os
+import shlex
 from collections.abc import Iterator
 from typing import Any, get_args
 
@@ -216,7 +217,14 @@ def settled_options(
         kind, rule = old.kind, old.repeat_rule
         inputs.remembered = Roles(**old.columns) if old.columns else None
     reading, earlier = inputs.reading, old or frame
-    inputs.weights = (earlier.event_weights if earlier else {}) | reading.weights
+    stores = [source.snapshot for source in inputs.sources if isinstance(source, Matrix)]
+    inputs.weights = {}
+    for known in (*stores, *([earlier] if earlier else [])):
+        inputs.weights |= known.event_weights
+    inputs.weights |= reading.weights
+    if old and old.event_weights and reading.event is False:
+        alike = shlex.quote(",".join(f"{event}=1" for event in old.event_weights))
+        raise InputError(f"{root} keeps types of event. To treat them alike, pass --event-weights {alike}.")
     if reading.wide:
         return kind, rule
     if kind == "values" and (reading.event or reading.weights):

@@ -22,22 +22,19 @@ from sparsemc.store.snapshots import BlockRecord, RepeatRule, Transaction
 
 @per_matrix
 def every_line(data: Matrix) -> View:
-    """Return the lines of the matrix's own cells, so a split holds for them too. A column may repeat in a row."""
+    """Return the lines of the matrix's own cells, so a split holds for them too. A column may repeat in a row.
+
+    Stray times are unknown.
+    """
     if data.timed and data.summary()["duplicates"] == 0:
-        return data.timed
-    lines = _sorted_again(data, data.snapshot.event_weights, "all")[0]
+        return without_stray_times(data.timed, data)
+    lines = without_stray_times(_sorted_again(data, data.snapshot.event_weights, "all")[0], data)
     return lines.derive(_in_period, *data.period, filters=True) if data.period else lines
-
-
-@per_matrix
-def dated_lines(data: Matrix) -> View:
-    """Return `every_line`, with stray times unknown."""
-    return without_stray_times(every_line(data), data)
 
 
 def in_period(data: Matrix, after: float, until: float) -> Matrix:
     """Return the matrix that the lines of a period make. One of unknown time is as old as can be."""
-    lines = dated_lines(data).derive(_in_period, after, until, filters=True)
+    lines = every_line(data).derive(_in_period, after, until, filters=True)
     timed = lines.derive(merged_lines, data.snapshot.repeat_rule, filters=True)
     earlier = data.period or (-np.inf, np.inf)
     period = max(after, earlier[0]), min(until, earlier[1])

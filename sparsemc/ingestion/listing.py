@@ -42,7 +42,7 @@ def _contents(path: Location) -> list[Any]:
     if path.is_file() or not path.is_dir():
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        return [Excerpt(path, partition=partition_of(path))]
+        return [Excerpt(path, partition=partition_of(str(path.absolute())))]
     if STORE.is_at(path):
         return [matrix.open(path)]
     inside = members(path)
@@ -64,9 +64,9 @@ def _in_natural_order(paths: Iterable[Location]) -> list[Location]:
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(path)))
 
 
-def partition_of(file: Location) -> tuple[tuple[str, Any], ...]:
+def partition_of(file: str) -> tuple[tuple[str, Any], ...]:
     """Hive and Spark keep a column in the names of folders, such as `date=2024-01-01`, and not in the files."""
-    folders = PurePosixPath(str(file.absolute())).parts[:-1]
+    folders = PurePosixPath(file).parts[:-1]
     found = {unquote(match[1]): unquote(match[2]) for match in map(_PARTITION.fullmatch, folders) if match}
     return tuple((name, _typed(value)) for name, value in found.items())
 

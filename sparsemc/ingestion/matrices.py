@@ -13,6 +13,8 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.batch import Batch, Faults
 from sparsemc.ingestion.cleaning import check_values
 from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.segments import segment_arrays
+from sparsemc.ingestion.selection import Selection
 from sparsemc.ingestion.tables import BATCH_LINES
 from sparsemc.matrix.ids import spelling_runs
 from sparsemc.matrix.matrix import Matrix
@@ -49,6 +51,9 @@ def read_dense(source: str, array: Array, reading: Reading) -> Iterator[Batch]:
 def read_matrix(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch]:
     rows, cols = matrix.row_ids.to_arrow(), matrix.col_ids.to_arrow()
     yield Batch.declaring(source, rows, cols)
+    if matrix.snapshot.event_weights and matrix.is_whole and reading.event is not False:
+        yield from _typed_lines(source, matrix, reading)
+        return
     timed = None if reading.time is False else matrix.timed
     for start, block in (timed or matrix.view).blocks():
         row = block.per_entry(np.arange(start, start + block.rows))
@@ -58,6 +63,21 @@ def read_matrix(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch
             kind = "events" if value is None else matrix.kind
             ids = rows.take(row[run]), cols.take(block.indices[run])
             yield Batch(source, lambda k: source, *ids, value, time, kind)
+
+
+def _typed_lines(source: str, matrix: Matrix, reading: Reading) -> Iterator[Batch]:
+    """Read the log itself, since the cells no longer tell the types of event."""
+    for segment in (segment for segment in matrix.snapshot.segments if not segment.retired):
+        kept = Selection(since=matrix.snapshot.since).kept(matrix.path, segment)[1]
+        arrays = {name: array[kept] for name, array in segment_arrays(matrix.path, segment).items()}
+        for run in spelling_runs(len(arrays["row"]), matrix.row_ids, matrix.col_ids):
+            own = {name: array[run] for name, array in arrays.items()}
+            ids = matrix.row_ids.take(own["row"]), matrix.col_ids.take(own["col"])
+            time = None if reading.time is False else own.get("time")
+            event = (
+                pa.DictionaryArray.from_arrays(own["event"], segment.event_types) if "event" in own else None
+            )
+            yield Batch(source, lambda k: source, *ids, own.get("value"), time, matrix.kind, event=event)
 
 
 def check_no_columns_named(source: str, reading: Reading) -> None:

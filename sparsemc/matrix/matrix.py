@@ -71,6 +71,11 @@ class Matrix:
         return int(self.degrees[0].sum())
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it has all of its snapshot's lines."""
+        return not self.period and self.entries == sum(block.entries for block in self.snapshot.blocks)
+
+    @property
     def liked(self) -> "Matrix":
         """The entries that are a sign of liking: all but counts and events that add up to 0 or less."""
         return self._positive or self

@@ -1,5 +1,6 @@
 """Which times can be believed. A stray one, such as 1970 or 2099 in this year's log, counts as unknown."""
 
+import functools
 import logging
 import time
 
@@ -8,8 +9,11 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix, per_matrix
-from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.passes import each, run_pass
 from sparsemc.matrix.view import View
+from sparsemc.store.arrays import read_array
+from sparsemc.store.locations import Location
+from sparsemc.store.snapshots import Segment
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +21,7 @@ _DAY = 86400
 _YEAR = 365 * _DAY
 # Smaller times are more likely to number periods than to be dates.
 _YEAR_1980 = 3.2e8
-_SAMPLE = 1_000_000
+_SAMPLE, _MOST_SURVEYED = 1_000_000, 50_000_000
 
 
 def believable_span(times: Array) -> tuple[float, float]:
@@ -55,21 +59,13 @@ def _every(block: Block, stride: int) -> Array:
 
 
 @per_matrix
-def _survey(data: Matrix) -> tuple[Array, tuple[float, float], float]:
-    """Return a sample of the believable times, their limits, and the share of times that are stray."""
-    times = some_times(data.timed) if data.timed else np.empty(0)
-    low, high = believable_span(times)
-    believed = times[(times >= low) & (times <= high)]
-    return believed, (low, high), 1 - len(believed) / len(times) if len(times) else 0.0
-
-
 def sampled_times(data: Matrix) -> Array:
-    return _survey(data)[0]
+    return some_times(without_stray_times(data.timed, data)) if data.timed else np.empty(0)
 
 
 def without_stray_times(view: View, data: Matrix) -> View:
     """Return a view of the matrix's entries or lines in which its stray times are unknown."""
-    return view.derive(_within, *_survey(data)[1])
+    return view.derive(_within, *_survey(data)[0])
 
 
 def _within(block: Block, low: float, high: float) -> Block:
@@ -78,5 +74,28 @@ def _within(block: Block, low: float, high: float) -> Block:
 
 
 def warn_of_stray_times(data: Matrix) -> None:
-    if share := _survey(data)[2]:
+    if share := _survey(data)[1]:
         log.warning("%.2g%% of the times lie far from all the others, and count as unknown.", 100 * share)
+
+
+def _survey(data: Matrix) -> tuple[tuple[float, float], float]:
+    timed = tuple(s for s in data.snapshot.segments if s.has_time and s.lines and not s.retired)
+    return _survey_of_log(data.path, timed, data.snapshot.since)
+
+
+@functools.lru_cache(16)
+def _survey_of_log(
+    root: Location, segments: tuple[Segment, ...], since: float | None
+) -> tuple[tuple[float, float], float]:
+    """Return the believable span, and the share of times outside it. Cells would not do: they keep one time each."""
+    step = sum(segment.lines for segment in segments) // _MOST_SURVEYED + 1
+    drawn = [*segments[:-1:step], *segments[-1:]]
+    stride = sum(segment.lines for segment in drawn) // _SAMPLE + 1
+    times = np.concatenate([np.empty(0), *run_pass(_of_segment, each(drawn), root, stride)])
+    times = times[times >= (-np.inf if since is None else since)]
+    low, high = believable_span(times)
+    return (low, high), float(np.mean((times < low) | (times > high))) if len(times) else 0.0
+
+
+def _of_segment(segment: Segment, root: Location, stride: int) -> Array:
+    return read_array(root / "segments" / segment.name / "time", segment.lines)[::stride].copy()

@@ -11,7 +11,7 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.evaluation.splits import CellDraws, cell_draws
 from sparsemc.execution.progress import stage
-from sparsemc.ingestion.lines import dated_lines
+from sparsemc.ingestion.lines import every_line
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
@@ -74,7 +74,7 @@ class Dynamic(Method):
         method = dataclasses.replace(self, centred=centred, period=self.period or _usual_period(data))
         if None not in (self.rank, self.kappa, self.alpha):
             return method
-        largest = max(run_pass(_largest, dated_lines(data))) or 1.0
+        largest = max(run_pass(_largest, every_line(data))) or 1.0
         axes = {
             "rank": axis(self.rank, [0] * centred + ranks_within(_RANKS, data)),
             "kappa": axis(self.kappa, _KAPPAS),
@@ -128,7 +128,7 @@ class Dynamic(Method):
 
     def _decay(self, data: Matrix) -> Decay:
         period = self.period or _usual_period(data) or 1.0
-        now = max(run_pass(_latest, dated_lines(data)))
+        now = max(run_pass(_latest, every_line(data)))
         return _with_kappa(Decay(period, 0.0, now), self.kappa or 0.0)
 
     def _problem(self, lines: View, prepared: Conditioned, decay: Decay) -> Problem:
@@ -147,7 +147,7 @@ def _with_kappa(decay: Decay, kappa: float) -> Decay:
 
 
 def _lines(data: Matrix, prepared: Conditioned) -> View:
-    return dated_lines(data).derive(scaled, prepared.scaling.table)
+    return every_line(data).derive(scaled, prepared.scaling.table)
 
 
 def _usual_period(data: Matrix) -> float | None:
@@ -155,7 +155,7 @@ def _usual_period(data: Matrix) -> float | None:
 
     A single time settles nothing, and later nights may bring more.
     """
-    times = some_times(dated_lines(data))
+    times = some_times(every_line(data))
     if len(distinct := np.unique(times)) < 2:
         return None
     if len(distinct) <= _MOST_LABELS and np.ptp(distinct) <= _MOST_PERIODS * np.diff(distinct).min():

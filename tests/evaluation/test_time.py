@@ -105,3 +105,12 @@ def test_online_retail_as_it_is(cli, no_charts):
     assert (found["rows"], found["cols"], found["kind"], found["skipped"]) == (4372, 3684, "counts", 135_080)
     held = found["validation"]
     assert held["baseline_ndcg"] < held["recent_ndcg"] < held["ndcg"] < 0.12
+
+
+def test_a_panel_whose_cells_all_end_on_one_day_keeps_its_history():
+    months = pd.date_range("2015-01-01", periods=96, freq="MS")
+    panel = pd.MultiIndex.from_product([range(5), range(4), months], names=["user", "item", "date"]).to_frame(
+        False
+    )
+    earlier, later = smc.split(panel, 0.25, by="time")
+    assert (set(cells(earlier).values()), set(cells(later).values())) == ({72}, {24})

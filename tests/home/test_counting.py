@@ -207,3 +207,44 @@ def test_what_a_home_denies_is_denied_wherever_it_is_served(site, cli, tmp_path)
         assert set(lists["col"].to_pylist()).isdisjoint(denied)
     site.night(deny=[])
     assert not set(smc.load(site.home).recommend()["col"].to_pylist()).isdisjoint(denied)
+
+
+@pytest.mark.parametrize("keeps_old", [False, True])
+def test_files_that_are_joined_as_text_count_once(site, days, keeps_old):
+    for old in () if keeps_old else list(site.logs.iterdir()):
+        old.unlink()
+    save(site, "week.csv", pd.concat(days))
+    assert (site.night().published, site.cells()) == (False, counts(*days))
+
+
+def test_a_day_and_an_export_that_holds_it_may_come_together(site, days, clock):
+    save(site, "day-3.csv", day(3, clock))
+    save(site, "export.parquet", pd.concat([*days, day(3, clock)]))
+    assert (site.night().published, site.cells()) == (True, counts(*days, day(3, clock)))
+
+
+def test_a_day_that_is_sent_again_twice_as_full(site):
+    save(site, "early.csv", day(0)[::2])
+    site.night(**QUICK)
+    save(site, "whole.parquet", day(0))
+    assert (site.night().published, site.cells()) == (True, counts(day(0)))
+
+
+def test_an_export_of_ninety_days_loses_no_day(site):
+    logs = [day(number, lines=30) for number in range(92)]
+    for first in range(3):
+        shutil.rmtree(site.logs)
+        save(site, f"export-{first}.parquet", pd.concat(logs[first : first + 90]))
+        site.night(**QUICK)
+    assert site.cells() == counts(*logs)
+
+
+@pytest.mark.parametrize("next_day", [0, 1], ids=["another server", "the next day"])
+def test_a_folder_of_other_events_in_the_same_cells_replaces_nothing(site, next_day):
+    logs = [day(number, lines=600, users=12, items=10, seed=k) for k, number in enumerate((0, next_day))]
+    logs[1].loc[0, "time"] = START + 5
+    for number, log in enumerate(logs):
+        shutil.rmtree(site.logs)
+        save(site, f"out/part-{number}.parquet", log)
+        site.night(**QUICK)
+    assert site.cells() == counts(*logs)

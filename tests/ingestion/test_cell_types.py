@@ -55,7 +55,7 @@ def test_sixteen_bytes_are_a_uuid(tmp_path, kind):
     assert smc.fit(data).predict_table(users, ["x", "y"])["basis"].to_pylist() == ["model"] * 2
 
 
-@pytest.mark.parametrize("lines", ["a,x\n\\N,y", "1,x\nNULL,y", "1.0,x\nNaN,y"])
+@pytest.mark.parametrize("lines", ["a,x\n\\N,y", "1,x\nNULL,y", "1.0,x\nNaN,y", "1,x\n#REF!,y"])
 def test_a_word_for_nothing_is_no_id(file, lines):
     with pytest.raises(smc.InputError, match="line 3: the row id is missing"):
         smc.ingest(file(f"user,item\n{lines}\n"))

@@ -120,3 +120,12 @@ def test_a_cell_that_adds_up_to_nothing_is_seen_and_not_liked(extra, method):
     assert set(everything).isdisjoint(log.item[log.user == 0])
     unliked = log[1600:].assign(user=lambda log: (log.user + 1) % 200)
     assert smc.evaluate(model, unliked).ranked_rows == 0
+
+
+def test_a_store_that_is_read_as_input_keeps_its_types(tmp_path):
+    store = smc.ingest(LOG, event_weights="view=2")
+    smc.ingest(store, tmp_path / "copy")
+    assert cells(smc.ingest(LOG[2:3], tmp_path / "copy")) == USUAL | {("a", "x"): 4, ("a", "y"): 6}
+    assert cells(smc.ingest(store, event_weights="return=0"))[("b", "x")] == 8
+    with pytest.raises(smc.InputError, match="To treat them alike, pass --event-weights"):
+        smc.ingest(LOG, tmp_path / "copy", event=False)

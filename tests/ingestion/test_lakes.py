@@ -198,3 +198,20 @@ def test_other_tables_are_refused(tmp_path, mark, message):
     pq.write_table(day(1), tmp_path / "part.parquet")
     with pytest.raises(smc.InputError, match=message):
         smc.ingest(tmp_path)
+
+
+def test_a_home_follows_its_table_again_after_a_rollback(site):
+    table = Delta(site.logs)
+    for users in (["a"], ["b"], ["c"]):
+        table.append(day(1, users))
+    site.night()
+    before = site.cells()
+    for change in (lambda: table.delete("user = 'c'"), lambda: table.append(day(2)) or table.compact()):
+        change()
+        site.night()
+        smc.rollback(site.home, to=1)
+        assert site.cells() == before
+    table.append(day(3))
+    table.compact()
+    site.night()
+    assert site.cells() == totals(table.rows())

@@ -4,7 +4,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-MISSING_WORDS = ("\\N", "NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", "<NA>")
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?")
+MISSING_WORDS = (
+    "\\N",
+    "NA",
+    "N/A",
+    "n/a",
+    "<NA>",
+    "NULL",
+    "null",
+    "NaN",
+    "nan",
+    "None",
+    *_SPREADSHEET_ERRORS,
+)
 _NUMBER = re.compile(r"[+−-]?(\d+([ \u00a0\u202f'’]\d{3})*([.,]\d+)*\.?|[.,]\d+)([eE][+-]?\d+)?")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _LIST = re.compile(r"([A-Za-z]{0,2}\d[\w-]* ){4}")

@@ -43,6 +43,10 @@ class ColumnChoices:
         if roles != self._last:
             log.info("%s: %s.", table.source, roles)
             self._warn_of_late_values(table.source, roles, told, spent)
+            if self._held and "event" in self._held.positions.keys() - roles.positions.keys():
+                log.warning(
+                    "%s has no types of event, as earlier input has, so each line adds 1.", table.source
+                )
         if self._first is None:
             self._first = self._held = roles
         self._last = roles
