@@ -52,7 +52,7 @@ def _frame_table(
     def pieces(positions: Sequence[int]) -> Iterator[Columns]:
         step = lines_at_once(positions)
         if not all(is_fixed_width[k] for k in positions):
-            step = min(step, 4 * TEXT_LINES)
+            step = min(step, 2 * TEXT_LINES)
         for start in range(0, len(frame), step):
             yield [cut(k, start, step) for k in positions]
 

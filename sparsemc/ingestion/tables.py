@@ -15,7 +15,7 @@ from sparsemc.matrix.ids import plain_column
 SAMPLE_LINES = 5000
 BATCH_LINES = 1 << 18
 # Text of unknown length is taken this many lines at a time, which even the longest ids keep small.
-TEXT_LINES = 1 << 12
+TEXT_LINES = 1 << 13
 _BATCH_CELLS = 1 << 21
 _BATCH_BYTES = 8 << 20
 

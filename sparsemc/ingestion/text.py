@@ -128,7 +128,7 @@ def check_widths(source: str, records: Records, layout: Layout, needed: int) -> 
     faults = Faults(lambda k: f"{source}, line {lines[k]}", records.as_written)
     # A header may end in a separator, and so have a last column without a name.
     too_wide = (fields > layout.width) & (records.table[:, FILLED] > layout.named_width)
-    if layout.dialect.escape is None and b'\\"' in records.text.data.tobytes():
+    if layout.dialect.escape is None and (records.text == ord("\\")).any():
         faults.note(_escaped_quotes(records, too_wide), lambda k: ESCAPE_ADVICE, of_file=True)
     faults.note(
         fields < needed,

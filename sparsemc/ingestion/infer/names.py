@@ -54,7 +54,13 @@ _CIRCUMSTANCES = _words(
     "timezone year month week day weekday dow hour minute"
 )
 _INDEX_NAME = re.compile(r"|unnamed: \d+|index|__index_level_\d+__|__null_dask_index__|#", re.IGNORECASE)
-_KNOWN = {word for groups in _WORDS.values() for group in groups for word in group}
+# Each word's role, its group, and its place in that.
+_KNOWN = {
+    word: (role, number, place)
+    for role, groups in _WORDS.items()
+    for number, group in enumerate(groups)
+    for place, word in enumerate(group)
+}
 
 
 @dataclass(frozen=True)
@@ -118,11 +124,9 @@ class Name:
 
     @functools.cached_property
     def _place(self) -> tuple[str | None, int, int]:
-        for role, groups in _WORDS.items():
-            for number, group in enumerate(groups):
-                for word in (self.word, self.word.removesuffix("s")):
-                    if word in group and self._may_be(role, word, number):
-                        return role, number, group.index(word)
+        for word in (self.word, self.word.removesuffix("s")):
+            if (place := _KNOWN.get(word)) and self._may_be(place[0], word, place[1]):
+                return place
         return None, 0, 0
 
     def _may_be(self, role: str, word: str, group: int) -> bool:
