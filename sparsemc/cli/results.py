@@ -18,7 +18,7 @@ def brief(summary: Mapping[str, Any]) -> dict[str, Any]:
     for name in ("rmse", "coverage", "accuracy", "log_loss", "ndcg"):
         if held.get(name) is not None:
             kept[f"held-out {name}"] = (
-                f"{figure_text(held[name])} (baseline {figure_text(held[f'baseline_{name}'])})"
+                f"{figure_text(held[name])} (baseline {figure_text(_to_beat(held, name))})"
             )
     return kept
 
@@ -30,3 +30,7 @@ def with_sizes(plan: Mapping[str, Any]) -> dict[str, Any]:
         name: size_text(figure) if "memory" in name or "disk" in name else figure
         for name, figure in plan.items()
     }
+
+
+def _to_beat(held: Mapping[str, Any], name: str) -> Any:
+    return max(held[f"baseline_{name}"], held.get(f"recent_{name}") or 0)

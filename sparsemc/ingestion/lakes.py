@@ -83,7 +83,11 @@ def _storage_options(path: Location) -> dict[str, str]:
     if not isinstance(path, Remote):
         return {}
     settings = current_settings()
-    options = {"endpoint": settings.endpoint, "region": settings.region, **dict(settings.credentials)}
+    options = {
+        "endpoint": settings.endpoint,
+        "region": settings.region or "us-east-1",
+        **dict(settings.credentials),
+    }
     return {name: option for name, option in options.items() if option}
 
 

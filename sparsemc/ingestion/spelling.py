@@ -24,6 +24,13 @@ def respelled(ids: pa.Array) -> pa.Array:
     )
 
 
+def positions_in_any_spelling(ids: pa.Array, positions: Lookup) -> Array:
+    found = positions(ids)
+    if (unknown := found < 0).any():
+        found[unknown] = positions(respelled(ids.filter(unknown)))
+    return found
+
+
 def as_known(ids: pa.Array, positions: Lookup) -> pa.Array:
     """Return listed ids, where one that is known only in its other spelling is put in that."""
     other = respelled(ids)

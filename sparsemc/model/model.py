@@ -15,6 +15,7 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.figures import Figures
 from sparsemc.ingestion.excerpts import Banned
 from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.spelling import positions_in_any_spelling
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.passes import Blockwise
 from sparsemc.matrix.state import RowState
@@ -149,7 +150,8 @@ class Model:
         return np.pad(self.col_degrees, (0, cols - self.shape[1]))
 
     def row_positions(self, ids: pa.Array) -> Array:
-        return self.row_ids.positions(ids).astype(np.int64) % (self.shape[0] + 1)
+        """An unknown row gets the place after the last."""
+        return positions_in_any_spelling(ids, self.row_ids.positions).astype(np.int64) % (self.shape[0] + 1)
 
     def predictors(self, bounds: Array, *, of_baseline: bool = False) -> Blockwise:
         """Return a `Predictor` for each block, in rows that may run past the model's own."""

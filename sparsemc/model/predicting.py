@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
+from sparsemc.ingestion.spelling import positions_in_any_spelling
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.ids import as_id_array
 from sparsemc.matrix.passes import each, run_pass
@@ -31,7 +32,8 @@ def paired_ids(rows: Any, cols: Any) -> tuple[pa.Array, pa.Array]:
 
 
 def predict_pairs(model: "Model", row_ids: pa.Array, col_ids: pa.Array) -> dict[str, Array]:
-    return predict_positions(model, model.row_ids.positions(row_ids), model.col_ids.positions(col_ids))
+    cols = positions_in_any_spelling(col_ids, model.col_ids.positions)
+    return predict_positions(model, model.row_positions(row_ids), cols)
 
 
 def predict_positions(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.ingestion.spelling import as_known
+from sparsemc.ingestion.spelling import positions_in_any_spelling
 from sparsemc.kernels.selection import NO_COLUMN
 from sparsemc.linalg.directions import unit_rows
 from sparsemc.matrix.block import Block
@@ -36,8 +36,9 @@ def offered_columns(model: "Model", allow: Any = None, deny: Any = None) -> Arra
         offered &= ~np.isin(model.col_ids.keys, model.denied)
     for name, ids in (("allow", allow), ("deny", deny)):
         if ids is not None:
-            find = model.col_ids.positions
-            positions = find(as_known(as_id_array(ids, f"The ids to {name}"), find))
+            positions = positions_in_any_spelling(
+                as_id_array(ids, f"The ids to {name}"), model.col_ids.positions
+            )
             listed = np.zeros(len(offered), bool)
             listed[positions[positions >= 0]] = True
             offered &= listed if name == "allow" else ~listed
@@ -149,7 +150,7 @@ def block_lists(lister: Lister, rows: Array, top: int) -> tuple[Array, Array, Ar
 def similar_columns(model: "Model", to: Any, top: int, allow: Any, deny: Any) -> pa.Table:
     ids = as_id_array(to, "Column ids")
     estimate = model.ranking if model.ranking and model.ranking.rank else model.estimate
-    positions = model.col_ids.positions(ids)
+    positions = positions_in_any_spelling(ids, model.col_ids.positions)
     if len(unknown := np.flatnonzero((positions < 0) | (model.col_degrees[positions] == 0))):
         raise InputError(f"The model has no entries in the column {ids[unknown[0]].as_py()!r}.")
     if not estimate.rank:

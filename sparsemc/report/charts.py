@@ -23,6 +23,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+_RECENT = "#555e69"
 _NAMES = {
     "rmse": ("RMSE", "Biases alone"),
     "log_loss": ("Log-loss", "Biases alone"),
@@ -122,16 +123,25 @@ def _convergence(axes: Axes, summary: Figures) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
+def _series(metric: str) -> list[tuple[str, str, str]]:
+    """Return the key, colour and label of the model's figure, and of any baselines'."""
+    model = (metric, _MODEL, "Model")
+    if metric not in _NAMES:
+        return [model]
+    return [
+        model,
+        (f"baseline_{metric}", _BASELINE, _NAMES[metric][1]),
+        (f"recent_{metric}", _RECENT, "Of late"),
+    ]
+
+
 def _by_band(axes: Axes, bands: Sequence[Figures], metric: str, noun: str) -> None:
     at = np.arange(len(bands))
-    axes.bar(at - 0.2, [band[metric] for band in bands], 0.4, color=_MODEL, label="Model")
-    axes.bar(
-        at + 0.2,
-        [band[f"baseline_{metric}"] for band in bands],
-        0.4,
-        color=_BASELINE,
-        label=_NAMES[metric][1],
-    )
+    series = [one for one in _series(metric) if bands[0].get(one[0]) is not None]
+    width = 0.8 / len(series)
+    for k, (key, colour, label) in enumerate(series):
+        heights = [band[key] for band in bands]
+        axes.bar(at - 0.4 + (k + 0.5) * width, heights, width, color=colour, label=label)
     axes.set_xticks(at, [band.degree for band in bands])
     axes.set(
         xlabel=f"Training entries in the {noun}", ylabel=_NAMES[metric][0], xlim=(-0.7, len(bands) - 0.3)
@@ -156,11 +166,10 @@ def _calibration(axes: Axes, points: Sequence[Figures]) -> None:
 
 
 def _trend(axes: Axes, runs: Sequence[Figures], name: str) -> None:
-    lines = [(name, _MODEL, "Model")] + (
-        [(f"baseline_{name}", _BASELINE, _NAMES[name][1])] if name in _NAMES else []
-    )
-    for key, colour, label in lines:
+    for key, colour, label in _series(name):
         points = [(run.run, run[key]) for run in runs if run.status == "published" and key in run]
+        if not points:
+            continue
         axes.plot(
             *zip(*points, strict=True),
             "o-",

@@ -82,6 +82,7 @@ def test_a_list_of_ids_matches_in_either_spelling(file, tmp_path, stored, listed
     model = smc.fit(file("user,item\n" + "".join(f"u{k},{k % 6}{stored}\n" for k in range(30))))
     (tmp_path / "deny").write_text("".join(f"{k}{listed}\n" for k in range(5)))
     assert set(smc.recommend(model, deny=tmp_path / "deny")["col"].to_pylist()) == {f"5{stored}"}
+    assert model.predict_table("u1", f"2{listed}")["basis"].to_pylist() == ["model"]
 
 
 @pytest.mark.parametrize("program", ["openpyxl", "xlsxwriter"])

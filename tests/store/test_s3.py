@@ -13,7 +13,10 @@ import boto3
 import dask.dataframe
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from deltalake import DeltaTable, write_deltalake
+from pyiceberg.catalog.sql import SqlCatalog
 
 import sparsemc as smc
 from sparsemc.store import exclusive, s3_requests
@@ -351,3 +354,18 @@ def test_a_dask_frame_with_scratch_on_s3(bucket, tmp_path):
     with smc.runtime(scratch=f"{bucket}/scratch"):
         data = smc.ingest(dask.dataframe.from_pandas(log, npartitions=2), tmp_path / "store")
     assert cells(data) == cells(smc.ingest(log))
+
+
+def test_delta_and_iceberg_tables(bucket, endpoint):
+    rows = pa.table({"user": ["a", "bot"], "item": ["x", "x"]})
+    write_deltalake(f"{bucket}/delta", rows, storage_options={"allow_http": "true"})
+    DeltaTable(f"{bucket}/delta", storage_options={"allow_http": "true"}).delete("user = 'bot'")
+    where = {"s3.endpoint": endpoint, "s3.region": "us-east-1"}
+    catalogue = SqlCatalog("test", uri="sqlite:///:memory:", warehouse=bucket, **where)
+    catalogue.create_namespace("shop")
+    iceberg = catalogue.create_table("shop.events", rows.schema)
+    iceberg.append(rows)
+    iceberg.delete("user = 'bot'")
+    assert (
+        cells(smc.ingest(f"{bucket}/delta")) == cells(smc.ingest(f"{bucket}/shop/events")) == {("a", "x"): 1}
+    )
