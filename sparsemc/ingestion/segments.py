@@ -131,9 +131,7 @@ def write_segment(
 
 
 def segment_arrays(root: Location, segment: Segment) -> dict[str, Array]:
-    names = ["row", "col", *["value"] * segment.has_value, *["time"] * segment.has_time]
-    names += ["event"] * bool(segment.event_types)
-    return {name: read_segment(root, segment, name) for name in names}
+    return {name: read_segment(root, segment, name) for name in segment.array_names}
 
 
 def read_segment(root: Location, segment: Segment, name: str) -> Array:

@@ -41,8 +41,7 @@ def verify(path: Address) -> Figures:
         data = matrix.open(root)
         snapshot, parts = data.snapshot, list[StoredBlock | tuple[Location, int]]()
         for segment in snapshot.segments:
-            names = ["row", "col", *["value"] * segment.has_value, *["time"] * segment.has_time]
-            parts += [(root / "segments" / segment.name / name, segment.lines) for name in names]
+            parts += [(root / "segments" / segment.name / name, segment.lines) for name in segment.array_names]
         parts += [StoredBlock.whole(root, record, snapshot) for record in snapshot.blocks]
     else:
         parts = list(stored_pieces(current_version(root)))

@@ -51,6 +51,11 @@ class Segment:
     def __post_init__(self) -> None:
         object.__setattr__(self, "event_types", tuple(self.event_types))  # JSON gives a list
 
+    @property
+    def array_names(self) -> list[str]:
+        optional = {"value": self.has_value, "time": self.has_time, "event": bool(self.event_types)}
+        return ["row", "col", *(name for name, is_there in optional.items() if is_there)]
+
 
 @dataclass(frozen=True)
 class BlockRecord:

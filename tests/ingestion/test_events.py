@@ -129,3 +129,10 @@ def test_a_store_that_is_read_as_input_keeps_its_types(tmp_path):
     assert cells(smc.ingest(store, event_weights="return=0"))[("b", "x")] == 8
     with pytest.raises(smc.InputError, match="To treat them alike, pass --event-weights"):
         smc.ingest(LOG, tmp_path / "copy", event=False)
+
+
+def test_verify_reads_the_types(tmp_path):
+    smc.ingest(LOG, tmp_path / "store")
+    next((tmp_path / "store").glob("segments/*/event/c/0")).write_bytes(b"spoiled")
+    with pytest.raises(smc.DamagedError, match="event"):
+        smc.verify(tmp_path / "store")
