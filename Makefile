@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo reference test test-fast
 
 demo: .venv/installed
 	$(BIN)/sparsemc complete datasets/sample.csv --out out/demo --overwrite
@@ -12,6 +12,12 @@ test: .venv/installed-for-tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q --numprocesses 2
+
+test-fast: .venv/installed-for-tests
+	$(BIN)/pytest -q --numprocesses 2 -m 'not slow'
+
+reference: .venv/installed-for-tests
+	$(BIN)/python tools/write_reference.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -2,11 +2,16 @@
 
 import errno
 
+from sparsemc.advice import worded
+
 
 class SparsemcError(Exception):
     """A failure whose message says what to do about it."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        return worded(super().__str__())
 
 
 class InputError(SparsemcError, ValueError):

@@ -22,14 +22,26 @@ settings.load_profile("quick")
 # No test cuts the power, and flushing takes a fifth of their time.
 os.fsync = lambda descriptor: None
 
+# `make test-fast` leaves out what starts processes or servers, reads public data, or tunes many fits.
+SLOW_FIXTURES = {"client", "real_split"}
+SLOW_FILES = {
+    *("test_against_cvxpy.py", "test_cluster.py", "test_contract.py", "test_counting.py", "test_docs.py"),
+    *("test_faults.py", "test_filling.py", "test_memory.py", "test_nightly.py", "test_page.py", "test_s3.py"),
+}
+
+
+def pytest_itemcollected(item):
+    if item.path.name in SLOW_FILES or not SLOW_FIXTURES.isdisjoint(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Cut even a small matrix into several blocks, and its log into several segments."""
     monkeypatch.setattr(
-        "sparsemc.ingestion.sorting.block_entries", lambda entries, memory: max(entries // 5, 4)
+        "sparsemc.ingestion.build.sorting.block_entries", lambda entries, memory: max(entries // 5, 4)
     )
-    monkeypatch.setattr("sparsemc.ingestion.segments.SEGMENT_LINES", 500)
+    monkeypatch.setattr("sparsemc.ingestion.build.segments.SEGMENT_LINES", 500)
 
 
 @pytest.fixture(scope="session")

@@ -12,8 +12,8 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
         "sparsemc.cli.main",
-        "sparsemc.jobs.complete",
-        "sparsemc.jobs.nightly",
+        "sparsemc.api.complete",
+        "sparsemc.api.nightly",
         "sparsemc.report.charts",
         "tests.faults",
     ]
@@ -21,8 +21,8 @@ _context.set_forkserver_preload(
 
 
 def _run(folder, arguments, fault, at):
-    import sparsemc.ingestion.segments
-    import sparsemc.methods.checkpoints
+    import sparsemc.fitting.checkpoints
+    import sparsemc.ingestion.build.segments
     import sparsemc.report.charts
     from sparsemc.cli.main import run
 
@@ -30,8 +30,8 @@ def _run(folder, arguments, fault, at):
     # A job started in the background inherits an ignored SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
-    sparsemc.methods.checkpoints.LEAST_SECONDS = 0
-    sparsemc.ingestion.segments.SEGMENT_LINES = 1
+    sparsemc.fitting.checkpoints.LEAST_SECONDS = 0
+    sparsemc.ingestion.build.segments.SEGMENT_LINES = 1
     sparsemc.report.charts._chart = lambda caption, *drawing: {"caption": caption, "url": ""}
     writes = itertools.count(1)
 

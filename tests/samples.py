@@ -80,3 +80,8 @@ def cells(data):
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def observe(truth, mask, noise=0.0):
+    noisy = truth + noise * np.random.default_rng(1).standard_normal(truth.shape)
+    return Problem(truth, np.where(mask, noisy, np.nan))

@@ -10,8 +10,8 @@ import pytest
 import scipy.sparse
 
 import sparsemc as smc
-from sparsemc.ingestion.segments import SegmentWriter
-from sparsemc.matrix.block import Block
+from sparsemc.ingestion.build.segments import SegmentWriter
+from sparsemc.kernels.entries import sweep_biases
 from tests.samples import cells, dense, plant, relative
 
 
@@ -55,7 +55,17 @@ def test_keys_and_offsets_have_64_bits():
         "int64",
     )
     assert smc.svd(data, 2).s == pytest.approx([3, 2])
-    assert Block(np.array([0, 2**31 + 5]), np.empty(0), np.empty(0)).degrees == [2**31 + 5]
+
+
+def test_a_kernel_follows_offsets_past_32_bits(tmp_path):
+    start = 2**32 + 5
+    # The files are sparse, so only their last pages exist.
+    indices = np.asarray(np.memmap(tmp_path / "indices", np.int32, "w+", shape=start + 2))
+    data = np.asarray(np.memmap(tmp_path / "data", np.float32, "w+", shape=start + 2))
+    indices[start:], data[start:] = [0, 1], [3, 4]
+    row_sums, col_sums = np.empty(1), np.zeros(2)
+    sweep_biases(np.array([start, start + 2]), indices, data, None, 0.0, np.zeros(2), 0.0, row_sums, col_sums)
+    assert (row_sums.tolist(), col_sums.tolist()) == ([7], [-0.5, 0.5])
 
 
 def test_ranks_of_a_3_by_3_matrix(caplog):

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 
 import sparsemc as smc
 from sparsemc.execution.resources import allowed_cores, serial_blas
+from sparsemc.fitting.method import Settings
 from sparsemc.methods import ALS, Bayes
-from sparsemc.methods.method import Settings
 
 RANK, THREADS = 32, allowed_cores()
 PENALTY = 12.0

@@ -9,7 +9,7 @@ def sweep_seconds(store, runtime, streamed, repeats):
     import sparsemc as smc
     from sparsemc.execution.memory import Reservation, reserving
     from sparsemc.execution.resources import serial_blas
-    from sparsemc.methods.method import Settings
+    from sparsemc.fitting.method import Settings
 
     # With all the memory reserved, no block is cached and all row-side state goes to disk.
     reservation = Reservation(10**15 if streamed else 10**9)

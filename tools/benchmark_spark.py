@@ -10,7 +10,7 @@ from pyspark.ml.recommendation import ALS
 from pyspark.sql import SparkSession
 
 import sparsemc as smc
-from sparsemc.jobs.split import write_split
+from sparsemc.api.split import write_split
 
 RANK, SWEEPS = 32, 10
 

@@ -1,4 +1,4 @@
-"""Redraw Figures 1 and 2 of Foucart, Needell, Plan and Wootters (2017)."""
+"""Redraw Summary 1 and 2 of Foucart, Needell, Plan and Wootters (2017)."""
 
 import argparse
 from pathlib import Path

@@ -5,11 +5,21 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from sparsemc.execution.progress import Update, displaying
-from sparsemc.figures import printable
+from sparsemc.options import Options, option
+from sparsemc.summaries import printable
 
 _SECONDS_BETWEEN_LINES = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Display(Options):
+    heading = "Running"
+
+    quiet: bool = option(False, "Print no progress or notices.")
+    json: bool = option(False, "Print the result as one JSON object.")
 
 
 def say(message: str) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from cyclopts import CycloptsError
 
-from sparsemc.cli import data_commands, fitting_commands, nightly_commands, serving_commands  # noqa: F401  # they join the app
-from sparsemc.cli.app import app
+from sparsemc.advice import naming_flags
+from sparsemc.cli.app import application
 from sparsemc.cli.display import say
 from sparsemc.cli.signals import stopping_on_signals
 from sparsemc.errors import InputError, SparsemcError
@@ -21,9 +21,10 @@ def main() -> None:
     sys.exit(status)
 
 
+@naming_flags()
 def run(arguments: Sequence[str]) -> int:
     try:
-        app(list(arguments), exit_on_error=False, print_error=False)
+        application(arguments[:1])(list(arguments), exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         return _failed(f"{error} See --help.", InputError.exit_status)

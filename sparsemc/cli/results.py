@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from sparsemc.figures import figure_text, figures_text
+from sparsemc.summaries import figure_text, figures_text
 
 
 def show(figures: Mapping[str, Any], as_json: bool) -> None:
@@ -34,3 +34,24 @@ def with_sizes(plan: Mapping[str, Any]) -> dict[str, Any]:
 
 def _to_beat(held: Mapping[str, Any], name: str) -> Any:
     return max(held[f"baseline_{name}"], held.get(f"recent_{name}") or 0)
+
+
+def night(result: Mapping[str, Any]) -> dict[str, Any]:
+    """Its notes and reasons have been said on stderr."""
+    return _without(result, "notes", "reasons", "warnings")
+
+
+def runs(history: Mapping[str, Any]) -> dict[str, Any]:
+    baselines = "baseline_rmse", "baseline_log_loss", "baseline_ndcg", "recent_ndcg"
+    return {
+        "current": history["current"],
+        "runs": [_without(run, "reasons", "method", *baselines) for run in history["runs"]],
+        "set_aside": [_without(file, "copy") for file in history["set_aside"]],
+        "refusals": [
+            {"run": run["run"], "reason": reason} for run in history["runs"] for reason in run["reasons"]
+        ],
+    }
+
+
+def _without(figures: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: figure for name, figure in figures.items() if name not in names}

@@ -5,14 +5,14 @@ from statistics import NormalDist
 import numpy as np
 
 from sparsemc.arrays import Array, added
-from sparsemc.figures import Figures
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.reductions import Total
 from sparsemc.model.factored import Cells
-from sparsemc.model.model import Model
-from sparsemc.model.predictor import Predictor
+from sparsemc.model.fitted import FittedModel
+from sparsemc.serving.predictor import Predictor, predictors_of
+from sparsemc.summaries import Summary
 
 _DEGREE_BANDS = (0, 1, 5, 20, 100, 1000)
 BAND_NAMES = ("0", "1-4", "5-19", "20-99", "100-999", "1000+")
@@ -26,10 +26,10 @@ def degree_band(degrees: Array) -> Array:
     return np.searchsorted(_DEGREE_BANDS, degrees, "right") - 1
 
 
-def value_errors(model: Model, test: Matrix) -> Figures:
+def value_errors(model: FittedModel, test: Matrix) -> Summary:
     bounds, col_degrees = test.view.bounds, model.col_degrees_in(test.shape[1])
     by_band, by_col, weighted = Total(len(BAND_NAMES), 8), Total(test.shape[1], 8), Total(3)
-    predictors = model.predictors(bounds), model.predictors(bounds, of_baseline=True)
+    predictors = predictors_of(model, bounds), predictors_of(model, bounds, of_baseline=True)
     run_pass(_add_errors, test.view, *predictors, col_degrees, by_band, by_col, weighted)
     has_intervals = model.estimate.variance is not None
     found = _figures(by_band.value.sum(axis=0), has_intervals)
@@ -41,12 +41,12 @@ def value_errors(model: Model, test: Matrix) -> Figures:
     for name, groups in (("by_row_degree", by_band.value), ("by_col_degree", col_bands)):
         bands = zip(BAND_NAMES, groups, strict=True)
         found[name] = [
-            Figures(degree=band, **_figures(sums, has_intervals)) for band, sums in bands if sums[0]
+            Summary(degree=band, **_figures(sums, has_intervals)) for band, sums in bands if sums[0]
         ]
     if has_intervals:
         shares = added(run_pass(_count_covered, test.view, predictors[0])) / found.entries
         found["calibration"] = [
-            Figures(level=a, coverage=b) for a, b in zip(_LEVELS, shares.tolist(), strict=True)
+            Summary(level=a, coverage=b) for a, b in zip(_LEVELS, shares.tolist(), strict=True)
         ]
     scaling = model.baseline.folding.scaling
     if scaling and np.ptp(scaling.scale):
@@ -54,7 +54,7 @@ def value_errors(model: Model, test: Matrix) -> Figures:
         sums, tested = by_col.value, np.flatnonzero(by_col.value[:, 0])
         worst = tested[np.argsort(-sums[tested, 2] / np.maximum(sums[tested, 5], 1e-200), kind="stable")]
         listed = zip(test.col_ids.take(worst[:_MOST_COLUMNS_LISTED]).to_pylist(), worst, strict=False)
-        found["by_column"] = [Figures(col=col, **_figures(sums[j], has_intervals)) for col, j in listed]
+        found["by_column"] = [Summary(col=col, **_figures(sums[j], has_intervals)) for col, j in listed]
         scales = scaling.scale[np.minimum(tested, model.shape[1])]
         for prefix, squares in (("", sums[tested, 2]), ("baseline_", sums[tested, 5])):
             found[f"{prefix}standardised_rmse"] = float(np.sqrt(np.sum(squares / scales**2) / found.entries))
@@ -69,8 +69,8 @@ def _count_covered(block: Block, model: Predictor) -> Array:
     return np.array([np.count_nonzero((low <= block.data) & (block.data <= high)) for low, high in ends])
 
 
-def _figures(sums: Array, has_intervals: bool) -> Figures:
-    found = Figures(entries=int(sums[0]), unknown=int(sums[1]))
+def _figures(sums: Array, has_intervals: bool) -> Summary:
+    found = Summary(entries=int(sums[0]), unknown=int(sums[1]))
     for prefix, means in (("", sums[2:5] / sums[0]), ("baseline_", sums[5:] / sums[0])):
         found[f"{prefix}rmse"], found[f"{prefix}mae"] = float(np.sqrt(means[_SQUARES])), float(means[_SIZES])
         found[f"{prefix}coverage"] = float(means[_COVERED]) if has_intervals else None

@@ -13,52 +13,41 @@ from sparsemc.errors import InputError
 from sparsemc.kernels.panels import as_panels
 from sparsemc.kernels.products import masked_product
 from sparsemc.kernels.sampling import draw_pattern
-from sparsemc.linalg.limits import LARGEST_RANK
+from sparsemc.linalg.limits import LARGEST_RANK, Seed
 from sparsemc.matrix.passes import even_cuts
 from sparsemc.matrix.strings import MOST_IDS
+from sparsemc.options import option
 
 _CHUNK_ENTRIES = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Planted:
-    """M = L·Rᵀ/√rank with standard normal factors, so an entry has variance 1.
+class Planted(Seed):
+    """M = L·Rᵀ/√rank with standard normal factors, so an entry has variance 1."""
 
-    Attributes:
-        entries: How many cells are observed, on average. By default 50 a row, or a tenth of all if that is fewer.
-        noise: The standard deviation of the noise added to each.
-        row_skew, col_skew: A cell's chance goes with a lognormal weight of its row times one of its column.
-            These are the standard deviations of their logarithms; 0 samples uniformly.
-        levels: Round the values to a rating scale from 1 to this.
-    """
+    heading = "Options"
 
-    rows: int = 2000
-    cols: int = 500
-    entries: int = 0
-    rank: int = 5
-    noise: float = 0.1
-    row_skew: float = 0.4
-    col_skew: float = 0.9
-    levels: int | None = None
-    seed: int = 0
+    rows: int = option(2000, "The number of rows.", least=1, most=MOST_IDS)
+    cols: int = option(500, "The number of columns.", least=1, most=MOST_IDS)
+    entries: int = option(
+        0,
+        "How many cells to observe, on average. At 0, 50 a row, or a tenth of all if that is fewer.",
+        least=0,
+    )
+    rank: int = option(5, "The planted rank.", least=1, most=LARGEST_RANK)
+    noise: float = option(0.1, "The standard deviation of the noise.", least=0, most=10**6)
+    row_skew: float = option(
+        0.4, "How unevenly rows are sampled: the σ of their lognormal weights. 0 is uniform.", least=0, most=5
+    )
+    col_skew: float = option(0.9, "The same for columns.", least=0, most=5)
+    levels: int | None = option(None, "Round the values to a rating scale from 1 to this.", least=2, most=101)
 
     def __post_init__(self) -> None:
-        object.__setattr__(
-            self, "entries", self.entries or max(min(50 * self.rows, self.rows * self.cols // 10), 1)
-        )
-        for name, low, high in (
-            ("rows", 1, MOST_IDS),
-            ("cols", 1, MOST_IDS),
-            ("entries", 1, self.rows * self.cols),
-            ("rank", 1, LARGEST_RANK),
-            ("noise", 0, 10**6),
-            ("row_skew", 0, 5),
-            ("col_skew", 0, 5),
-            ("levels", 2, 101),
-            ("seed", 0, 2**63 - 1),
-        ):
-            if (option := getattr(self, name)) is not None and not low <= option <= high:
-                raise InputError(f"--{name.replace('_', '-')} must be from {low} to {high:,}, not {option}.")
+        super().__post_init__()
+        cells = self.rows * self.cols
+        if self.entries > cells:
+            raise InputError(f"--entries must be at most the {cells:,} cells, not {self.entries}.")
+        object.__setattr__(self, "entries", self.entries or max(min(50 * self.rows, cells // 10), 1))
 
     @functools.cached_property
     def right(self) -> Array:

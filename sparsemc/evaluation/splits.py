@@ -1,19 +1,15 @@
 """Holding entries out."""
 
-import zlib
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.ingestion.ingest import as_matrix
-from sparsemc.ingestion.lines import every_line, in_period
-from sparsemc.kernels.entries import draw_cells
+from sparsemc.ingestion.build.lines import every_line, in_period
 from sparsemc.matrix.block import Block
+from sparsemc.matrix.draws import CellDraws, cell_draws
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import Blockwise, combined
 from sparsemc.matrix.times import sampled_times, some_times
 
 SplitBy: TypeAlias = Literal["random", "time"]
@@ -25,25 +21,6 @@ FEWEST_TO_VALIDATE = 10
 
 def held_out_share(data: Matrix) -> float:
     return min(0.1, _MOST_HELD_OUT / data.entries)
-
-
-@dataclass(frozen=True)
-class CellDraws:
-    row_keys: Array
-    col_keys: Array
-    salt: np.uint64
-
-    def of(self, block: Block) -> Array:
-        return draw_cells(block.indptr, block.indices, self.row_keys, self.col_keys, self.salt)
-
-
-def cell_draws(data: Matrix, seed: int, purpose: str) -> Blockwise:
-    """Return each block's `CellDraws`: a number from 0 to 1 that depends on a cell's ids, the seed and the purpose.
-
-    So a split survives appends, and splits for different purposes are independent and can be nested.
-    """
-    salt = np.uint64((int(seed) * 0x9E3779B97F4A7C15 + zlib.crc32(purpose.encode())) % 2**64)
-    return combined(CellDraws, data.view.by_row(data.row_ids.keys), data.col_ids.keys, salt)
 
 
 def random_split(data: Matrix, share: float, seed: int, purpose: str = "test") -> tuple[Matrix, Matrix]:
@@ -71,13 +48,3 @@ def time_split(data: Matrix, share: float) -> tuple[Matrix, Matrix]:
     if cut == times.max():
         cut = float(times[times < cut].max(initial=times.min()))
     return in_period(data, -np.inf, cut), in_period(data, cut, np.inf)
-
-
-def split(
-    data: Any, share: float = 0.1, *, by: SplitBy = "random", seed: int = 0, **reading: Any
-) -> tuple[Matrix, Matrix]:
-    """Return entries to train on, and `share` of them to test on: at random, or the latest by time."""
-    if not 0 < share < 1 or by not in get_args(SplitBy):
-        raise InputError("--share must be between 0 and 1, and a split is by random or by time.")
-    matrix = as_matrix(data, **reading)
-    return time_split(matrix, share) if by == "time" else random_split(matrix, share, seed)

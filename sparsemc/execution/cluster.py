@@ -21,6 +21,7 @@ from distributed.client import ClosedClientError
 from distributed.scheduler import NoWorkerError
 
 from sparsemc import __version__
+from sparsemc.advice import worded
 from sparsemc.errors import SparsemcError
 from sparsemc.execution.cache import Cache, live_families
 from sparsemc.execution.memory import keep_within, return_freed_memory, size_text, spare
@@ -198,8 +199,10 @@ class ClusterExecutor:
         if self._memory and allowed < wanted and not self._told_of_limit:
             self._told_of_limit = True
             log.warning(
-                "Dask would pause a worker of %s before it used --memory %s, so the job is planned for %s. "
-                "For more, give the workers more.",
+                worded(
+                    "Dask would pause a worker of %s before it used --memory %s, so the job is planned for %s. "
+                    "For more, give the workers more."
+                ),
                 *map(size_text, (worker["memory_limit"], wanted, allowed)),
             )
         return allowed

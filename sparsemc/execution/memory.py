@@ -7,7 +7,6 @@ import os
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 import psutil
 
@@ -23,32 +22,21 @@ _OUTPUT_SHARE = 1 / 16
 ID_COPIES = 3
 
 
-@dataclass(frozen=True)
-class Reservation:
-    """`working` bytes are kept free of caches and state. Tuning tries no rank above `most_rank`."""
-
-    working: int
-    most_rank: int = 1024
-
-
-_reservation: ContextVar[Reservation | None] = ContextVar("sparsemc_reservation", default=None)
+_reserved: ContextVar[int | None] = ContextVar("sparsemc_reserved", default=None)
 
 
 @contextlib.contextmanager
-def reserving(reservation: Reservation) -> Iterator[None]:
-    token = _reservation.set(reservation)
+def reserving(working: int) -> Iterator[None]:
+    """Keep this many bytes free of caches and state."""
+    token = _reserved.set(working)
     try:
         yield
     finally:
-        _reservation.reset(token)
+        _reserved.reset(token)
 
 
 def reserved() -> int:
-    return (_reservation.get() or Reservation(0)).working
-
-
-def most_rank() -> int:
-    return (_reservation.get() or Reservation(0)).most_rank
+    return _reserved.get() or 0
 
 
 def usable(memory: int) -> int:
@@ -60,8 +48,8 @@ def spare(memory: int) -> int:
 
     A sixteenth is kept back, because a full cache leaves the heap in fragments.
     """
-    reservation = _reservation.get()
-    return max(usable(memory) - reservation.working - memory // 16 if reservation else usable(memory) // 2, 0)
+    working = _reserved.get()
+    return max(usable(memory) - working - memory // 16 if working is not None else usable(memory) // 2, 0)
 
 
 class Holding:

@@ -2,15 +2,16 @@
 
 import contextlib
 import dataclasses
-import os
+import math
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 from sparsemc.errors import InputError
 from sparsemc.execution.resources import allowed_cores, allowed_memory, parse_size
 from sparsemc.execution.threads import Merge, Result, Task, ThreadExecutor
+from sparsemc.options import NO_FLAG, Options, Seconds, option, takes
 
 # In seconds. A batch system's queue may be long.
 _WORKER_WAIT = 3600
@@ -62,36 +63,40 @@ def current_runtime() -> Runtime:
     return Runtime(ThreadExecutor(threads, memory), threads, memory)
 
 
-@contextlib.contextmanager
-def runtime(
-    *,
-    threads: int | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    client: Any = None,
-    memory: int | str | None = None,
-    scratch: str | os.PathLike[str] | None = None,
-    worker_wait: float | None = None,
-) -> Iterator[Runtime]:
-    """Choose where the calls inside the `with` block run. The default is threads.
+@dataclass(frozen=True, kw_only=True)
+class RuntimeOptions(Options):
+    heading = "Running"
 
-    Args:
-        threads: Threads to use; with `workers`, on each worker.
-        workers: Start a local Dask cluster of this many processes.
-        scheduler: Use the Dask scheduler at this address.
-        client: Use this `distributed.Client`, which is left open.
-        memory: For the whole job on threads, and for each worker on a cluster.
-        scratch: A folder for temporary data, which every worker can see.
-        worker_wait: How many seconds a cluster may be without workers before the job fails. By default 3,600.
-    """
+    memory: int | str | None = option(
+        None,
+        "Such as 2GB: for the whole job on threads, and for each worker on a cluster. By default half of all.",
+    )
+    threads: int | None = option(
+        None, "On each worker, if there are any. By default, all the cores allowed.", least=1
+    )
+    workers: int | None = option(None, "Run on a local Dask cluster of this many processes.", least=1)
+    scheduler: str | None = option(None, "Run on the Dask cluster at this address.")
+    client: Annotated[Any, NO_FLAG] = option(None, "Run on this `distributed.Client`, which is left open.")
+    worker_wait: Seconds = option(
+        None,
+        "How long a cluster may be without workers before the job fails, such as 10m or inf. By default 1h.",
+        least=0,
+        most=math.inf,
+    )
+    scratch: Any = option(
+        None, "A folder for temporary data, which every worker can see. By default beside the output."
+    )
+
+
+@takes(RuntimeOptions)
+@contextlib.contextmanager
+def runtime(**options: Any) -> Iterator[Runtime]:
+    """Choose where the calls inside the `with` block run. The default is threads."""
+    asked = RuntimeOptions.among(options)
+    threads, workers, scheduler, client = asked.threads, asked.workers, asked.scheduler, asked.client
     if sum(choice is not None for choice in (workers, scheduler, client)) > 1:
         raise InputError("Choose one of --workers, --scheduler and a client.")
-    for name, count in (("threads", threads), ("workers", workers)):
-        if count is not None and count < 1:
-            raise InputError(f"--{name} must be 1 or more, not {count}.")
-    if worker_wait is not None and not worker_wait >= 0:
-        raise InputError(f"--worker-wait must be 0 or more, not {worker_wait}.")
-    stated = None if memory is None else parse_size(memory)
+    stated = None if asked.memory is None else parse_size(asked.memory)
     budget = stated or allowed_memory() // 2 // (workers or 1)
     own_threads = threads or allowed_cores()
     with contextlib.ExitStack() as stack:
@@ -104,10 +109,10 @@ def runtime(
                 client = stack.enter_context(cluster.local_client(workers, each))
             elif scheduler:
                 client = stack.enter_context(cluster.remote_client(scheduler))
-            patience = _WORKER_WAIT if worker_wait is None else worker_wait
+            patience = _WORKER_WAIT if asked.worker_wait is None else asked.worker_wait
             executor = cluster.ClusterExecutor(client, stated, budget, patience)
             stack.callback(executor.release)
-        chosen = Runtime(executor, own_threads, budget, scratch)
+        chosen = Runtime(executor, own_threads, budget, asked.scratch)
         stack.callback(_current.reset, _current.set(chosen))
         yield chosen
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from distributed import Client
 
+from sparsemc.advice import worded
 from sparsemc.errors import SparsemcError
 
 log = logging.getLogger(__name__)
@@ -124,7 +125,9 @@ class _Wait:
         waited = time.monotonic() - self._since
         if waited >= _NEWS and not self._told:
             self._told = True
-            log.warning("%s. Waiting up to %s s, which --worker-wait sets.", problem, f"{self._patience:,g}")
+            log.warning(
+                worded("%s. Waiting up to %s s, which --worker-wait sets."), problem, f"{self._patience:,g}"
+            )
         if waited >= self._patience:
             remedy = "Restart them, or lower --memory" if paused else "Start some, or raise --worker-wait"
             raise SparsemcError(

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import pyarrow as pa
 
+from sparsemc.advice import with_flags, worded
 from sparsemc.arrays import Array
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Faults
@@ -36,8 +37,12 @@ class BadLines:
         if reasons := faults.reasons():
             keep[list(reasons)] = False
             text = faults.text or (lambda k: ",".join(str(column[k]) for column in columns))
-            lines = [list(map(faults.place, reasons)), list(reasons.values()), list(map(text, reasons))]
-            self._first = self._first or f"{lines[0][0]}: {lines[1][0]}"
+            lines = [
+                list(map(faults.place, reasons)),
+                list(map(with_flags, reasons.values())),
+                list(map(text, reasons)),
+            ]
+            self._first = self._first or f"{lines[0][0]}: {next(iter(reasons.values()))}"
             # They are published only if the whole input can be read.
             self._spool = self._spool or tempfile.SpooledTemporaryFile(1 << 22)  # noqa: SIM115
             self._sizes.append(self._spool.write(pa.record_batch(lines, schema=_SCHEMA).serialize()))
@@ -53,5 +58,8 @@ class BadLines:
             parts = (pa.table(pa.ipc.read_record_batch(spool.read(size), _SCHEMA)) for size in self._sizes)
             count = TableFile(path, _SCHEMA.names, overwrite=True).write(parts)
         log.warning(
-            "Skipped %s bad lines, which are saved in %s. The first is %s", f"{count:,}", path, self._first
+            "Skipped %s bad lines, which are saved in %s. The first is %s",
+            f"{count:,}",
+            path,
+            worded(self._first),
         )

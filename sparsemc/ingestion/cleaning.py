@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsemc.advice import worded
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.bad_lines import BadLines
@@ -48,7 +49,7 @@ def check_values(values: Array, faults: Faults, cells: "pa.Array | Array") -> No
             return f"the value {shown(cells[k])} is beyond ±{LARGEST_VALUE:g}. Fix it, or change its unit."
         text = "''" if isinstance(cells[k], pa.Scalar) and not cells[k].is_valid else shown(cells[k])
         problem = "the value is empty" if text == "''" else f"the value {text} is not a finite number"
-        return f"{problem}. Fix it, or drop such lines with --na-values {text}."
+        return f"{problem}. Fix it, or drop such lines with `--na-values {text}`."
 
     faults.note(~(np.abs(values) <= LARGEST_VALUE), describe)
 
@@ -90,9 +91,9 @@ class IdReader:
         self._source, self._role = source, role
         self._checks_escapes = reading.escape is None
         self._has_text = self._has_numbers = False
-        self._remedy = "Pass --on-bad-lines skip to leave such lines out"
+        self._remedy = "Pass `--on-bad-lines skip` to leave such lines out"
         if other := roles.alternative(role):
-            self._remedy += f", or {other} to use those ids"
+            self._remedy += f", or `{other}` to use those ids"
         self._remedy += "."
 
     def read(self, cells: pa.Array, faults: Faults) -> pa.Array:
@@ -163,7 +164,9 @@ class Cleaner:
         self._bad.save()
         if self._dropped:
             log.warning(
-                "%s: dropped %s lines whose value is one of --na-values.", self._source, f"{self._dropped:,}"
+                worded("%s: dropped %s lines whose value is one of --na-values."),
+                self._source,
+                f"{self._dropped:,}",
             )
 
     def _events(self, cells: pa.Array, faults: Faults) -> pa.DictionaryArray:

@@ -57,7 +57,7 @@ def settled_weights(source: str, events: Iterable[str], given: Weights) -> Weigh
         ready = ",".join(f"{event}={weight:g}" for event, weight in sorted(weights.items()))
         raise InputError(
             f"{source}: no weight is known for events of the type {', '.join(map(repr, unknown))}. Pass "
-            f"--event-weights {shlex.quote(ready)} with weights of your own, 0 or less being no sign of liking. "
+            f"`--event-weights {shlex.quote(ready)}` with weights of your own, 0 or less being no sign of liking. "
             "Or pass --no-event to treat all alike."
         )
     return weights

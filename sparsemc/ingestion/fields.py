@@ -18,7 +18,7 @@ SPACES = " "
 
 
 ESCAPE_ADVICE = (
-    "a backslash stands before a quote. Pass --escape if it escapes the quote, as Spark writes it, and "
+    "a backslash stands before a quote. Pass `--escape` if it escapes the quote, as Spark writes it, and "
     "--no-escape if it is just text."
 )
 
@@ -110,7 +110,7 @@ def split_stream(
             line = splitter.line + pending.count(b"\n", 0, pending.index(b"\0"))
             raise InputError(
                 f"{source}, line {line}: a zero byte, so this is not text, or is damaged. If it is UTF-16, "
-                "pass --encoding utf-16-le."
+                "pass `--encoding utf-16-le`."
             )
         records, used = splitter.split(pending, final=not more)
         if len(records):

@@ -12,10 +12,11 @@ from sparsemc.errors import InputError
 from sparsemc.ingestion.batch import flags, shown
 from sparsemc.ingestion.cleaning import trimmed
 from sparsemc.ingestion.fields import Dialect, split_stream
+from sparsemc.ingestion.formats.registry import PARQUET
+from sparsemc.ingestion.formats.streams import opened
+from sparsemc.ingestion.formats.text import read_head
 from sparsemc.ingestion.infer.names import known_role
 from sparsemc.ingestion.spelling import as_known
-from sparsemc.ingestion.streams import opened
-from sparsemc.ingestion.text import read_head
 from sparsemc.matrix.ids import Ids, as_id_array
 from sparsemc.store.locations import Remote, locate
 
@@ -35,14 +36,15 @@ def read_ids_and_role(ids: Any, known: Ids | None) -> tuple[pa.Array, str | None
 
 
 def _listed(ids: Any, known: Ids | None) -> tuple[pa.Array, str | None]:
-    if not isinstance(ids, str | os.PathLike | Remote):
+    if hasattr(ids, "columns"):
+        table = pa.Table.from_pandas(ids, preserve_index=False) if hasattr(ids, "iloc") else pa.table(ids)
+        return _only_column("The table", table)
+    is_one_id = isinstance(ids, str) and known is not None and known.positions(pa.array([ids]))[0] >= 0
+    if not isinstance(ids, str | os.PathLike | Remote) or (is_one_id and not locate(ids).is_file()):
         return as_id_array(ids, "The listed ids").drop_null().cast(pa.large_string()), None
     with opened(locate(ids), None) as stream:
-        if stream.format == "parquet":
-            table = pq.read_table(stream.content)
-            if table.num_columns != 1:
-                raise InputError(f"{ids} must hold one column of ids, and has {table.num_columns}.")
-            return read_id_list(table.column(0)), known_role(table.column_names[0])
+        if stream.format is PARQUET:
+            return _only_column(str(ids), pq.read_table(stream.content))
         parts = split_stream(str(ids), read_head(stream.content)[0], stream.content, Dialect("\t"))
         lines = [line for records in parts for line in records.cells(2)]
     if wide := next((line for line in lines if any(line[1:]) or "\ufffd" in line[0]), None):
@@ -53,6 +55,12 @@ def _listed(ids: Any, known: Ids | None) -> tuple[pa.Array, str | None]:
         lines and known_role(lines[0][0]) and not (known is not None and known.positions(found[:1])[0] >= 0)
     )
     return (found[1:], known_role(lines[0][0])) if is_header else (found, None)
+
+
+def _only_column(source: str, table: pa.Table) -> tuple[pa.Array, str | None]:
+    if table.num_columns != 1:
+        raise InputError(f"{source} must hold one column of ids, and has {table.num_columns}.")
+    return read_id_list(table.column(0)), known_role(table.column_names[0])
 
 
 def _check_one_column(source: str, lines: pa.Array, known: Ids | None) -> None:

@@ -4,35 +4,33 @@ import contextlib
 import dataclasses
 import itertools
 import logging
-import os
 import shlex
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsemc.advice import worded
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch, flags, shown
-from sparsemc.ingestion.blocks import RepeatedCellError
+from sparsemc.ingestion.build.blocks import RepeatedCellError
+from sparsemc.ingestion.build.log import Log, write_log
+from sparsemc.ingestion.build.selection import Selection
+from sparsemc.ingestion.build.sorting import lines_by_row, sort_log
 from sparsemc.ingestion.events import Weights
 from sparsemc.ingestion.infer.roles import Roles, flag
-from sparsemc.ingestion.lines import reweighed
-from sparsemc.ingestion.log import Log, write_log
-from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.selection import Selection
-from sparsemc.ingestion.sorting import lines_by_row, sort_log
+from sparsemc.ingestion.reading import Reading, Storing
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix import matrix
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import Matrix, stored_views
 from sparsemc.store.files import ScratchFolder
-from sparsemc.store.formats import STORE
-from sparsemc.store.locations import Address, Location, Remote, locate
+from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.snapshots import (
     Kind,
     RepeatRule,
@@ -45,6 +43,12 @@ from sparsemc.store.snapshots import (
 logger = logging.getLogger(__name__)
 
 _SWAPPED = (("row", "col"), ("col", "row"))
+
+
+class RepeatError(InputError):
+    """A cell came twice, where that is forbidden. `part` is the label of the file that brought it again."""
+
+    part = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,58 +64,10 @@ class Frame:
         return Batch.declaring("", self.row_ids.to_arrow(), self.col_ids.to_arrow())
 
 
-def ingest(
-    inputs: Any,
-    store: Address | None = None,
-    *,
-    kind: Kind | None = None,
-    duplicates: RepeatRule | None = None,
-    **reading: Any,
-) -> Matrix:
-    """Add the inputs to a store, which is created if need be. If anything fails, the store stays as it was.
-
-    Args:
-        inputs: A path, a data frame, an Arrow table, a SciPy sparse matrix or a NumPy array with NaN
-            for blanks; or a list of them.
-        store: The store's folder. By default a temporary one, which lasts as long as the result.
-        kind: "values", "counts" or "events". By default the columns decide.
-        duplicates: "last", "sum", "mean" or "error". By default "last" for values, else "sum".
-        reading: The fields of `Reading`: row, col, value, time, sep, header, encoding and so on.
-    """
-    return ingest_inputs(Inputs(inputs, Reading(**reading)), store, kind, duplicates)
-
-
-def only_store(data: Any) -> Matrix | None:
-    """Return the matrix that `data` is or names, if it is nothing else."""
-    only = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
-    if isinstance(only, str | os.PathLike | Remote) and STORE.is_at(locate(only)):
-        return matrix.open(only)
-    return only if isinstance(only, Matrix) else None
-
-
-def as_matrix(data: Any, **options: Any) -> Matrix:
-    """Return a matrix as it is, open a store, or else ingest into a temporary store."""
-    if (only := only_store(data)) is None:
-        return ingest(data, **options)
-    if options.get("value") is False and only.kind != "events":
-        return ingest(only, **options)
-    if options.get("time") is False:
-        only = only.through(only.view)
-    if (weights := options.pop("event_weights", None)) is not None:
-        only = reweighed(only, Reading(event_weights=weights).weights)
-    if options.get("event") is False and only.snapshot.event_weights:
-        only = reweighed(only, dict.fromkeys(only.snapshot.event_weights, 1.0))
-    _check_fixed(only.path, only.snapshot, options.pop("kind", None), options.pop("duplicates", None))
-    if given := [name for name, choice in options.items() if choice not in (None, (), False)]:
-        raise InputError(f"--{given[0].replace('_', '-')} is for reading files, and {only.path} is a store.")
-    return only
-
-
 def ingest_inputs(
     inputs: Inputs,
     store: Address | None,
-    kind: Kind | None,
-    rule: RepeatRule | None,
+    storing: Storing,
     frame: Frame | None = None,
 ) -> Matrix:
     temporary = ScratchFolder(current_runtime().scratch) if store is None else None
@@ -120,7 +76,7 @@ def ingest_inputs(
         old = latest_snapshot(root)
         if old and old.ledger:
             raise InputError(f"{root} belongs to a nightly home. Give new files to `sparsemc nightly`.")
-        kind, rule = settled_options(root, old, inputs, kind, rule, frame)
+        kind, rule = settled_options(root, old, inputs, storing, frame)
         with Transaction(root, fingerprint(inputs.fingerprint, kind, old and old.number)) as transaction:
             log = write_log(inputs, transaction, old, kind, frame.declaration() if frame else None)
             if old and not log.segments and log.weights == old.event_weights:
@@ -187,16 +143,17 @@ def columns_to_remember(old: Snapshot | None, reading: Reading, log: Log) -> dic
 def warn_of_odd_shape(log: Log) -> None:
     rows, cols, lines = len(log.row_ids), len(log.col_ids), log.row_lines.sum()
     if log.row_lines.max() == 1 < lines // 10:
-        logger.warning("No row id repeats. If this is a table with a column for each item, pass --wide.")
+        logger.warning(
+            worded("No row id repeats. If this is a table with a column for each item, pass `--wide`.")
+        )
     elif log.roles and not log.roles.are_ids_named and cols > max(5 * rows, lines / 2, 50):
         row, col = (flag(role, log.roles.positions[other], log.roles.names) for role, other in _SWAPPED)
         logger.warning(
             "There are %s rows, and %s columns with hardly an entry each, so the sides may be swapped. Lists are "
-            "of columns, for rows. To swap them, pass %s %s.",
+            "of columns, for rows. To swap them, pass %s.",
             f"{rows:,}",
             f"{cols:,}",
-            row,
-            col,
+            worded(f"`{row} {col}`"),
         )
 
 
@@ -204,16 +161,13 @@ def settled_options(
     root: Location,
     old: Snapshot | None,
     inputs: Inputs,
-    kind: Kind | None,
-    rule: RepeatRule | None,
+    storing: Storing,
     frame: Frame | None = None,
 ) -> tuple[Kind | None, RepeatRule | None]:
     """Return the kind and the rule for repeats, which a store's own decide, and have the inputs read to suit."""
-    for name, choice, allowed in (("kind", kind, get_args(Kind)), ("duplicates", rule, get_args(RepeatRule))):
-        if choice not in (None, *allowed):
-            raise InputError(f"--{name} must be one of {', '.join(allowed)}, not {choice!r}.")
+    kind, rule = storing.kind, storing.duplicates
     if old:
-        _check_fixed(root, old, kind, rule)
+        check_fixed(root, old, storing)
         kind, rule = old.kind, old.repeat_rule
         inputs.remembered = Roles(**old.columns) if old.columns else None
     reading, earlier = inputs.reading, old or frame
@@ -224,7 +178,7 @@ def settled_options(
     inputs.weights |= reading.weights
     if old and old.event_weights and reading.event is False:
         alike = shlex.quote(",".join(f"{event}=1" for event in old.event_weights))
-        raise InputError(f"{root} keeps types of event. To treat them alike, pass --event-weights {alike}.")
+        raise InputError(f"{root} keeps types of event. To treat them alike, pass `--event-weights {alike}`.")
     if reading.wide:
         return kind, rule
     if kind == "values" and (reading.event or reading.weights):
@@ -247,10 +201,13 @@ def usual_rule(kind: Kind) -> RepeatRule:
     return "last" if kind == "values" else "sum"
 
 
-def _check_fixed(root: Location, stored: Snapshot, kind: Kind | None, rule: RepeatRule | None) -> None:
-    for name, asked, fixed in (("kind", kind, stored.kind), ("duplicates", rule, stored.repeat_rule)):
+def check_fixed(root: Location, stored: Snapshot, storing: Storing) -> None:
+    for name, asked, fixed in (
+        ("kind", storing.kind, stored.kind),
+        ("duplicates", storing.duplicates, stored.repeat_rule),
+    ):
         if asked not in (None, fixed):
-            raise InputError(f"{root} was created with --{name} {fixed}. For {asked}, make a new store.")
+            raise InputError(f"{root} was created with `--{name} {fixed}`. For {asked}, make a new store.")
 
 
 @contextlib.contextmanager
@@ -263,16 +220,18 @@ def explaining_repeats(inputs: Inputs, log: Log) -> Iterator[None]:
 
 
 def _explain_repeat(inputs: Inputs, row: pa.Scalar, col: pa.Scalar) -> InputError:
-    def places() -> Iterator[str]:
+    def places() -> Iterator[tuple[str, str]]:
         for batch in inputs.batches():
             same = [
                 pc.equal(ids.cast(pa.large_string()), one)
                 for ids, one in ((batch.row, row), (batch.col, col))
             ]
-            yield from map(batch.place, np.flatnonzero(flags(pc.and_(*same))).tolist())
+            yield from ((batch.place(k), batch.part) for k in np.flatnonzero(flags(pc.and_(*same))).tolist())
 
-    *first, again = list(itertools.islice(places(), 2)) or [inputs.names]
-    earlier = f"was given before, at {first[0]}" if first else "is in the store already"
-    return InputError(
+    *first, (again, part) = list(itertools.islice(places(), 2)) or [(inputs.names, "")]
+    earlier = f"was given before, at {first[0][0]}" if first else "is in the store already"
+    refusal = RepeatError(
         f"{again}: the cell ({shown(row)}, {shown(col)}) {earlier}. Remove one, or change --duplicates."
     )
+    refusal.part = part
+    return refusal

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from sparsemc.errors import InputError
-from sparsemc.ingestion.excerpts import Excerpt
-from sparsemc.ingestion.lakes import is_iceberg_metadata, table_files, table_format
+from sparsemc.ingestion.formats.lakes import is_iceberg_metadata, table_files, table_format
+from sparsemc.ingestion.slices import FileSlice
 from sparsemc.matrix import matrix
 from sparsemc.store.files import matching, members
 from sparsemc.store.formats import HOME, STORE
@@ -19,7 +19,7 @@ _PARTITION = re.compile(r"([^=]+)=(.*)")
 
 
 def expand(source: Any) -> list[Any]:
-    """Return the stores that a path stands for, and its files as `Excerpt`s. Anything else stands for itself."""
+    """Return the stores that a path stands for, and its files as `FileSlice`s. Anything else stands for itself."""
     if not isinstance(source, str | os.PathLike | Remote):
         return [source]
     path = locate(source)
@@ -42,7 +42,7 @@ def _contents(path: Location) -> list[Any]:
     if path.is_file() or not path.is_dir():
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        return [Excerpt(path, partition=partition_of(str(path.absolute())))]
+        return [FileSlice(path, partition=partition_of(str(path.absolute())))]
     if STORE.is_at(path):
         return [matrix.open(path)]
     inside = members(path)

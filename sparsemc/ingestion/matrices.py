@@ -11,10 +11,10 @@ from sparsemc.errors import InputError
 from sparsemc.execution.memory import require
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.batch import Batch, Faults
+from sparsemc.ingestion.build.segments import segment_arrays
+from sparsemc.ingestion.build.selection import Selection
 from sparsemc.ingestion.cleaning import check_values
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.segments import segment_arrays
-from sparsemc.ingestion.selection import Selection
 from sparsemc.ingestion.tables import BATCH_LINES
 from sparsemc.matrix.ids import spelling_runs
 from sparsemc.matrix.matrix import Matrix

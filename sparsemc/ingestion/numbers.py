@@ -74,7 +74,7 @@ class NumberReader:
             flags(pc.match_substring(text, ",")) & ~np.isnan(point),
             lambda k: (
                 f"the comma in {shown(text[k])} may mark decimals or thousands. "
-                "Say which with --decimal , or --decimal ."
+                "Say which with `--decimal ,` or `--decimal .`"
             ),
             of_file=True,
         )

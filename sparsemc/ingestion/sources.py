@@ -22,14 +22,14 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.cleaning import read_table
-from sparsemc.ingestion.excerpts import Banned, Excerpt
-from sparsemc.ingestion.files import file_contents
-from sparsemc.ingestion.frames import arrow_table, pandas_table, polars_table
+from sparsemc.ingestion.formats.files import file_contents
+from sparsemc.ingestion.formats.frames import arrow_table, pandas_table, polars_table
 from sparsemc.ingestion.infer.columns import ColumnChoices
 from sparsemc.ingestion.infer.roles import Roles
 from sparsemc.ingestion.listing import expand
 from sparsemc.ingestion.matrices import check_no_columns_named, read_dense, read_matrix, read_sparse
 from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.slices import Banned, FileSlice
 from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.wide import WideReader
 from sparsemc.matrix import matrix
@@ -54,7 +54,9 @@ class Inputs:
         self.reading, self._banned = reading, banned
         if reading.wide and len(self.sources) != 1:
             raise InputError(f"--wide reads one table, and {len(self.sources)} were given.")
-        self._stats = [source.path.stat() if isinstance(source, Excerpt) else None for source in self.sources]
+        self._stats = [
+            source.path.stat() if isinstance(source, FileSlice) else None for source in self.sources
+        ]
         self._sizes = np.array([stat.st_size if stat else 0 for stat in self._stats])
         self._wanted, self._bytes_read = range(len(self.sources)), 0
         self._salt = "" if self.are_files else uuid.uuid4().hex
@@ -130,7 +132,7 @@ class Inputs:
         source = self.sources[number]
         with contextlib.ExitStack() as stack:
             found, position, name = source, lambda: 0, _name(source)
-            if isinstance(source, Excerpt):
+            if isinstance(source, FileSlice):
                 found, stream = stack.enter_context(file_contents(source, source.reading or self.reading))
                 position = stream.position
             if hasattr(found, "iloc"):
@@ -143,7 +145,7 @@ class Inputs:
 
     def _read(self, number: int, choices: ColumnChoices) -> Generator[Batch, None, None]:
         source, reading, part = self.sources[number], self.reading, ""
-        if isinstance(source, Excerpt):
+        if isinstance(source, FileSlice):
             part, reading = source.part, source.reading or reading
             choices = ColumnChoices(reading) if source.reading else choices
         with self.contents(number) as (found, position):
@@ -162,10 +164,10 @@ class Inputs:
         if isinstance(source, str | Path) and str(source) in ("-", "/dev/stdin"):
             with replacing(path := self._scratch_folder() / "input") as staged, staged.open("wb") as file:
                 shutil.copyfileobj(sys.stdin.buffer, file)
-            return Excerpt(path, label="Standard input")
+            return FileSlice(path, label="Standard input")
         if type(source).__name__ == "LazyFrame":
             source.sink_parquet(str(path := self._scratch_folder() / "frame.parquet"))
-            return Excerpt(path, label="The LazyFrame")
+            return FileSlice(path, label="The LazyFrame")
         if not hasattr(source, "npartitions"):
             return source
         folder = self._scratch_folder()
@@ -202,6 +204,6 @@ def _stamp(stat: os.stat_result) -> tuple[int, float]:
 
 
 def _name(source: Any) -> str:
-    if isinstance(source, Excerpt):
+    if isinstance(source, FileSlice):
         return source.name
     return str(source.path) if isinstance(source, matrix.Matrix) else f"The {type(source).__name__}"

@@ -175,8 +175,8 @@ class TimeReader:
                 faults.note(
                     np.abs(readings[best] - readings[other]) > 0,
                     lambda k: (
-                        f"{shown(text[k])} may have the day or the month first. Pass --time-format "
-                        + " or --time-format ".join(rivals)
+                        f"{shown(text[k])} may have the day or the month first. Pass "
+                        + " or ".join(f"`--time-format {spelling}`" for spelling in rivals)
                         + "."
                     ),
                     of_file=True,

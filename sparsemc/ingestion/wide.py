@@ -14,13 +14,13 @@ from sparsemc.errors import InputError
 from sparsemc.ingestion.bad_lines import BadLines
 from sparsemc.ingestion.batch import Batch, Faults, flags, shown
 from sparsemc.ingestion.cleaning import check_values, checked_ids
-from sparsemc.ingestion.infer.cells import mostly_numbers
+from sparsemc.ingestion.formats.wide_text import TextTable
+from sparsemc.ingestion.infer.cells import BLANKS, mostly_numbers
 from sparsemc.ingestion.infer.names import is_label_name
 from sparsemc.ingestion.infer.roles import find_column
 from sparsemc.ingestion.numbers import NumberReader
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.tables import Table
-from sparsemc.ingestion.wide_text import BLANKS, TextTable
 from sparsemc.matrix.strings import StringTable, text_buffers
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _TOTALS = pa.array(["total", "totals", "grand total", "subtotal"], pa.large_stri
 
 
 @dataclass(frozen=True)
-class Slab:
+class RowChunk:
     """Some rows of a table: all its columns as they came, and `values` of those that are the matrix's, or NaN."""
 
     columns: Sequence[pa.Array]
@@ -75,7 +75,7 @@ class WideReader:
             listed = ", ".join(others[:10]) + ", ..." * (len(others) > 10)
             log.warning("%s: columns of text are not fitted: %s.", table.source, listed)
 
-    def slabs(self) -> Iterator[Slab]:
+    def chunks(self) -> Iterator[RowChunk]:
         bad, labels, done = BadLines(self.table.source, self._reading), StringTable(), 0
         for columns, faults in self.table.parts(range(len(self.table.names))):
             if self._label is not None and isinstance(self.table, TextTable):
@@ -97,7 +97,7 @@ class WideReader:
                 )
             values = self._values([columns[k] for k in self.positions], faults)
             sound, done = bad.sound(faults, columns), done + count
-            yield Slab(
+            yield RowChunk(
                 [column.filter(sound) for column in columns],
                 ids.filter(sound),
                 values[sound],
@@ -107,16 +107,16 @@ class WideReader:
 
     def batches(self) -> Iterator[Batch]:
         source = self.table.source
-        for slab in self.slabs():
-            row, col = np.nonzero(~np.isnan(slab.values))
-            cells = slab.row_ids.take(row), self.col_ids.take(col), slab.values[row, col]
+        for chunk in self.chunks():
+            row, col = np.nonzero(~np.isnan(chunk.values))
+            cells = chunk.row_ids.take(row), self.col_ids.take(col), chunk.values[row, col]
             yield Batch(
                 source,
                 lambda k: source,
                 *cells,
                 kind="values",
-                declared=(slab.row_ids, self.col_ids),
-                skipped=slab.skipped,
+                declared=(chunk.row_ids, self.col_ids),
+                skipped=chunk.skipped,
             )
 
     def _can_label(self, cells: Sequence[str], is_first: bool) -> bool:
@@ -158,5 +158,5 @@ def _note_repeats(ids: pa.Array, labels: StringTable, faults: Faults) -> None:
     highest = np.maximum.accumulate(np.append(before - 1, positions))[:-1]
     faults.note(
         positions <= highest,
-        lambda k: f"the row id {shown(ids[k])} comes twice. Rename it, or number the rows with --row 0.",
+        lambda k: f"the row id {shown(ids[k])} comes twice. Rename it, or number the rows with `--row 0`.",
     )

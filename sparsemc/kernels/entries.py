@@ -47,6 +47,7 @@ def sweep_biases(
     indptr: Array,
     indices: Array,
     data: Array,
+    weights: Array | None,
     mean: float,
     col_bias: Array,
     row_shrinkage: float,
@@ -60,17 +61,20 @@ def sweep_biases(
     row_squares = col_squares = 0.0
     for i in range(len(indptr) - 1):
         entries = range(np.uintp(indptr[i]), np.uintp(indptr[i + 1]))
-        row_sum = 0.0
+        row_sum = degree = 0.0
         for e in entries:
+            weight = 1.0 if weights is None else weights[e]
             term = data[e] - mean - col_bias[indices[e]]
-            row_sum += term
-            row_squares += term * term
+            degree += weight
+            row_sum += weight * term
+            row_squares += weight * term * term
         row_sums[i] = row_sum
-        row_bias = row_sum / (indptr[i + 1] - indptr[i] + row_shrinkage)
+        row_bias = row_sum / (degree + row_shrinkage)
         for e in entries:
+            weight = 1.0 if weights is None else weights[e]
             term = data[e] - mean - row_bias
-            col_sums[indices[e]] += term
-            col_squares += term * term
+            col_sums[indices[e]] += weight * term
+            col_squares += weight * term * term
     return row_squares, col_squares
 
 

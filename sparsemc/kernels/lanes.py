@@ -26,18 +26,18 @@ ROW_STEP = 8
 Width: TypeAlias = tuple[int, ...]
 
 
-class Lanes(types.Type):
+class Vector(types.Type):
     """An LLVM array of vectors. One vector of a width that is no power of two would be padded, and spill."""
 
     def __init__(self, dtype: Any, count: int = LANES) -> None:
         self.dtype, self.count = dtype, count
         self.step = ROW_STEP if count % LANES else LANES
-        super().__init__(f"Lanes({dtype}, {count})")
+        super().__init__(f"Vector({dtype}, {count})")
 
 
-@register_model(Lanes)
+@register_model(Vector)
 class LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
+    def __init__(self, manager: Any, lanes: Vector) -> None:
         vector = ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.step)
         super().__init__(manager, lanes, ir.ArrayType(vector, lanes.count // lanes.step))
 
@@ -46,7 +46,7 @@ def width_of(dense: Array) -> Width:
     return (0,) * (int(dense.shape[1]) // ROW_STEP)
 
 
-def _pointers(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> list[Any]:
+def _pointers(context: Any, builder: Any, signature: Any, args: Any, lanes: Vector) -> list[Any]:
     array = context.make_array(signature.args[0])(context, builder, args[0])
     row, part = (context.cast(builder, args[k], signature.args[k], types.uintp) for k in (1, 2))
     start = builder.add(
@@ -58,7 +58,7 @@ def _pointers(context: Any, builder: Any, signature: Any, args: Any, lanes: Lane
     return [builder.gep(first, [part.type(k)]) for k in range(lanes.count // lanes.step)]
 
 
-def _loading(lanes: Lanes) -> Callable[..., Any]:
+def _loading(lanes: Vector) -> Callable[..., Any]:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointers = _pointers(context, builder, signature, args, lanes)
         return cgutils.pack_array(builder, [builder.load(pointer, align=4) for pointer in pointers])
@@ -69,14 +69,14 @@ def _loading(lanes: Lanes) -> Callable[..., Any]:
 @intrinsic
 def load(typing: Any, array: Any, row: Any, panel: Any) -> Any:
     """Return one panel of one row."""
-    lanes = Lanes(array.dtype)
+    lanes = Vector(array.dtype)
     return (lanes(array, row, panel), _loading(lanes)) if array.layout == "C" else None
 
 
 @intrinsic
 def load_row(typing: Any, array: Any, row: Any, part: Any, width: Any) -> Any:
     """Return a whole row or, where the array holds several side by side, the one numbered `part`."""
-    lanes = Lanes(array.dtype, ROW_STEP * len(width))
+    lanes = Vector(array.dtype, ROW_STEP * len(width))
     return (lanes(array, row, part, width), _loading(lanes)) if array.layout == "C" else None
 
 
@@ -95,7 +95,7 @@ def store(typing: Any, array: Any, row: Any, part: Any, value: Any) -> Any:
 @intrinsic
 def splat(typing: Any, value: Any, like: Any) -> Any:
     """Return `value` in every lane: of a panel of the array `like`, or of lanes like those."""
-    lanes = like if isinstance(like, Lanes) else Lanes(like.dtype)
+    lanes = like if isinstance(like, Vector) else Vector(like.dtype)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         scalar, int32, kind = (
@@ -126,7 +126,7 @@ def reaches(typing: Any, panel: Any, bar: Any) -> Any:
 @intrinsic
 def widen(typing: Any, panel: Any) -> Any:
     """Return a panel in float64."""
-    wide = Lanes(types.float64)
+    wide = Vector(types.float64)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if panel == wide:
@@ -167,7 +167,7 @@ def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> Non
         return a(a, b), build
 
     def choose(a, b):  # type: ignore[no-untyped-def]  # Numba compares it with the lambda's signature
-        return (lambda a, b: apply(a, b)) if isinstance(a, Lanes) and a == b else None
+        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) and a == b else None
 
     overload(python_operator)(choose)
 

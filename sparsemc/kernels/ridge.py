@@ -1,8 +1,8 @@
 """Ridge regressions by warm, diagonally preconditioned conjugate gradients, in float32.
 
 Each row x minimises Σ weight·(x·z)² − 2·data·(x·z) + Σ ridge·(x − prior)², summed over its entries'
-column vectors z. With no weights, that is least squares on the data. With `doubt`, the variances of the z,
-it is the expectation of the same. Lanes where `free` is 0 hold constants.
+column vectors z. With no weights, that is least squares on the data. With `posterior_variance`, the variances of the z,
+it is the expectation of the same. Vector where `free` is 0 hold constants.
 
 A row's regression needs only its block. The columns' regressions are solved all at once, a pass a step.
 """
@@ -56,7 +56,7 @@ def solve_rows(
     data: Array,
     weights: Array | None,
     columns: Array,
-    doubt: Array | None,
+    posterior_variance: Array | None,
     terms: Array,
     prior: Array | None,
     noise: float,
@@ -64,7 +64,7 @@ def solve_rows(
     left: Array,
     sums: Array | None,
 ) -> tuple[float, float]:
-    """Improve `left`. With `doubt`, each of its rows is followed by its variances.
+    """Improve `left`. With `posterior_variance`, each of its rows is followed by its variances.
 
     `terms` has three rows: free, the ridge, and the ridge that each entry adds. To `sums` is added what
     starts the columns' regressions: each one's gradient, and then its diagonal.
@@ -84,9 +84,9 @@ def solve_rows(
             weight = np.float32(1) if weights is None else weights[e]
             residual = residual + splat(data[e] - weight * total(z * x), z) * z
             squares = squares + splat(weight, z) * z * z
-            if doubt is not None:
-                _fetch(doubt, indices[min(e + np.uintp(_AHEAD), last)], lanes)
-                doubts = doubts + splat(weight, z) * load_row(doubt, indices[e], 0, width)
+            if posterior_variance is not None:
+                _fetch(posterior_variance, indices[min(e + np.uintp(_AHEAD), last)], lanes)
+                doubts = doubts + splat(weight, z) * load_row(posterior_variance, indices[e], 0, width)
         residual, ridge = (residual - doubts * x) * free, ridge + doubts
         diagonal = squares + ridge + splat(_TINY, x)
         direction = residual / diagonal
@@ -105,7 +105,7 @@ def solve_rows(
             x, residual, direction, size = _advance(x, residual, direction, image * free, diagonal, size)
         x, variance = _flushed(x), zero
         store(left, i, 0, x)
-        if doubt is not None:
+        if posterior_variance is not None:
             variance = splat(noise, x) / diagonal * free
             store(left, i, 1, variance)
             error += total(variance * (squares + doubts) + x * x * doubts)
@@ -124,7 +124,7 @@ def solve_rows(
                     error += miss * miss / max(weight, np.float32(_TINY))
                     explained += fitted * (data[e] + miss)
                 gradient = load_row(sums, j, 0, width) + splat(miss, x) * x
-                if doubt is not None:
+                if posterior_variance is not None:
                     gradient = gradient - splat(weight, x) * variance * z
                 store(sums, j, 0, gradient)
                 store(sums, j, 1, load_row(sums, j, 1, width) + splat(weight, x) * moments)

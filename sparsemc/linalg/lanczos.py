@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -70,8 +70,8 @@ class LanczosState:
     svd: SVD | None = None
 
     @property
-    def done(self) -> bool:
-        return self.svd is not None
+    def stop(self) -> Literal["converged"] | None:
+        return None if self.svd is None else "converged"
 
     @property
     def change(self) -> float:
@@ -91,7 +91,7 @@ class Lanczos:
         """Solve from a random block, of which `guess` replaces the first columns."""
         with serial_blas():
             state = self.start(guess)
-            while not state.done and state.iteration < max_iter:
+            while not state.stop and state.iteration < max_iter:
                 state = self.step(state)
             return self.finish(state)
 

@@ -2,8 +2,10 @@
 
 import logging
 import numbers
+from dataclasses import dataclass
 
 from sparsemc.errors import InputError
+from sparsemc.options import Options, option
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +24,23 @@ def usable_rank(rank: int, shape: tuple[int, int]) -> int:
     return int(min(rank, most))
 
 
-def check_stopping(max_iter: int | None, tol: float | None, seed: int) -> None:
-    if max_iter is not None and max_iter < 1:
-        raise InputError(f"--max-iter must be 1 or more, not {max_iter}.")
-    if tol is not None and not 0 <= tol < 1:
-        raise InputError(f"--tol must be at least 0 and below 1, not {tol}.")
-    if not 0 <= seed < 2**63:
-        raise InputError(f"--seed must be from 0 to 2^63 − 1, not {seed}.")
+@dataclass(frozen=True, kw_only=True)
+class Seed(Options):
+    heading = "Running"
+
+    seed: int = option(0, "Seeds every random choice.", least=0, most=2**63 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # NumPy's integers overflow in hashes, and JSON cannot hold them.
+        object.__setattr__(self, "seed", int(self.seed))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stopping(Seed):
+    heading = "Fitting"
+
+    max_iter: int | None = option(None, "Stop after this many iterations.", least=1)
+    tol: float | None = option(
+        None, "Stop when the method's measure of change is below this.", least=0, most=0.99
+    )

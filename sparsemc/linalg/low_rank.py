@@ -56,7 +56,7 @@ class LowRank:
         root = _root(gram_of(self.right)) if is_single or not self.rank else np.linalg.qr(self.right).R.T
         return math.sqrt(sum(run_pass(_turned_squares, self.left, root.astype(self.left.dtype))))
 
-    def principal_turns(self) -> tuple[Array, Array, Array]:
+    def principal_rotations(self) -> tuple[Array, Array, Array]:
         """Return P, s and Q such that left·P and right·Q are the singular vectors, for each s above zero."""
         roots = _root(tall_gram(self.left)), _root(gram_of(self.right))
         u, s, vt = np.linalg.svd(roots[0].T @ roots[1])
@@ -65,11 +65,11 @@ class LowRank:
 
     def balanced(self, rank: int | None = None) -> tuple["LowRank", Array]:
         """Return U·√s and V·√s, and s. They are truncated or padded with zeros to any `rank`."""
-        row_turn, s, col_turn = self.principal_turns()
+        row_rotation, s, col_rotation = self.principal_rotations()
         rank = len(s) if rank is None else rank
         roots = np.sqrt(s)[:, None] * np.eye(len(s), rank)
-        left = self.left.mapped(np.matmul, rank, row_turn @ roots)
-        return LowRank(left, self.right @ (col_turn @ roots)), np.sum(roots**2, axis=0)
+        left = self.left.mapped(np.matmul, rank, row_rotation @ roots)
+        return LowRank(left, self.right @ (col_rotation @ roots)), np.sum(roots**2, axis=0)
 
 
 def side_by_side(*blocks: Array) -> Array:
@@ -94,5 +94,5 @@ def _random_rows(like: Array, length: float, seed: tuple[int, ...]) -> Array:
     return length * unit_rows(np.random.default_rng(seed).standard_normal(like.shape))
 
 
-def _turned_squares(left: Array, turn: Array) -> float:
-    return float(np.sum((left @ turn) ** 2, dtype=np.float64))
+def _turned_squares(left: Array, rotation: Array) -> float:
+    return float(np.sum((left @ rotation) ** 2, dtype=np.float64))

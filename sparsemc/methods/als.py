@@ -2,33 +2,41 @@
 
 import dataclasses
 import functools
-import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from sparsemc.arrays import Array
 from sparsemc.execution.progress import stage
+from sparsemc.fitting.biases import biases
+from sparsemc.fitting.chance import WORTH_THE_COST, clearly_beats
+from sparsemc.fitting.method import Method, Settings, centred_option
+from sparsemc.fitting.preprocessing import Preprocessed, prepare
+from sparsemc.fitting.search import (
+    axis,
+    descend,
+    ranks_within,
+    residuals,
+    tuning_sample,
+    tuning_split,
+)
+from sparsemc.fitting.starts import earlier_start, projected_start
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.methods.alternating import (
+from sparsemc.model.estimate import Estimate, Folding
+from sparsemc.model.factored import Factored
+from sparsemc.options import option
+from sparsemc.solvers.alternating import (
+    FactorLayout,
     FactorState,
-    Lanes,
     balancing,
     column_grams,
-    earlier_start,
     grams,
-    projected_start,
     sweep_columns,
     sweep_rows,
 )
-from sparsemc.methods.biases import biases
-from sparsemc.methods.conditioning import Conditioned, prepare
-from sparsemc.methods.loop import converge
-from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.tuning import CHANCE, axis, descend, misses, ranks_within, tuning_sample, tuning_split
-from sparsemc.model.estimate import Estimate, Folding
-from sparsemc.model.factored import Factored
-from sparsemc.model.rules import RidgeRule, Weighing, value_lanes
+from sparsemc.solvers.iteration import Setup, converge
+from sparsemc.solvers.row_rules import RidgeRule, Weighing, value_lanes
 
 _RANKS = (1, 2, 4, 8, 16, 32, 64)
 # As shares of the largest singular value of unit noise on the pattern, which removes all of it.
@@ -38,30 +46,27 @@ _TRIAL_SWEEPS = 12
 
 @dataclass(frozen=True, kw_only=True)
 class ALS(Method):
-    """Minimise ½‖Y − L·Rᵀ‖² on Ω + (penalty/2)(‖L‖² + ‖R‖²).
-
-    Attributes:
-        per_entry: Multiply each row's and column's penalty by its number of entries, as Spark does.
-        centred: Fit a mean and biases too. By default it does unless both rank and penalty are given.
-    """
+    """Minimise ½‖Y − L·Rᵀ‖² on Ω + (penalty/2)(‖L‖² + ‖R‖²)."""
 
     name = "als"
 
-    penalty: float | None = None
-    per_entry: bool = False
-    centred: bool | None = None
+    penalty: float | None = option(None, "λ, on the factors.", least=0)
+    per_entry: bool = option(
+        False, "Multiply each row's and column's penalty by its number of entries, as Spark does."
+    )
+    centred: bool | None = centred_option()
 
-    def __post_init__(self) -> None:
-        self._require("penalty", 0)
-
-    def tuned(self, data: Matrix, settings: Settings) -> Method:
+    def tuned(self, data: Matrix, settings: Settings) -> Self:
         if self.rank is not None and self.penalty is not None:
             return dataclasses.replace(self, centred=bool(self.centred))
         method = dataclasses.replace(self, centred=self.centred is not False)
         prepared = prepare(data, method.centred)
         whole = prepared.unit * self._noise_norm(data)
         given = None if self.penalty is None else self.penalty / whole
-        axes = {"share": axis(given, _PENALTIES), "rank": axis(self.rank, ranks_within(_RANKS, data))}
+        axes = {
+            "share": axis(given, _PENALTIES),
+            "rank": axis(self.rank, ranks_within(_RANKS, data, settings)),
+        }
         best: dict[str, Any] = {
             "share": 0.35 if given is None else given,
             "rank": self.rank or min(8, *data.shape),
@@ -69,26 +74,24 @@ class ALS(Method):
         if split := tuning_split(tuning_sample(prepared.data), settings.seed):
             train, held = dataclasses.replace(prepared, data=split[0]), split[1]
 
-            def loss(share: float, rank: int) -> float:
+            def losses(share: float, rank: int) -> Array:
                 trial = dataclasses.replace(
                     method, rank=rank, penalty=share * train.unit * self._noise_norm(train.data)
                 )
-                solver = ALSSolver(train, trial, Settings(settings.seed, 1e-3))
-                error = misses(solver.estimate(converge(solver, _TRIAL_SWEEPS)), train.data, held).mean_square
-                # A higher rank must pay its way.
-                return (error + 1e-11) * math.pow(
-                    1 + max(0.001, CHANCE / held.entries), math.log2(2 * rank + 1)
-                )
+                solver = ALSSolver(train, trial, settings.for_trial(1e-3))
+                return residuals(solver.estimate(converge(solver, _TRIAL_SWEEPS)), train.data, held).losses
 
             with stage("Tuning als") as update:
-                best, least = descend(loss, axes, best, update)
-                if method.centred and self.rank is None and loss(1.0, 0) <= least:
+                least, best = descend(losses, axes, best, update, costly=["rank"])
+                may_be_biases = method.centred and self.rank is None
+                if may_be_biases and not clearly_beats(least, losses(1.0, 0), WORTH_THE_COST):
                     best["rank"] = 0
         penalty = best["share"] * whole if self.penalty is None else self.penalty
         return dataclasses.replace(method, rank=best["rank"], penalty=penalty)
 
-    def solver(self, data: Matrix, settings: Settings) -> Solver:
-        return ALSSolver(prepare(data, self.centred), self, settings)
+    def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
+        solver = ALSSolver(prepare(data, self.centred), self, settings)
+        return Setup(solver, solver.finish)
 
     def _noise_norm(self, data: Matrix) -> float:
         rows, cols = (data.entries / np.count_nonzero(degrees) for degrees in data.degrees)
@@ -99,11 +102,11 @@ class ALSSolver:
     max_iter = 200
     state_type = FactorState
 
-    def __init__(self, prepared: Conditioned, method: ALS, settings: Settings) -> None:
+    def __init__(self, prepared: Preprocessed, method: ALS, settings: Settings) -> None:
         self._prepared, self._seed, self._per_entry = prepared, settings.seed, method.per_entry
-        self._earlier = prepared.suiting(settings.earlier)
+        self._earlier = prepared.if_compatible(settings.warm_start)
         self._summarise = functools.partial(grams, per_entry=method.per_entry)
-        self._lanes = lanes = Lanes(method.rank or 0, bool(method.centred))
+        self._lanes = lanes = FactorLayout(method.rank or 0, bool(method.centred))
         self._tol = settings.tol_or(2e-5)
         factor_ridge = np.where(np.arange(lanes.width) < lanes.rank, (method.penalty or 0) / prepared.unit, 0)
         self._terms = []
@@ -124,14 +127,16 @@ class ALSSolver:
 
     def step(self, state: FactorState) -> FactorState:
         data, rule = self._prepared.data, self._rule(state)
-        rows = sweep_rows(data, rule, state.left, self._summarise, turn=state.turn)
+        rows = sweep_rows(data, rule, state.left, self._summarise, rotation=state.rotation)
         penalty = np.einsum(
             "skd,skdd", np.array(self._terms)[:, 1:], np.array([rows.summary, state.col_grams])
         )
         columns, _ = sweep_columns(data, rule, rows, self._terms[1])
         col_grams = column_grams(data, columns, self._per_entry)
-        turns = balancing(rows.summary[1], col_grams[1], self._lanes.rank)
-        return state.followed_by(rows.left, columns, col_grams, turns, rows.error + float(penalty), self._tol)
+        rotations = balancing(rows.summary[1], col_grams[1], self._lanes.rank)
+        return state.followed_by(
+            rows.left, columns, col_grams, rotations, rows.error + float(penalty), self._tol
+        )
 
     def finish(self, state: FactorState) -> Estimate:
         return self._prepared.restore(self.estimate(state))
@@ -139,7 +144,7 @@ class ALSSolver:
     def estimate(self, state: FactorState) -> Estimate:
         rule, (rank, biased) = self._rule(state), dataclasses.astuple(self._lanes)
         left = sweep_rows(
-            self._prepared.data, rule, state.left, self._summarise, turn=state.turn, steps=8
+            self._prepared.data, rule, state.left, self._summarise, rotation=state.rotation, steps=8
         ).left
         columns = np.pad(state.columns.astype(np.float64), ((0, 1), (0, 0)))
         offset = columns[:, rank + 1] if biased else np.zeros(len(columns))

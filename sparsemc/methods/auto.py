@@ -1,33 +1,46 @@
 """The default: the method that suits the data."""
 
+import dataclasses
+import logging
 from dataclasses import dataclass
+from typing import ClassVar
 
+from sparsemc.fitting.method import Method, Tunable
+from sparsemc.fitting.recipe import Recipe
+from sparsemc.linalg.limits import usable_rank
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.bayes import Bayes
-from sparsemc.methods.method import Method, Settings, Solver
 from sparsemc.methods.ranking import Ranking
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Auto(Method):
+class Auto(Tunable):
     """`bayes` for values, with a `ranking` beside it unless they came as a table. `ranking` for all else."""
 
-    name = "auto"
-    usual_passes = 130
+    name: ClassVar[str] = "auto"
 
-    def tuned(self, data: Matrix, settings: Settings) -> Method:
-        return (Bayes if data.kind == "values" else Ranking)(rank=self.rank).tuned(data, settings)
 
-    def reason(self, data: Matrix) -> str:
-        if data.kind != "values":
-            return (
-                f"auto chose ranking, because the entries are {data.kind}: what matters is which cells occur."
-            )
-        beside = ", with a ranking beside it for recommendations" if self.companion(data) else ""
-        return f"auto chose bayes, because the entries are values to predict{beside}."
+def recipe_for(asked: Tunable, data: Matrix) -> Recipe:
+    if asked.rank is not None:
+        asked = dataclasses.replace(asked, rank=usable_rank(asked.rank, data.shape))
+    if isinstance(asked, Method):
+        return Recipe(asked)
+    if data.kind != "values":
+        reason = (
+            f"auto chose ranking, because the entries are {data.kind}: what matters is which cells occur."
+        )
+        recipe = Recipe(Ranking(rank=asked.rank), reason=reason)
+    else:
+        ranking = None if data.snapshot.wide else Ranking()
+        beside = ", with a ranking beside it for recommendations" if ranking else ""
+        reason = f"auto chose bayes, because the entries are values to predict{beside}."
+        recipe = Recipe(Bayes(rank=asked.rank), ranking, reason)
+    log.info("%s", recipe.reason)
+    return recipe
 
-    def companion(self, data: Matrix) -> Method | None:
-        return Ranking() if data.kind == "values" and not data.snapshot.wide else None
 
-    def solver(self, data: Matrix, settings: Settings) -> Solver:
-        return self.tuned(data, settings).solver(data, settings)
+def recipe_to_plan(asked: Tunable) -> Recipe:
+    """Return the recipe that needs the most, for data that are not read yet."""
+    return Recipe(asked) if isinstance(asked, Method) else Recipe(Bayes(rank=asked.rank), Ranking())

@@ -2,46 +2,43 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from sparsemc.execution.memory import most_rank
 from sparsemc.execution.progress import stage
+from sparsemc.fitting.chance import clearly_beats
+from sparsemc.fitting.method import Method, Settings
+from sparsemc.fitting.preprocessing import Preprocessed, preprocessed
+from sparsemc.fitting.search import Residuals, ranks_within, residuals, tuning_sample, tuning_split
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.bayes_solver import BayesSolver
-from sparsemc.methods.conditioning import Conditioned, conditioned
-from sparsemc.methods.loop import converge
-from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.tuning import CHANCE, Misses, misses, ranks_within, tuning_sample, tuning_split
-from sparsemc.model.predictor import NINETY_PERCENT
+from sparsemc.model.estimate import Estimate
+from sparsemc.options import option
+from sparsemc.serving.predictor import NINETY_PERCENT
+from sparsemc.solvers.iteration import Setup, converge
 
 # With a bias and a constant, these fill 32 and 64 lanes. Unneeded dimensions switch themselves off.
 _USUAL_RANK, _HIGH_RANK = 30, 62
 _LOW_RANKS = (0, 2, 8)
-_CLEAR_GAIN = 0.02
+# The usual rank prunes itself and has room to grow, so another must save this share of the squared error.
+_WORTH_A_CHANGE = 0.04
 # The intervals are trusted as much as this many held-out entries.
 _TRUST = 100
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bayes(Method):
-    """The de-biased projection, refined by alternating least squares that learns its own priors and noise.
-
-    Attributes:
-        widen: A factor on the width of the intervals.
-    """
+    """The de-biased projection, refined by alternating least squares that learns its own priors and noise."""
 
     name = "bayes"
 
-    widen: float | None = None
+    widen: float | None = option(None, "A factor on the width of the intervals.", above=0)
 
-    def __post_init__(self) -> None:
-        self._require("widen", 0, above=True)
-
-    def tuned(self, data: Matrix, settings: Settings) -> Method:
+    def tuned(self, data: Matrix, settings: Settings) -> Self:
         if self.rank is not None and self.widen is not None:
             return self
-        prepared = conditioned(data)
+        prepared = preprocessed(data)
         sample, usual = (
             tuning_sample(prepared.data),
             min(_USUAL_RANK, *data.shape) if self.rank is None else self.rank,
@@ -51,37 +48,36 @@ class Bayes(Method):
         train, held = dataclasses.replace(prepared, data=split[0]), split[1]
         with stage("Tuning bayes") as update:
             update(0, f"rank {usual}")
-            trials: dict[int, Misses] = {}
+            trials: dict[int, Residuals] = {}
             trials[usual], spare = _trial(train, held, usual, settings)
             # Fewer rows would favour a low rank that the whole does not need.
             others = [
                 *(_LOW_RANKS if sample is prepared.data else ()),
-                *([] if spare or most_rank() < min(_HIGH_RANK, *data.shape) else [_HIGH_RANK]),
+                *([] if spare or settings.most_rank < min(_HIGH_RANK, *data.shape) else [_HIGH_RANK]),
             ]
-            for rank in ranks_within(others, data) if self.rank is None else ():
+            for rank in ranks_within(others, data, settings) if self.rank is None else ():
                 update(len(trials) / (len(others) + 1), f"rank {rank}")
                 trials[rank] = trials.get(rank) or _trial(train, held, rank, settings)[0]
 
-        def price(rank: int) -> float:
-            """Leave the usual rank only for a clear gain, or for the biases alone if they do as well."""
-            margin = {usual: 0, 0: 0}.get(rank, max(2 * _CLEAR_GAIN, CHANCE / held.entries))
-            return (trials[rank].mean_square + 1e-11) * (1 + margin)
-
-        rank = min(trials, key=price)
+        by_loss = sorted(trials, key=lambda rank: trials[rank].losses.sum())
+        rank = next(rank for rank in by_loss if rank in (usual, 0))
+        if clearly_beats(trials[by_loss[0]].losses, trials[rank].losses, _WORTH_A_CHANGE):
+            rank = by_loss[0]
         return dataclasses.replace(self, rank=rank, widen=self.widen or _widening(trials[rank]))
 
-    def solver(self, data: Matrix, settings: Settings) -> Solver:
-        return BayesSolver(conditioned(data), self.rank or 0, self.widen or 1.0, settings)
+    def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
+        solver = BayesSolver(preprocessed(data), self.rank or 0, self.widen or 1.0, settings)
+        return Setup(solver, solver.finish)
 
 
-def _trial(train: Conditioned, held: Matrix, rank: int, settings: Settings) -> tuple[Misses, int]:
+def _trial(train: Preprocessed, held: Matrix, rank: int, settings: Settings) -> tuple[Residuals, int]:
     """Return the held-out errors, and how many dimensions were not needed."""
     solver = BayesSolver(train, rank, 1.0, settings)
     state = converge(solver, settings.max_iter)
-    return misses(solver.estimate(state), train.data, held), solver.spare_dimensions(state)
+    return residuals(solver.estimate(state), train.data, held), solver.spare_dimensions(state)
 
 
-def _widening(found: Misses) -> float:
+def _widening(found: Residuals) -> float:
     count = len(found.standardised)
     needed = np.quantile(found.standardised, 0.9) / NINETY_PERCENT if count else 1
     return float(max(needed, 0.1) ** (count / (count + _TRUST)))

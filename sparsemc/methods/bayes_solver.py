@@ -8,16 +8,21 @@ import numpy as np
 from sparsemc.arrays import Array, added
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import in_slices
+from sparsemc.fitting.biases import biases
+from sparsemc.fitting.method import Settings
+from sparsemc.fitting.preprocessing import Preprocessed
+from sparsemc.fitting.starts import earlier_start, projected_start
 from sparsemc.kernels.panels import aligned_zeros, realigned
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.state import RowState
-from sparsemc.methods.alternating import Lanes, earlier_start, projected_start, sweep_columns, sweep_rows
-from sparsemc.methods.biases import biases
-from sparsemc.methods.column_noise import LEAST_NOISE, column_noise
-from sparsemc.methods.conditioning import Conditioned
-from sparsemc.methods.method import Settings
-from sparsemc.methods.overfitting import column_errors
-from sparsemc.methods.priors import (
+from sparsemc.model.estimate import Estimate, Folding, Reach
+from sparsemc.model.factored import Factored
+from sparsemc.pattern.places import CLOSE, places
+from sparsemc.solvers.alternating import FactorLayout, sweep_columns, sweep_rows
+from sparsemc.solvers.column_noise import LEAST_NOISE, column_noise
+from sparsemc.solvers.iteration import Stop
+from sparsemc.solvers.overfitting import column_errors
+from sparsemc.solvers.priors import (
     SMALLEST_VARIANCE,
     feature_gram,
     features,
@@ -26,11 +31,8 @@ from sparsemc.methods.priors import (
     newcomer,
     refreshed_features,
 )
-from sparsemc.methods.spikes import despiking, turned
-from sparsemc.model.estimate import Estimate, Folding, Reach
-from sparsemc.model.factored import Factored
-from sparsemc.model.rules import RidgeRule, Weighing, value_lanes, variance_lanes
-from sparsemc.pattern.places import CLOSE, places
+from sparsemc.solvers.row_rules import RidgeRule, Weighing, value_lanes, variance_lanes
+from sparsemc.solvers.spikes import despiking, rotated
 
 _FEWEST_SWEEPS = 15
 _SWEEPS_AFTER_SPIKES = 5
@@ -52,7 +54,7 @@ class BayesState:
 
     left: RowState
     columns: Array
-    doubt: Array
+    posterior_variance: Array
     row_coefficients: Array
     row_variance: Array
     col_coefficients: Array
@@ -62,7 +64,7 @@ class BayesState:
     iteration: int = 0
     change: float = np.inf
     earliest_stop: int = _FEWEST_SWEEPS
-    done: bool = False
+    stop: Stop | None = None
     repairs: int = 0
     given_up: int = 0
 
@@ -71,9 +73,12 @@ class BayesSolver:
     max_iter = 300
     state_type = BayesState
 
-    def __init__(self, prepared: Conditioned, rank: int, widen: float, settings: Settings) -> None:
+    def __init__(self, prepared: Preprocessed, rank: int, widen: float, settings: Settings) -> None:
         self._prepared, self._data, self._widen, self._settings = prepared, prepared.data, widen, settings
-        self._lanes, self._earlier = Lanes(rank, biased=True), prepared.suiting(settings.earlier)
+        self._lanes, self._earlier = (
+            FactorLayout(rank, biased=True),
+            prepared.if_compatible(settings.warm_start),
+        )
         prior = self._earlier and self._earlier.folding.ridge and self._earlier.folding.ridge.prior
         self._features = refreshed_features(self._data, prior) if prior else features(self._data)
 
@@ -98,7 +103,7 @@ class BayesSolver:
             max(rows.error / data.entries, LEAST_NOISE),
         )
         terms, threads = self._lanes.terms(1, noise / state.col_variance), current_runtime().threads
-        prior, doubt = (aligned_zeros(state.columns.shape, np.float32) for _ in range(2))
+        prior, posterior_variance = (aligned_zeros(state.columns.shape, np.float32) for _ in range(2))
         in_slices(
             lambda part: np.matmul(known.cols[part], state.col_coefficients, out=prior[part]),
             len(prior),
@@ -107,11 +112,11 @@ class BayesSolver:
         columns, diagonals = sweep_columns(data, rule, rows, terms, prior=prior)
 
         def summarise(part: slice) -> Array:
-            np.divide(np.float32(noise) * terms[0], diagonals[part], out=doubt[part])
-            return moments(columns[part], doubt[part], data.degrees[1][part], known.cols[part])
+            np.divide(np.float32(noise) * terms[0], diagonals[part], out=posterior_variance[part])
+            return moments(columns[part], posterior_variance[part], data.degrees[1][part], known.cols[part])
 
         col_prior = learn_prior(added(in_slices(summarise, len(columns), threads)), known.grams[1])
-        new = BayesState(rows.left, columns, doubt, *row_prior, *col_prior, noise)
+        new = BayesState(rows.left, columns, posterior_variance, *row_prior, *col_prior, noise)
         is_young = state.iteration < _SWEEPS_TO_TEST_NOISE and not self._earlier
         if self._prepared.by_column or is_young or state.col_weights is not None:
             new = self._with_column_noise(new)
@@ -128,7 +133,7 @@ class BayesSolver:
         return self._prepared.restore(self.estimate(state))
 
     def estimate(self, state: BayesState) -> Estimate:
-        """Return the estimate in conditioned units."""
+        """Return the estimate in preprocessed units."""
         known, rule, rank = self._features, self._rule(state), self._lanes.rank
         # The rows last saw the columns as they were before the sweep.
         left = sweep_rows(self._data, rule, state.left, _row_moments, features=known.rows, steps=8).left
@@ -137,7 +142,7 @@ class BayesSolver:
         new_col, col_doubt = newcomer(known.new_col, state.col_coefficients, state.col_variance)
         new_row[rank + 1] = new_col[rank] = 1
         z = np.vstack([state.columns, new_col]).astype(np.float64)
-        z_doubt = np.vstack([state.doubt, col_doubt * col_free]).astype(np.float64)
+        z_doubt = np.vstack([state.posterior_variance, col_doubt * col_free]).astype(np.float64)
         noise = state.noise / (1 if state.col_weights is None else np.append(state.col_weights, 1))
         values = Factored(
             left.mapped(value_lanes, rank + 1, rank + 1), z[:, : rank + 1], z[:, rank + 1], z @ new_row
@@ -161,7 +166,7 @@ class BayesSolver:
             own_fallback=True,
             variance=widened,
             reach=reach,
-            figures=figures,
+            metrics=figures,
         )
 
     def spare_dimensions(self, state: BayesState) -> int:
@@ -170,20 +175,27 @@ class BayesSolver:
         return int(np.count_nonzero(explained < 1e-3 * state.noise))
 
     def _restart(self, earlier: Estimate, rule: RidgeRule) -> BayesState:
-        assert rule.doubt is not None
+        assert rule.posterior_variance is not None
         assert rule.prior is not None
         (left, columns), known = earlier_start(earlier, rule, self._lanes), self._features
-        # The columns that it had, which are those with a doubt, teach the prior.
-        degrees = self._data.degrees[1] * rule.doubt.any(axis=1)
+        # The columns that it had, which are those with a posterior variance, teach the prior.
+        degrees = self._data.degrees[1] * rule.posterior_variance.any(axis=1)
         col_prior = learn_prior(
-            moments(columns, rule.doubt, degrees, known.cols), feature_gram(known.cols, degrees)
+            moments(columns, rule.posterior_variance, degrees, known.cols), feature_gram(known.cols, degrees)
         )
         row_prior = rule.prior.coefficients, rule.noise / rule.terms[1].astype(np.float64)
         weights = rule.weighing.col_weights
         weights = None if weights is None else np.where(weights > 0, weights, np.float32(1))
         sweeps = min(max(round(_SWEEPS_PER_NEW_SHARE * self._settings.new_share), 1), _FEWEST_SWEEPS)
         return BayesState(
-            left, columns, rule.doubt, *row_prior, *col_prior, rule.noise, weights, earliest_stop=sweeps
+            left,
+            columns,
+            rule.posterior_variance,
+            *row_prior,
+            *col_prior,
+            rule.noise,
+            weights,
+            earliest_stop=sweeps,
         )
 
     def _rule(self, state: BayesState) -> RidgeRule:
@@ -193,7 +205,7 @@ class BayesSolver:
             columns=state.columns,
             terms=self._lanes.terms(0, state.noise / state.row_variance),
             weighing=Weighing(state.col_weights),
-            doubt=state.doubt,
+            posterior_variance=state.posterior_variance,
             noise=state.noise,
             prior=dataclasses.replace(self._features.row_rule, coefficients=state.row_coefficients),
         )
@@ -202,20 +214,20 @@ class BayesSolver:
         rank, width = self._lanes.rank, self._lanes.width
         if not (found := despiking(state.left, state.columns, rank, state.noise)):
             return None
-        row_turn, col_turn = found.row_turn, found.col_turn
+        row_rotation, col_rotation = found.row_rotation, found.col_rotation
         row_variance, col_variance = state.row_variance.copy(), state.col_variance.copy()
         for variance, length in zip((row_variance, col_variance), self._data.shape, strict=True):
             variance[:rank] = np.maximum(found.sizes / length, SMALLEST_VARIANCE)
-        doubt = state.doubt.copy()
-        doubt[:, :rank] = 0
+        posterior_variance = state.posterior_variance.copy()
+        posterior_variance[:, :rank] = 0
         return dataclasses.replace(
             state,
-            left=state.left.mapped(turned, width, row_turn),
-            columns=state.columns @ col_turn,
-            doubt=doubt,
-            row_coefficients=state.row_coefficients @ row_turn,
+            left=state.left.mapped(rotated, width, row_rotation),
+            columns=state.columns @ col_rotation,
+            posterior_variance=posterior_variance,
+            row_coefficients=state.row_coefficients @ row_rotation,
             row_variance=row_variance,
-            col_coefficients=state.col_coefficients @ col_turn,
+            col_coefficients=state.col_coefficients @ col_rotation,
             col_variance=col_variance,
             earliest_stop=state.iteration + _SWEEPS_AFTER_SPIKES,
         )
@@ -238,21 +250,23 @@ class BayesSolver:
         hopeless = memorised & errors.worse_than_bias()
         if hopeless.any():
             state = self._without_factors(state, hopeless, errors.of_bias)
-        return dataclasses.replace(state, done=True, given_up=int(hopeless.sum()))
+        return dataclasses.replace(state, stop="converged", given_up=int(hopeless.sum()))
 
     def _without_factors(self, state: BayesState, marked: Array, noise: Array) -> BayesState:
         """Leave the marked columns their biases, and the `noise` that goes with those."""
         rank = self._lanes.rank
         columns = realigned(state.columns.copy())
         columns[marked, :rank] = 0
-        doubt = realigned(state.doubt.copy())
-        doubt[marked, :rank] = 0
+        posterior_variance = realigned(state.posterior_variance.copy())
+        posterior_variance[marked, :rank] = 0
         weights = np.ones(len(columns), np.float32) if state.col_weights is None else state.col_weights.copy()
         weights[marked] = state.noise / np.maximum(noise[marked], state.noise)
-        return dataclasses.replace(state, columns=columns, doubt=doubt, col_weights=weights)
+        return dataclasses.replace(
+            state, columns=columns, posterior_variance=posterior_variance, col_weights=weights
+        )
 
     def _with_column_noise(self, state: BayesState) -> BayesState:
-        noise = column_noise(self._data, state.left, state.columns, state.doubt)
+        noise = column_noise(self._data, state.left, state.columns, state.posterior_variance)
         if self._prepared.by_column or noise.is_uneven:
             return dataclasses.replace(state, noise=noise.usual, col_weights=noise.weights)
         return state

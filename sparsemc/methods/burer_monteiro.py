@@ -6,14 +6,15 @@ from typing import Self
 
 import numpy as np
 
+from sparsemc.fitting.method import Settings
+from sparsemc.fitting.paths import USUAL_PENALTY, Trials
+from sparsemc.fitting.problem import Solution, gap_figures
+from sparsemc.fitting.regularised import Regularised
 from sparsemc.linalg.low_rank import LowRank
-from sparsemc.methods.method import Settings
-from sparsemc.methods.paths import USUAL_PENALTY, Trials
-from sparsemc.methods.problem import Optimiser, Outcome, gap_figures
-from sparsemc.methods.regularised import Regularised
-from sparsemc.optimisation.duality import Stationarity
-from sparsemc.optimisation.measurements import Measurements
-from sparsemc.optimisation.quasi_newton import QuasiNewtonSolver, QuasiNewtonState
+from sparsemc.solvers.duality import Stationarity
+from sparsemc.solvers.iteration import Setup
+from sparsemc.solvers.measurements import Measurements
+from sparsemc.solvers.quasi_newton import QuasiNewtonSolver, QuasiNewtonState
 
 _CERTIFIED_GAP = 1e-3
 _USUAL_RANK, _SPARE_RANK = 8, 2
@@ -39,9 +40,9 @@ class BurerMonteiro(Regularised):
     def is_stated(self) -> bool:
         return self.rank is not None and self.penalty is not None
 
-    def chosen(self, trials: Trials | None, whole: Measurements, unit: float) -> Self:
+    def chosen(self, trials: Trials | None, whole: Measurements, unit: float, settings: Settings) -> Self:
         """The rank is a little above that of the convex problem's solution, so that the result can be certified."""
-        most, norm = self.most_rank(whole), whole.noise_norm * unit
+        most, norm = self.most_rank(whole, settings), whole.noise_norm * unit
         share, s = USUAL_PENALTY if self.penalty is None else self.penalty / norm, np.ones(_USUAL_RANK)
         if trials and self.penalty is None:
             share, state = trials.best_penalty(most)
@@ -56,18 +57,18 @@ class BurerMonteiro(Regularised):
 
     def optimiser(
         self, measured: Measurements, unit: float, settings: Settings, earlier: LowRank | None
-    ) -> Optimiser:
-        rank, penalty = self.most_rank(measured), (self.penalty or 0) / unit
+    ) -> Setup[Solution]:
+        rank, penalty = self.most_rank(measured, settings), (self.penalty or 0) / unit
 
-        def outcome(state: QuasiNewtonState) -> Outcome:
+        def outcome(state: QuasiNewtonState) -> Solution:
             found = Stationarity.at(measured, state.x, settings.seed)
             figures = gap_figures(state.objective, found.penalised_bound(penalty), unit**2)
             figures |= {
                 "gradient_norm": found.norm * unit,
                 "certified": figures["relative_gap"] <= _CERTIFIED_GAP,
             }
-            return Outcome(state.x, penalty, figures, rank)
+            return Solution(state.x, penalty, figures, rank)
 
-        return Optimiser(
+        return Setup(
             QuasiNewtonSolver(measured, rank, penalty, self.tol(settings), settings.seed, earlier), outcome
         )

@@ -4,33 +4,37 @@ import dataclasses
 import functools
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.evaluation.splits import CellDraws, cell_draws
 from sparsemc.execution.progress import stage
-from sparsemc.ingestion.lines import every_line
+from sparsemc.fitting.chance import in_folds
+from sparsemc.fitting.method import Method, Settings, centred_option
+from sparsemc.fitting.preprocessing import Preprocessed, prepare
+from sparsemc.fitting.problem import Problem, Solution
+from sparsemc.fitting.search import axis, descend, ranks_within, tuning_sample, within
+from sparsemc.ingestion.build.lines import every_line
 from sparsemc.matrix.block import Block
+from sparsemc.matrix.draws import CellDraws, cell_draws
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.times import sampled_times, some_times
 from sparsemc.matrix.view import View
-from sparsemc.methods.conditioning import Conditioned, prepare
-from sparsemc.methods.loop import converge
-from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.problem import Optimiser, Outcome, Problem, ProblemSolver
-from sparsemc.methods.tuning import CHANCE, axis, descend, ranks_within, tuning_sample, within
-from sparsemc.model.losses import Decay, Squares
+from sparsemc.model.estimate import Estimate
 from sparsemc.model.scaling import scaled
-from sparsemc.optimisation.entry_bound import BoundedSolver, BoundedState, Box
-from sparsemc.optimisation.proximal import ProximalSolver, Regulariser
+from sparsemc.options import Seconds, option
+from sparsemc.solvers.entry_bound import BoundedSolver, BoundedState, Box
+from sparsemc.solvers.iteration import Setup, converge
+from sparsemc.solvers.losses import Decay, Squares
+from sparsemc.solvers.proximal import ProximalSolver, Regulariser
 
 _KAPPAS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, math.inf)
 _RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64)
 # Times the largest value.
-_ALPHAS = (1.0, 2.0, 4.0)
+_ALPHAS = (4.0, 2.0, 1.0)
 _MOST_LABELS, _MOST_PERIODS, _USUAL_PERIODS = 100, 400, 20
 _HELD_SHARE, _FEWEST_HELD = 0.25, 50
 _TOL, _TRIAL_TOL, _TRIAL_STEPS = 1e-5, 3e-4, 45
@@ -38,26 +42,22 @@ _TOL, _TRIAL_TOL, _TRIAL_STEPS = 1e-5, 3e-4, 45
 
 @dataclass(frozen=True, kw_only=True)
 class Dynamic(Method):
-    """Seek the least ½ Σ weight·(y − X)² over every line of the log, at a `rank` and within |X| ≤ alpha.
-
-    Attributes:
-        period: In seconds, or in the times' own unit. Periods are counted back from the latest time.
-        kappa: A line from k periods ago weighs 1/(1 + k·kappa). 0 weighs all alike, and inf keeps only the latest.
-        centred: Add X to weighted row and column biases. By default it does, unless a rank is given.
-    """
+    """Seek the least ½ Σ weight·(y − X)² over every line of the log, at a `rank` and within |X| ≤ alpha."""
 
     name = "dynamic"
     usual_passes = 1000
 
-    period: float | None = None
-    kappa: float | None = None
-    alpha: float | None = None
-    centred: bool | None = None
-
-    def __post_init__(self) -> None:
-        self._require("period", 0, above=True)
-        self._require("kappa", 0, high=math.inf)
-        self._require("alpha", 0, above=True)
+    period: Seconds = option(
+        None, "The length of a period, such as 1d, or a bare number in the times' own unit.", above=0
+    )
+    kappa: float | None = option(
+        None,
+        "A line from k periods ago weighs 1/(1 + k·kappa). inf keeps only the latest.",
+        least=0,
+        most=math.inf,
+    )
+    alpha: float | None = option(None, "A bound on each entry.", above=0)
+    centred: bool | None = centred_option()
 
     @property
     def number_bytes(self) -> int:
@@ -67,7 +67,7 @@ class Dynamic(Method):
     def needs_times(self) -> bool:
         return True
 
-    def tuned(self, data: Matrix, settings: Settings) -> Method:
+    def tuned(self, data: Matrix, settings: Settings) -> Self:
         if not len(sampled_times(data)):
             raise InputError("dynamic needs times, and these data have none. Name their column with --time.")
         centred = self.rank is None if self.centred is None else self.centred
@@ -76,7 +76,7 @@ class Dynamic(Method):
             return method
         largest = max(run_pass(_largest, every_line(data))) or 1.0
         axes = {
-            "rank": axis(self.rank, [0] * centred + ranks_within(_RANKS, data)),
+            "rank": axis(self.rank, [0] * centred + ranks_within(_RANKS, data, settings)),
             "kappa": axis(self.kappa, _KAPPAS),
             "alpha": axis(self.alpha, [largest * times for times in _ALPHAS]),
         }
@@ -93,52 +93,54 @@ class Dynamic(Method):
         def problem(kappa: float) -> Problem:
             return method._problem(train.view, prepared, _with_kappa(decay, kappa))
 
-        def loss(rank: int, kappa: float, alpha: float) -> float:
+        def losses(rank: int, kappa: float, alpha: float) -> Array:
             trial, entries = dataclasses.replace(method, rank=rank, alpha=alpha), problem(kappa).entries
             x = entries.zero()
             if rank:
                 x = converge(
-                    trial._bounded(problem(kappa), Settings(settings.seed, _TRIAL_TOL)),
+                    trial._bounded(problem(kappa), settings.for_trial(_TRIAL_TOL)),
                     settings.trial_steps(_TRIAL_STEPS),
                 ).inner.x
             judge = dataclasses.replace(entries, observed=held.view)
-            # A higher rank must pay its way, and so must a tighter bound, which is slower to enforce.
-            margin = max(CHANCE / held.entries, 0.002)
-            error = judge.cost(judge.forward(x)) / held.entries + 1e-7
-            return error * math.pow(1 + margin, math.log2((2 * rank + 1) * largest / alpha))
+            # The trials stop at a tolerance, so errors far below it all count as none.
+            return in_folds(judge.costs(judge.forward(x))) + 1e-7
 
         with stage("Tuning dynamic") as update:
-            return dataclasses.replace(method, **descend(loss, axes, best, update)[0])
+            # A tighter bound is slower to enforce.
+            _, best = descend(losses, axes, best, update, costly=["rank", "alpha"])
+        return dataclasses.replace(method, **best)
 
-    def solver(self, data: Matrix, settings: Settings) -> Solver:
+    def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
         prepared, alpha = prepare(data, self.centred), self.alpha or 1.0
         problem = self._problem(_lines(data, prepared), prepared, self._decay(data)).precise_to(settings.tol)
         bounded = self._bounded(problem, settings)
 
-        def outcome(state: BoundedState) -> Outcome:
+        def outcome(state: BoundedState) -> Solution:
             x, entries = state.inner.x, problem.entries
-            violation, holds = bounded.violation(state)
+            violation, _ = bounded.violation(state)
             figures = {
                 "objective": entries.cost(entries.forward(x)) * prepared.unit**2,
                 "violation": alpha * violation,
             }
-            return Outcome(x, 0.0, figures | {"converged": holds and state.done}, self.rank, alpha)
+            return Solution(x, 0.0, figures, self.rank, alpha)
 
-        return ProblemSolver(problem, Optimiser(bounded, outcome))
+        return problem.setup(Setup(bounded, outcome))
 
     def _decay(self, data: Matrix) -> Decay:
         period = self.period or _usual_period(data) or 1.0
         now = max(run_pass(_latest, every_line(data)))
         return _with_kappa(Decay(period, 0.0, now), self.kappa or 0.0)
 
-    def _problem(self, lines: View, prepared: Conditioned, decay: Decay) -> Problem:
+    def _problem(self, lines: View, prepared: Preprocessed, decay: Decay) -> Problem:
         return Problem.of(lines.derive(decay.weighed, filters=True), Squares(), self.centred, prepared, decay)
 
     def _bounded(self, problem: Problem, settings: Settings) -> BoundedSolver:
         assert problem.prepared is not None
         centre, scale = problem.prepared.scaling.centre[:-1], problem.prepared.scaling.scale[:-1]
         wanted, tol = Regulariser(self.rank or 0), settings.tol_or(_TOL)
-        free = ProximalSolver(problem.entries, wanted, tol, settings.seed, problem.earlier(settings.earlier))
+        free = ProximalSolver(
+            problem.entries, wanted, tol, settings.seed, problem.start_from(settings.warm_start)
+        )
         return BoundedSolver(free, problem.entries, Box(-centre / scale, (self.alpha or 1.0) / scale))
 
 
@@ -146,7 +148,7 @@ def _with_kappa(decay: Decay, kappa: float) -> Decay:
     return dataclasses.replace(decay, kappa=None if kappa == math.inf else kappa)
 
 
-def _lines(data: Matrix, prepared: Conditioned) -> View:
+def _lines(data: Matrix, prepared: Preprocessed) -> View:
     return every_line(data).derive(scaled, prepared.scaling.table)
 
 

@@ -4,13 +4,14 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Self
 
+from sparsemc.fitting.method import Settings
+from sparsemc.fitting.paths import Trials
+from sparsemc.fitting.problem import Solution, warn_if_capped
+from sparsemc.fitting.regularised import Regularised
 from sparsemc.linalg.low_rank import LowRank
-from sparsemc.methods.method import Settings
-from sparsemc.methods.paths import Trials
-from sparsemc.methods.problem import Optimiser, Outcome, warn_if_capped
-from sparsemc.methods.regularised import Regularised
-from sparsemc.optimisation.measurements import Measurements
-from sparsemc.optimisation.proximal import ProximalSolver, ProximalState, Regulariser
+from sparsemc.solvers.iteration import Setup
+from sparsemc.solvers.measurements import Measurements
+from sparsemc.solvers.proximal import ProximalSolver, ProximalState, Regulariser
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +25,9 @@ class HardImpute(Regularised):
     def is_stated(self) -> bool:
         return self.rank is not None or self.penalty is not None
 
-    def chosen(self, trials: Trials | None, whole: Measurements, unit: float) -> Self:
+    def chosen(self, trials: Trials | None, whole: Measurements, unit: float, settings: Settings) -> Self:
         rank = (
-            trials.best_rank(self.most_rank(trials.train), bool(self.centred))
+            trials.best_rank(self.most_rank(trials.train, settings), bool(self.centred))
             if trials
             else int(not self.centred)
         )
@@ -34,15 +35,13 @@ class HardImpute(Regularised):
 
     def optimiser(
         self, measured: Measurements, unit: float, settings: Settings, earlier: LowRank | None
-    ) -> Optimiser:
-        wanted = Regulariser(self.most_rank(measured), rank_penalty=(self.penalty or 0) / unit**2)
+    ) -> Setup[Solution]:
+        wanted = Regulariser(self.most_rank(measured, settings), rank_penalty=(self.penalty or 0) / unit**2)
 
-        def outcome(state: ProximalState) -> Outcome:
+        def outcome(state: ProximalState) -> Solution:
             if self.rank is None:
                 warn_if_capped(state, wanted, measured)
             figures = {"objective": (state.cost + wanted.value(state.s)) * unit**2}
-            return Outcome(state.x, 0.0, figures, self.rank if self.penalty is None else None)
+            return Solution(state.x, 0.0, figures, self.rank if self.penalty is None else None)
 
-        return Optimiser(
-            ProximalSolver(measured, wanted, self.tol(settings), settings.seed, earlier), outcome
-        )
+        return Setup(ProximalSolver(measured, wanted, self.tol(settings), settings.seed, earlier), outcome)

@@ -3,32 +3,34 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
+from sparsemc.fitting.chance import clearly_beats
+from sparsemc.fitting.list_judge import ListJudge, popularity
+from sparsemc.fitting.method import Method, Settings
+from sparsemc.fitting.search import axis, descend, ranks_within, tuning_sample, tuning_split, within
+from sparsemc.fitting.starts import earlier_start
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.state import RowState
-from sparsemc.methods.alternating import (
+from sparsemc.model.estimate import Estimate, Folding
+from sparsemc.model.factored import Factored
+from sparsemc.options import option
+from sparsemc.solvers.alternating import (
+    FactorLayout,
     FactorState,
-    Lanes,
     column_grams,
-    earlier_start,
     grams,
     sweep_columns,
     sweep_rows,
 )
-from sparsemc.methods.list_judge import ListJudge, clearly_beats, popularity
-from sparsemc.methods.loop import converge
-from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.tuning import axis, descend, ranks_within, tuning_sample, tuning_split, within
-from sparsemc.model.estimate import Estimate, Folding
-from sparsemc.model.factored import Factored
-from sparsemc.model.rules import RidgeRule, Weighing, strengths, value_lanes
+from sparsemc.solvers.iteration import Setup, converge
+from sparsemc.solvers.row_rules import RidgeRule, Weighing, strengths, value_lanes
 
 _RANKS = (4, 8, 16, 32, 64, 128)
 _ALPHAS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -42,52 +44,46 @@ class ImplicitALS(Method):
     """Minimise ½ Σ c·(p − lᵢ·rⱼ)² over all cells + (penalty/2)(‖L‖² + ‖R‖²).
 
     A cell with count y has p = 1 if y > 0, and confidence c = 1 + alpha·y.
-
-    Attributes:
-        per_entry: Multiply each row's and column's penalty by its number of entries, as Spark does.
     """
 
     name = "implicit-als"
 
-    penalty: float | None = None
-    alpha: float | None = None
-    per_entry: bool = False
+    penalty: float | None = option(None, "λ, on the factors.", least=0)
+    alpha: float | None = option(None, "A count y has the confidence 1 + alpha·y.", least=0, most=1e6)
+    per_entry: bool = option(
+        False, "Multiply each row's and column's penalty by its number of entries, as Spark does."
+    )
 
-    def __post_init__(self) -> None:
-        self._require("penalty", 0)
-        self._require("alpha", 0, high=1e6)
-
-    def tuned(self, data: Matrix, settings: Settings) -> Method:
+    def tuned(self, data: Matrix, settings: Settings) -> Self:
         if data.kind == "values" and min(run_pass(_least, data.view)) < 0:
             raise InputError("implicit-als takes values as counts, and some are negative. Pass --no-value.")
         if None not in (self.rank, self.penalty, self.alpha):
             return self
-        ranks = axis(self.rank, ranks_within(_RANKS, data))
+        ranks = axis(self.rank, ranks_within(_RANKS, data, settings))
         axes = {"penalty": axis(self.penalty, _PENALTIES), "alpha": axis(self.alpha, _ALPHAS), "rank": ranks}
         best = {"penalty": 0.1 if self.per_entry else 6.0, "alpha": 3.0, "rank": 32}
 
-        def settled(penalty: float, alpha: float, rank: Any) -> ImplicitALS:
-            penalty *= 1 + alpha if self.penalty is None else 1
-            return dataclasses.replace(self, penalty=penalty, alpha=alpha, rank=rank)
-
         if (split := tuning_split(tuning_sample(data), settings.seed)) is None:
-            return settled(**within(axes, best))
+            return self._settled(**within(axes, best))
         train, judge = split[0], ListJudge(*split)
 
         def scores(**options: float) -> Factored:
-            solver = ImplicitSolver(train, settled(**options), Settings(settings.seed))
+            solver = ImplicitSolver(train, self._settled(**options), settings.for_trial())
             return solver.finish(converge(solver, _TRIAL_SWEEPS)).values
 
         with stage("Tuning implicit-als") as update:
-            best, _ = descend(lambda **options: judge.loss(scores(**options)), axes, best, update)
-            if self.rank is None and not clearly_beats(
-                judge.gains(scores(**best)), judge.gains(popularity(train))
-            ):
+            losses, best = descend(lambda **options: judge.losses(scores(**options)), axes, best, update)
+            if self.rank is None and not clearly_beats(losses, judge.losses(popularity(train))):
                 best["rank"] = 0
-        return settled(**best)
+        return self._settled(**best)
 
-    def solver(self, data: Matrix, settings: Settings) -> Solver:
-        return ImplicitSolver(data, self, settings)
+    def _settled(self, penalty: float, alpha: float, rank: Any) -> Self:
+        penalty *= 1 + alpha if self.penalty is None else 1
+        return dataclasses.replace(self, penalty=penalty, alpha=alpha, rank=rank)
+
+    def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
+        solver = ImplicitSolver(data, self, settings)
+        return Setup(solver, solver.finish)
 
 
 def _least(block: Block) -> float:
@@ -104,10 +100,10 @@ class ImplicitSolver:
         self._data, self._seed, self._earlier = (
             data.mapped(strengths, "count"),
             settings.seed,
-            settings.earlier,
+            settings.warm_start,
         )
         self._lanes, self._weighing = (
-            Lanes(method.rank or 0, biased=False),
+            FactorLayout(method.rank or 0, biased=False),
             Weighing(confidence=method.alpha or 0.0),
         )
         self._ridges = (0.0, method.penalty or 0.0) if method.per_entry else (method.penalty or 0.0, 0.0)
@@ -130,20 +126,22 @@ class ImplicitSolver:
 
     def step(self, state: FactorState) -> FactorState:
         data, rule, rank = self._data, self._rule(state), self._lanes.rank
-        rows = sweep_rows(data, rule, state.left, self._summarise, turn=state.turn)
+        rows = sweep_rows(data, rule, state.left, self._summarise, rotation=state.rotation)
         penalty = float(np.einsum("k,kdd", self._ridges, rows.summary + state.col_grams))
         objective = (
             self._of_zero - rows.explained + float(np.sum(rows.summary[0] * state.col_grams[0])) + penalty
         )
         terms = self._lanes.terms(1, *self._ridges)
         columns, _ = sweep_columns(data, rule, rows, terms, everywhere=rows.summary[0].astype(np.float32))
-        col_grams, turn = column_grams(data, columns, self._per_entry), np.eye(self._lanes.width)
-        turn[:rank, :rank] = np.linalg.eigh(col_grams[0, :rank, :rank])[1][:, ::-1]
-        return state.followed_by(rows.left, columns, col_grams, (turn, turn), objective, self._tol)
+        col_grams, rotation = column_grams(data, columns, self._per_entry), np.eye(self._lanes.width)
+        rotation[:rank, :rank] = np.linalg.eigh(col_grams[0, :rank, :rank])[1][:, ::-1]
+        return state.followed_by(rows.left, columns, col_grams, (rotation, rotation), objective, self._tol)
 
     def finish(self, state: FactorState) -> Estimate:
         rule, rank, shares = self._rule(state), self._lanes.rank, popularity(self._data).offset
-        left = sweep_rows(self._data, rule, state.left, self._summarise, turn=state.turn, steps=8).left
+        left = sweep_rows(
+            self._data, rule, state.left, self._summarise, rotation=state.rotation, steps=8
+        ).left
         right = np.pad(state.columns[:, : max(rank, 1)], ((0, 1), (0, 0)))
         scores = Factored(
             left.mapped(value_lanes, max(rank, 1), max(rank, 1)), right, shares * (not rank), shares

@@ -5,45 +5,42 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsemc.arrays import Array, added
-from sparsemc.execution.memory import most_rank
 from sparsemc.execution.progress import stage
+from sparsemc.fitting.chance import first_unbeaten, in_folds
+from sparsemc.fitting.method import Method, Settings, centred_option
+from sparsemc.fitting.preprocessing import prepare
+from sparsemc.fitting.problem import Problem, Solution, gap_figures
+from sparsemc.fitting.search import axis, tuning_sample, tuning_split
+from sparsemc.fitting.spectral import reciprocal
+from sparsemc.fitting.spectrum_choice import SMOOTHINGS, WORTH_LESS_SMOOTHING
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.view import View
-from sparsemc.methods.conditioning import prepare
-from sparsemc.methods.loop import converge
-from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.problem import Optimiser, Outcome, Problem, ProblemSolver, gap_figures
-from sparsemc.methods.spectral import reciprocal
-from sparsemc.methods.tuning import CHANCE, axis, tuning_sample, tuning_split
-from sparsemc.model.losses import Squares
-from sparsemc.optimisation.measurements import Entries
-from sparsemc.optimisation.primal_dual import USUAL_TOL, PrimalDualSolver, PrimalDualState
+from sparsemc.model.estimate import Estimate
+from sparsemc.options import NO_FLAG, option
 from sparsemc.pattern.weights import Weights, best_weights, given_weights, smoothed_weights
+from sparsemc.solvers.iteration import Setup, converge
+from sparsemc.solvers.losses import Squares
+from sparsemc.solvers.measurements import Entries
+from sparsemc.solvers.primal_dual import USUAL_TOL, PrimalDualSolver, PrimalDualState
 
 log = logging.getLogger(__name__)
 
 _TRIAL_RANK, _TRIAL_STEPS, _MOST_TRIALS = 32, 30, 10
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
-_SMOOTHINGS = (1.0, 0.1, 0.01)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MaxNorm(Method):
-    """Minimise ‖X_Ω − Y‖* within ‖X‖max ≤ alpha, where ‖·‖* is the dual of the max norm.
-
-    Attributes:
-        rank: Truncate the solution to this rank afterwards. The gap is that of the whole solution.
-        centred: First remove a mean and biases. By default it does, unless alpha is given.
-    """
+    """Minimise ‖X_Ω − Y‖* within ‖X‖max ≤ alpha, where ‖·‖* is the dual of the max norm."""
 
     name = "maxnorm"
     usual_passes = 3000
@@ -51,11 +48,8 @@ class MaxNorm(Method):
     starts_warm = False
     on_pattern: ClassVar[bool] = True
 
-    alpha: float | None = None
-    centred: bool | None = None
-
-    def __post_init__(self) -> None:
-        self._require("alpha", 0, above=True)
+    alpha: float | None = option(None, "A bound on the max norm.", above=0)
+    centred: bool | None = centred_option()
 
     @property
     def number_bytes(self) -> int:
@@ -66,7 +60,7 @@ class MaxNorm(Method):
     def working_rank(self) -> None:
         return None
 
-    def tuned(self, data: Matrix, settings: Settings) -> Method:
+    def tuned(self, data: Matrix, settings: Settings) -> Self:
         if self.alpha is not None:
             return dataclasses.replace(self, centred=bool(self.centred))
         method = dataclasses.replace(self, centred=self.centred is not False)
@@ -77,42 +71,42 @@ class MaxNorm(Method):
         problem = Problem.of(train.view, Squares(), method.centred, prepared)
         y, judge = problem.linear(dtype=np.float64).observed, problem.linear(held.view, np.float64)
         least = math.sqrt(y.column_squares().sum() / train.entries) / 2 or 1.0
-        trials: list[tuple[float, MaxNorm]] = []
+        trials: list[tuple[Array, Self]] = []
         with stage(f"Tuning {self.name}") as update:
             for size in least * math.sqrt(2) ** np.arange(_MOST_TRIALS):
                 update(None, f"trial {len(trials) + 1}")
                 solver, radius = self._solver(y, size * self._density(train), _TRIAL_RANK, 0.0, settings.seed)
                 x = converge(solver, settings.trial_steps(_TRIAL_STEPS)).x * radius
                 trial = dataclasses.replace(method, alpha=float(size * self._density(data) * prepared.unit))
-                trials.append(min(trial._finishes(x, train, judge, held.entries), key=lambda pair: pair[0]))
-                if len(trials) > 1 and trials[-1][0] > 0.999 * trials[-2][0]:
+                trials.append(trial._best_finish(x, train, judge))
+                if len(trials) > 1 and trials[-1][0].sum() > 0.999 * trials[-2][0].sum():
                     break
-        return min(trials, key=lambda pair: pair[0])[1]
+        return min(trials, key=lambda trial: trial[0].sum())[1]
 
-    def solver(self, data: Matrix, settings: Settings) -> Solver:
+    def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
         prepared, tol = prepare(data, self.centred), settings.tol_or(USUAL_TOL)
         problem, gains = Problem.of(prepared.data.view, Squares(), self.centred, prepared), self._gains(data)
         y = problem.linear(dtype=np.float64).observed
         steps, radius = self._solver(
-            y, (self.alpha or 1) / prepared.unit, max(most_rank(), 32), tol, settings.seed
+            y, (self.alpha or 1) / prepared.unit, max(settings.most_rank, 32), tol, settings.seed
         )
 
-        def outcome(state: PrimalDualState) -> Outcome:
+        def outcome(state: PrimalDualState) -> Solution:
             state = steps.certified(state)
             figures = gap_figures(state.upper, state.lower, radius * prepared.unit) | {
                 "relative_gap": state.change,
                 "working_rank": state.x.rank,
             }
-            if not state.done and state.change > tol:
+            if not state.stop and state.change > tol:
                 log.warning(
                     "The duality gap is still %.1f%%, at working rank %d.",
                     100 * figures["relative_gap"],
                     state.x.rank,
                 )
             x = (state.x * radius).balanced(self.rank)[0]
-            return Outcome(x.rescaled(*gains) if gains else x, None, figures, self.rank)
+            return Solution(x.rescaled(*gains) if gains else x, None, figures, self.rank)
 
-        return ProblemSolver(problem, Optimiser(steps, outcome))
+        return problem.setup(Setup(steps, outcome))
 
     def _solver(
         self, y: View, alpha: float, rank: int, tol: float, seed: int
@@ -123,19 +117,17 @@ class MaxNorm(Method):
             y.rescaled(row_scale=1 / radius, dtype=np.float64), self.on_pattern, rank, tol, seed
         ), radius
 
-    def _finishes(self, x: LowRank, train: Matrix, judge: Entries, held: int) -> Iterator[tuple[float, Self]]:
-        """Yield each way to finish a solution, with its held-out error."""
-        for rank in axis(
-            self.rank, [0] * bool(self.centred) + [r for r in _RANKS if r < min(train.shape)] + [None]
-        ):
-            margin = (1 + CHANCE / held) ** math.log2(2 * (x.rank if rank is None else rank) + 1)
-            for error, method in dataclasses.replace(self, rank=rank)._debiasings(
-                x.balanced(rank)[0], train, judge
-            ):
-                yield (error + 1e-11 * held) * margin, method
+    def _best_finish(self, x: LowRank, train: Matrix, judge: Entries) -> tuple[Array, Self]:
+        """Choose how to truncate and de-bias a solution."""
+        ranks = [0] * bool(self.centred) + [rank for rank in _RANKS if rank < min(train.shape)] + [None]
+        trials = []
+        for rank in axis(self.rank, ranks):
+            debiasings = dataclasses.replace(self, rank=rank)._debiasings(x.balanced(rank)[0], train, judge)
+            trials.append(first_unbeaten(list(debiasings), WORTH_LESS_SMOOTHING))
+        return first_unbeaten(trials)
 
-    def _debiasings(self, x: LowRank, train: Matrix, judge: Entries) -> Iterator[tuple[float, Self]]:
-        yield 2 * judge.cost(judge.forward(x)), self
+    def _debiasings(self, x: LowRank, train: Matrix, judge: Entries) -> Iterator[tuple[Array, Self]]:
+        yield in_folds(judge.costs(judge.forward(x))), self
 
     def _gains(self, data: Matrix) -> tuple[Array, Array] | None:
         return None
@@ -150,31 +142,27 @@ class MaxNorm(Method):
 
 @dataclass(frozen=True, kw_only=True)
 class MaxNormProjection(MaxNorm):
-    """Minimise ‖X − Y‖* within ‖X‖max ≤ alpha, truncate to any `rank`, and divide by W.
-
-    Attributes:
-        weights: Two positive vectors whose outer product is W. By default, the best rank-1 W.
-        smoothing: Take W from the degrees instead, each raised by this share of their mean.
-        gain: A factor on the result. Both are chosen along with alpha.
-    """
+    """Minimise ‖X − Y‖* within ‖X‖max ≤ alpha, truncate to any `rank`, and divide by W."""
 
     name = "maxnorm-projection"
     on_pattern = False
     # The alpha that suits a matrix changes with its density.
     growth_to_retune = 1.5
 
-    weights: Weights | tuple[ArrayLike, ArrayLike] | None = dataclasses.field(default=None, repr=False)
-    smoothing: float | None = None
-    gain: float | None = None
+    weights: Annotated[Weights | tuple[ArrayLike, ArrayLike] | None, NO_FLAG] = option(
+        None, "Two positive vectors whose outer product is W."
+    )
+    smoothing: float | None = option(
+        None, "Take W from the degrees, each raised by this share of their mean.", least=0
+    )
+    gain: float | None = option(None, "A factor on the low-rank part.", least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require("smoothing", 0)
-        self._require("gain", 0)
-        self._require_at_most_one("weights", "smoothing")
+        self._allow_one_of("weights", "smoothing")
 
-    def _debiasings(self, x: LowRank, train: Matrix, judge: Entries) -> Iterator[tuple[float, Self]]:
-        for k, smoothing in enumerate(axis(self.smoothing, _SMOOTHINGS)):
+    def _debiasings(self, x: LowRank, train: Matrix, judge: Entries) -> Iterator[tuple[Array, Self]]:
+        for smoothing in axis(self.smoothing, SMOOTHINGS):
             weights = smoothed_weights(train, smoothing)
             fitted = judge.forward(x.rescaled(reciprocal(weights.rows), reciprocal(weights.cols)))
             (squares, cross), (_, own) = added(run_pass(_products, judge.observed, fitted))
@@ -186,8 +174,7 @@ class MaxNormProjection(MaxNorm):
             method = (
                 dataclasses.replace(self, smoothing=smoothing, gain=gain) if self.weights is None else self
             )
-            # Less smoothing divides by smaller weights, so it must win clearly.
-            yield max(squares - 2 * gain * cross + gain**2 * own, 0) * 1.01**k, method
+            yield in_folds(judge.costs(fitted.rescaled(row_scale=gain))), method
 
     def _gains(self, data: Matrix) -> tuple[Array, Array]:
         if self.weights is not None:

@@ -2,13 +2,17 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from sparsemc.fitting.method import Method, Settings
+from sparsemc.fitting.spectral import FORMULA_TOL, Projector, Shrinkage, spectral_setup
+from sparsemc.fitting.spectrum_choice import best_rank
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.spectral import FORMULA_TOL, Projector, Shrinkage, SpectralSolver
-from sparsemc.methods.spectrum_choice import best_rank
+from sparsemc.model.estimate import Estimate
+from sparsemc.options import option
+from sparsemc.solvers.iteration import Setup
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,25 +20,22 @@ class Projection(Method):
     """The best rank-r approximation of the zero-filled matrix, times rows·columns/entries.
 
     It is biased unless the sampling is uniform.
-
-    Attributes:
-        trim: First set to zero the rows and columns with more than twice the mean number of entries.
     """
 
     name = "projection"
     usual_passes = 50
 
-    trim: bool = False
+    trim: bool = option(False, "First drop the rows and columns with over twice the mean number of entries.")
 
     @property
     def number_bytes(self) -> int:
         return 8
 
-    def tuned(self, data: Matrix, settings: Settings) -> Method:
-        return dataclasses.replace(self, rank=self.rank or best_rank(self._projector, data, settings.seed))
+    def tuned(self, data: Matrix, settings: Settings) -> Self:
+        return dataclasses.replace(self, rank=self.rank or best_rank(self._projector, data, settings))
 
-    def solver(self, data: Matrix, settings: Settings) -> Solver:
-        return SpectralSolver(self._projector(data), Shrinkage(self.rank or 1), settings, FORMULA_TOL)
+    def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
+        return spectral_setup(self._projector(data), Shrinkage(self.rank or 1), settings, FORMULA_TOL)
 
     def _projector(self, data: Matrix) -> Projector:
         rows, cols = (np.full(length, length / np.sqrt(data.entries)) for length in data.shape)

@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -13,24 +13,27 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.evaluation.splits import time_split
 from sparsemc.execution.progress import Update, stage
+from sparsemc.fitting.chance import clearly_beats
+from sparsemc.fitting.list_judge import ListJudge, popularity
+from sparsemc.fitting.method import Method, Settings
+from sparsemc.fitting.search import axis, descend, ranks_within, tuning_sample, tuning_split
+from sparsemc.fitting.spectral import LanczosSolver
+from sparsemc.fitting.trend import half_lives, trend
 from sparsemc.linalg.lanczos import SVD, Lanczos, LanczosState
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.state import RowState
-from sparsemc.methods.list_judge import ListJudge, clearly_beats, popularity
-from sparsemc.methods.method import Method, Settings, Solver
-from sparsemc.methods.spectral import LanczosSteps
-from sparsemc.methods.trend import half_lives, trend
-from sparsemc.methods.tuning import axis, descend, ranks_within, tuning_sample, tuning_split
 from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
-from sparsemc.model.rules import LinearRule, strengths
+from sparsemc.options import Seconds, option
+from sparsemc.solvers.iteration import Setup
+from sparsemc.solvers.row_rules import LinearRule, strengths
 
 _RANKS = (2, 4, 8, 16, 32, 64, 127)
 _POWERS = (0.25, 0.5)
 _DAMPINGS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)
 _POPULARITIES = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)
-_UNTUNED = {
+_UNTUNED: dict[str, Any] = {
     "rank": 32,
     "power": 0.5,
     "damping": 0.0,
@@ -50,67 +53,62 @@ _LATEST_SHARE, _FEWEST_LATEST = 0.05, 100
 
 @dataclass(frozen=True, kw_only=True)
 class Ranking(Method):
-    """Project the pattern with its rows and columns reweighted, damp its spectrum, and undo the weights.
-
-    Attributes:
-        power: A column's weight is (its degree + the mean degree) to this power. A row's power is ½.
-        damping: A singular value s is kept by s²/(s² + damping·s₁²).
-        threshold: If "soft", that is multiplied by 1 − t²/s², where t is the first value dropped.
-        popularity: How much of a column's share of the rows is added to its scores.
-        transform: "binary" takes all entries alike, and "log" takes log₂(1 + count).
-        half_life: In seconds. Columns score by the share of their entries that is this recent. May be inf.
-    """
+    """Project the pattern with its rows and columns reweighted, damp its spectrum, and undo the weights."""
 
     name = "ranking"
     usual_passes = 40
 
-    power: float | None = None
-    damping: float | None = None
-    threshold: Literal["hard", "soft"] | None = None
-    popularity: float | None = None
-    transform: Literal["binary", "log"] | None = None
-    half_life: float | None = None
-
-    def __post_init__(self) -> None:
-        self._require("power", 0, high=1)
-        self._require("damping", 0)
-        self._require("popularity", 0)
-        self._require("half_life", 0, above=True, high=math.inf)
-        self._require_among("threshold", "hard", "soft")
-        self._require_among("transform", "binary", "log")
+    power: float | None = option(
+        None, "A column's weight is (its degree + the mean degree) to this power.", least=0, most=1
+    )
+    damping: float | None = option(None, "A singular value s is kept by s²/(s² + damping·s₁²).", least=0)
+    threshold: Literal["hard", "soft"] | None = option(
+        None, "hard keeps the singular values, and soft lowers them by the first one dropped."
+    )
+    popularity: float | None = option(
+        None, "How much of a column's share of the rows is added to its scores.", least=0
+    )
+    transform: Literal["binary", "log"] | None = option(
+        None, "binary takes all entries alike, and log takes log₂(1 + count)."
+    )
+    half_life: Seconds = option(
+        None, "How soon an entry counts half, such as 7d or 12h, or inf.", above=0, most=math.inf
+    )
 
     @property
     def needs_times(self) -> bool:
         return self.half_life not in (None, math.inf)
 
-    def tuned(self, data: Matrix, settings: Settings) -> Method:
-        given = {name: option for name in _UNTUNED if (option := getattr(self, name)) is not None}
-        if len(given) == len(_UNTUNED):
-            return self
+    def tuned(self, data: Matrix, settings: Settings) -> Self:
         if self.needs_times and not data.timed:
             raise InputError(
                 "--half-life needs times, and these data have none. Name their column with --time."
             )
-        method = Ranking(**_UNTUNED | {"rank": min(32, *data.shape)} | given)  # type: ignore[arg-type]
-        sample = tuning_sample(data)
+        method = self.with_options(_UNTUNED | {"rank": min(32, *data.shape)} | self.given())
+        if self.given().keys() >= _UNTUNED.keys() - {"half_life"}:
+            return method
         with stage("Tuning ranking") as update:
-            if (split := tuning_split(sample, settings.seed)) and split[0].liked.entries:
-                method = self._search(method, *split, settings.seed, update)
-            if self.half_life is None and half_lives(sample):
-                method = self._follow_trend(method, sample, settings.seed, update)
-        return method
+            split = tuning_split(tuning_sample(data), settings.seed)
+            return (
+                self._search(method, *split, settings, update) if split and split[0].liked.entries else method
+            )
 
-    def solver(self, data: Matrix, settings: Settings) -> Solver:
+    def with_trend(self, tuned: Self, data: Matrix, settings: Settings) -> Self:
+        if self.half_life is not None or not half_lives(sample := tuning_sample(data)):
+            return tuned
+        with stage("Tuning the trend") as update:
+            return self._follow_trend(tuned, sample, settings.seed, update)
+
+    def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
         if not data.liked.entries:
             raise InputError(
                 "Every cell adds up to 0 or less, so nothing is liked. Check the values or weights."
             )
-        return RankingSolver(data, self, (self.rank or 0) + (self.threshold == "soft"), settings)
+        solver = RankingSolver(data, self, (self.rank or 0) + (self.threshold == "soft"), settings)
+        return Setup(solver, solver.finish)
 
-    def _search(
-        self, untuned: "Ranking", train: Matrix, held: Matrix, seed: int, update: Update
-    ) -> "Ranking":
-        judge, ranks = ListJudge(train, held), axis(self.rank, ranks_within(_RANKS, train))
+    def _search(self, untuned: Self, train: Matrix, held: Matrix, settings: Settings, update: Update) -> Self:
+        judge, ranks = ListJudge(train, held), axis(self.rank, ranks_within(_RANKS, train, settings))
         axes = {
             "rank": ranks,
             "damping": axis(self.damping, _DAMPINGS),
@@ -118,56 +116,55 @@ class Ranking(Method):
             "threshold": axis(self.threshold, ("hard", "soft")),
         }
 
-        def best_filter(method: Ranking) -> tuple[Array, Ranking]:
+        def best_filter(method: Self) -> tuple[Array, Self]:
             scores = functools.partial(
-                RankingSolver(train, method, max(ranks) + 1, Settings(seed)).candidates(), method
+                RankingSolver(train, method, max(ranks) + 1, settings.for_trial()).candidates(), method
             )
-            loss = functools.cache(lambda **options: judge.loss(scores(**options)))
-            ends = (descend(loss, axes, start | {"popularity": 0.0}, update) for start in _STARTS)
-            found, _ = min(ends, key=lambda end: end[1])
-            return judge.gains(scores(**found)), dataclasses.replace(method, **found)
+            losses = functools.cache(lambda **options: judge.losses(scores(**options)))
+            ends = (descend(losses, axes, start | {"popularity": 0.0}, update) for start in _STARTS)
+            least, options = min(ends, key=lambda end: end[0].sum())
+            return least, dataclasses.replace(method, **options)
 
         trials = (
             best_filter(dataclasses.replace(untuned, power=power)) for power in axis(self.power, _POWERS)
         )
-        gains, best = max(trials, key=lambda trial: trial[0].sum())
+        least, best = min(trials, key=lambda trial: trial[0].sum())
         if self.transform is None and train.kind != "values" and train.largest > 1:
             counted, other = best_filter(dataclasses.replace(best, transform="log"))
-            if clearly_beats(counted, gains):
-                gains, best = counted, other
-        if self.rank is None and not clearly_beats(gains, judge.gains(popularity(train))):
+            if clearly_beats(counted, least):
+                least, best = counted, other
+        if self.rank is None and not clearly_beats(least, judge.losses(popularity(train))):
             return dataclasses.replace(best, rank=0, popularity=1.0)
         return best
 
-    def _follow_trend(self, timeless: "Ranking", data: Matrix, seed: int, update: Update) -> "Ranking":
+    def _follow_trend(self, timeless: Self, data: Matrix, seed: int, update: Update) -> Self:
         """Fit on the past, and see which decay, and how much popularity with it, best predict the latest entries."""
         past, latest = time_split(data, _LATEST_SHARE)
         if latest.entries < _FEWEST_LATEST or not half_lives(past.liked):
             return timeless
         judge = ListJudge(past, latest, new_rows=True)
-        scores = RankingSolver(past, timeless, (timeless.rank or 0) + 1, Settings(seed)).candidates()
+        scores = RankingSolver(past, timeless, (timeless.rank or 0) + 1, Settings(seed=seed)).candidates()
         trends = {half_life: trend(past.liked, half_life) for half_life in half_lives(past)}
 
         @functools.cache
-        def gains(half_life: float, popularity: float) -> Array:
-            return judge.gains(scores(timeless, popularity=popularity).mapped(trends[half_life]))
+        def losses(popularity: float, half_life: float) -> Array:
+            return judge.losses(scores(timeless, popularity=popularity).mapped(trends[half_life]))
 
         shares = axis(self.popularity, _POPULARITIES if timeless.rank else [1.0])
-        start = {"half_life": max(trends, key=lambda life: gains(life, shares[-1]).sum()), "popularity": 1.0}
+        start = {
+            "half_life": min(trends, key=lambda life: losses(popularity=shares[-1], half_life=life).sum()),
+            "popularity": 1.0,
+        }
         axes = {"popularity": shares, "half_life": list(trends)}
-        best, _ = descend(
-            lambda popularity, half_life: -gains(half_life, popularity).sum(), axes, start, update
-        )
-        gained = clearly_beats(gains(best["half_life"], best["popularity"]), judge.gains(scores(timeless)))
+        least, best = descend(losses, axes, start, update)
+        gained = clearly_beats(least, judge.losses(scores(timeless)))
         return dataclasses.replace(timeless, **best) if gained else timeless
 
 
-class RankingSolver(LanczosSteps):
-    max_iter = 300
-
+class RankingSolver(LanczosSolver):
     def __init__(self, data: Matrix, method: Ranking, vectors: int, settings: Settings) -> None:
         data = data.liked
-        self._data, self._method, self._earlier = data, method, settings.earlier
+        self._data, self._method = data, method
         self._strengths = data.view.derive(strengths, method.transform)
         rows, cols = (degrees + degrees.mean() for degrees in data.degrees)
         self._col_weights = cols ** (method.power or 0)
@@ -176,10 +173,11 @@ class RankingSolver(LanczosSteps):
             # Popularity alone needs no spectrum, and that of a log without structure is slow to find.
             weighted = Operator(data.view.emptied())
         tol = settings.tol_or(_TOL)
-        self._lanczos = Lanczos(weighted, min(max(vectors, 1), *data.shape), tol, settings.seed)
+        lanczos = Lanczos(weighted, min(max(vectors, 1), *data.shape), tol, settings.seed)
+        super().__init__(lanczos, settings.warm_start, max_iter=300)
 
     def finish(self, state: LanczosState) -> Estimate:
-        method, svd, cols = self._method, self._lanczos.finish(state), self._data.shape[1]
+        method, svd, cols = self._method, self.lanczos.finish(state), self._data.shape[1]
         rank = method.rank or 0
         # The filter is shared between the sides, so that similar columns have similar factors.
         root = np.sqrt(_filter(svd, method))
@@ -199,7 +197,7 @@ class RankingSolver(LanczosSteps):
 
     def candidates(self) -> Callable[..., Factored]:
         """Solve once, and return the function from a method, and changes to it, to its scores without trend."""
-        svd = self._lanczos.solve(self.max_iter)
+        svd = self.lanczos.solve(self.max_iter)
         left = Operator(self._strengths).times(svd.v / self._col_weights[:, None], np.float32)
 
         def scores(method: Ranking, **changes: Any) -> Factored:

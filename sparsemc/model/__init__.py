@@ -1,1 +1,1 @@
-"""The fitted model that all methods return."""
+"""A fitted model's data, and how it is stored."""

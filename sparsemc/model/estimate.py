@@ -5,16 +5,16 @@ from typing import Any
 
 from sparsemc.arrays import Array
 from sparsemc.model.factored import Factored
-from sparsemc.model.losses import Link, LossRule
-from sparsemc.model.rules import LinearRule, RidgeRule
 from sparsemc.model.scaling import Scaling
+from sparsemc.solvers.losses import Link, LossRule
+from sparsemc.solvers.row_rules import LinearRule, RidgeRule
 
 
 @dataclass(frozen=True)
 class Folding:
     """A new row's values go through `scaling`, or are counts under `transform`, and then through one rule.
 
-    Its factors are then multiplied by any `turn`, which has lined the model up with an earlier one.
+    Its factors are then multiplied by any `rotation`, which has lined the model up with an earlier one.
     """
 
     scaling: Scaling | None = None
@@ -22,7 +22,7 @@ class Folding:
     linear: LinearRule | None = None
     ridge: RidgeRule | None = None
     by_loss: LossRule | None = None
-    turn: Array | None = None
+    rotation: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Estimate:
         variance: Of a new observation.
         link: Its values are latent, and this gives the chance of a sign.
         directions: The right singular vectors that it was made from, for a later fit to start at.
-        figures: What its solver has to report, such as a duality gap.
+        metrics: What its solver has to report, such as a duality gap.
     """
 
     rank: int
@@ -57,6 +57,6 @@ class Estimate:
     reach: Reach | None = None
     link: Link | None = None
     directions: Array | None = None
-    figures: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
 
     column_fields = ("limits", "directions")

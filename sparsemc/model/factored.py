@@ -31,7 +31,7 @@ class Cells:
 
 @dataclass(frozen=True)
 class Factored:
-    """Cell (i, j) is left[i]·right[j] + offset[j], or rowless[j] for a row without entries.
+    """Cell (i, j) is left[i]·right[j] + offset[j], or cold_start[j] for a row without entries.
 
     The three column-side arrays end with one more slot, which stands for any column without entries.
     """
@@ -39,9 +39,9 @@ class Factored:
     left: RowState
     right: Array
     offset: Array
-    rowless: Array
+    cold_start: Array
 
-    column_fields = ("right", "offset", "rowless")
+    column_fields = ("right", "offset", "cold_start")
 
     @staticmethod
     def product(left: RowState, right: Array) -> "Factored":
@@ -56,7 +56,10 @@ class Factored:
     def mapped(self, scale: Array, shift: Array | float = 0.0) -> "Factored":
         """Return this with each column slot scaled and then shifted."""
         return Factored(
-            self.left, self.right * scale[:, None], self.offset * scale + shift, self.rowless * scale + shift
+            self.left,
+            self.right * scale[:, None],
+            self.offset * scale + shift,
+            self.cold_start * scale + shift,
         )
 
     @functools.cached_property
@@ -66,7 +69,7 @@ class Factored:
     def by_block(self, bounds: Array) -> Blockwise:
         """Return a `FactoredBlock` for each block, in rows that may run past the model's own."""
         return combined(
-            FactoredBlock, self.left.extended(bounds), self._right_panels, self.offset, self.rowless
+            FactoredBlock, self.left.extended(bounds), self._right_panels, self.offset, self.cold_start
         )
 
 
@@ -75,10 +78,10 @@ class FactoredBlock:
     left: Array
     right: Array
     offset: Array
-    rowless: Array
+    cold_start: Array
 
     def at(self, slots: Cells, row_known: Array) -> Array:
         """Return the values of cells whose columns are given as slots."""
         found, left = np.empty(len(slots.cols)), as_panels(self.left[slots.rows], self.right.dtype)
         masked_product(slots.indptr, slots.cols, left, self.right, found)
-        return np.where(row_known, found + self.offset[slots.cols], self.rowless[slots.cols])
+        return np.where(row_known, found + self.offset[slots.cols], self.cold_start[slots.cols])

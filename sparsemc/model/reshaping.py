@@ -13,12 +13,13 @@ from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import Blockwise, Held, combined, each
 from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
-from sparsemc.model.model import Model
+from sparsemc.model.fitted import FittedModel
 
 Tree = TypeVar("Tree")
+AnyModel = TypeVar("AnyModel", bound=FittedModel)
 
 
-def grown(model: Model, data: Matrix) -> Model:
+def grown(model: AnyModel, data: Matrix) -> AnyModel:
     """Return the model in the shape and blocks of data whose ids begin with its own. It has seen those data.
 
     The further rows and columns have no entries in it.
@@ -30,7 +31,7 @@ def grown(model: Model, data: Matrix) -> Model:
     return dataclasses.replace(wider, row_ids=data.row_ids, col_ids=data.col_ids, seen=data.view)
 
 
-def without(model: Model, rows: Array, cols: Array) -> Model:
+def without(model: AnyModel, rows: Array, cols: Array) -> AnyModel:
     """Return the model without the rows and columns that these masks mark."""
     keep = np.split(~rows, model.seen.bounds[1:-1])
     blocks = [k for k, own in enumerate(keep) if own.any()]
@@ -51,7 +52,7 @@ def without(model: Model, rows: Array, cols: Array) -> Model:
     return dataclasses.replace(smaller, row_ids=row_ids, col_ids=col_ids, seen=seen)
 
 
-def columns_only(model: Model) -> Model:
+def columns_only(model: AnyModel) -> AnyModel:
     """Return the model with one empty row. It can fold rows in, and needs nothing that is on a disk."""
     bounds, cols = np.arange(2), model.shape[1]
 
@@ -93,3 +94,17 @@ def _reshaped(tree: Tree, of_rows: Callable[[RowState], RowState], slots: Array,
             else:
                 changes[field.name] = np.concatenate([part, np.zeros_like(part[:1])])[slots]
     return dataclasses.replace(tree, **changes)  # type: ignore[type-var]
+
+
+def in_memory(model: AnyModel) -> AnyModel:
+    """Return a copy that needs nothing on a disk."""
+
+    def loaded(state: RowState) -> RowState:
+        return RowState(list(map(Held, state.blocks())), state.bounds, state.shape[1:], state.dtype, None)
+
+    cols, pattern = model.shape[1], [Held(block) for _, block in model.seen.without_values().blocks()]
+    seen = View(pattern, model.seen.bounds, cols, model.seen.stored_entries, None)
+    row_ids, col_ids = (Ids(ids.text, ids.type) for ids in (model.row_ids, model.col_ids))
+    return dataclasses.replace(
+        _reshaped(model, loaded, np.arange(cols), cols), row_ids=row_ids, col_ids=col_ids, seen=seen
+    )

@@ -4,20 +4,21 @@ import math
 
 import numpy as np
 
+from sparsemc.advice import worded
 from sparsemc.arrays import Array
 from sparsemc.execution.progress import stage
-from sparsemc.figures import Figures, figures_text
 from sparsemc.linalg.lanczos import Lanczos
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.pattern.components import components
 from sparsemc.pattern.weights import Weights, distance_from
+from sparsemc.summaries import Summary, figures_text
 
 # A uniformly random pattern has λ′ between 1 and √2.
 _EVEN_LAMBDA = 1.6
 
 
-class Diagnosis(Figures):
+class Diagnosis(Summary):
     """The figures of `diagnose`. `weights` is the W that they are for."""
 
     weights: Weights
@@ -69,8 +70,8 @@ def _measure(matrix: Matrix, weights: Weights | None, seed: int) -> Diagnosis:
     return found
 
 
-def _spread(degrees: Array) -> Figures:
-    return Figures(
+def _spread(degrees: Array) -> Summary:
+    return Summary(
         min=int(degrees.min()),
         median=float(np.median(degrees)),
         mean=float(degrees.mean()),
@@ -79,18 +80,18 @@ def _spread(degrees: Array) -> Figures:
     )
 
 
-def _bound(found: Diagnosis, rank: int, noise: float, largest: float) -> Figures:
+def _bound(found: Diagnosis, rank: int, noise: float, largest: float) -> Summary:
     """Bound ‖W∘(M̂ − M)‖_F. Guessing zero errs by at most γ‖W‖_F, so only a bound below that informs."""
     from_pattern = 2 * math.sqrt(2) * rank * found["lambda"] * largest
     bound = from_pattern + 4 * math.sqrt(2 * rank * math.log(found.rows + found.cols)) * found.nu * noise
     trivial = largest * found.weights.norm
-    return Figures(
+    return Summary(
         bound=bound,
         bound_relative=bound / trivial if trivial else None,
         bound_informative=bool(
             bound < trivial and (found.components == 1 or found.weights.cols.min() > 1e-6)
         ),
-        bound_assumes=Figures(rank=rank, noise=noise, largest=largest),
+        bound_assumes=Summary(rank=rank, noise=noise, largest=largest),
     )
 
 
@@ -122,4 +123,4 @@ def _meaning(found: Diagnosis) -> str:
             sentences.append("Noise adds to that: give its standard deviation with --noise.")
     else:
         sentences.append(f"At rank {rank}, Theorem 2.1 promises nothing here.")
-    return " ".join(sentences)
+    return worded(" ".join(sentences))

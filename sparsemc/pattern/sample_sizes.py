@@ -2,14 +2,14 @@
 
 import math
 
-from sparsemc.figures import Figures
+from sparsemc.summaries import Summary
 
 
-def sample_sizes(shape: tuple[int, int], rank: int, coherence: float | None) -> Figures:
+def sample_sizes(shape: tuple[int, int], rank: int, coherence: float | None) -> Summary:
     """An unknown coherence is taken at its best, which is 1."""
     sides = sum(shape)
     freedom = rank * (sides - rank)
-    return Figures(
+    return Summary(
         rank=rank,
         degrees_of_freedom=freedom,
         gaussian=3 * freedom + 1,

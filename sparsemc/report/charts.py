@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator, PercentFormatter
 
-from sparsemc.figures import Figures
+from sparsemc.summaries import Summary
 
 _MODEL, _BASELINE, _REFUSED = "#1f6fb2", "#9aa3ad", "#c0392b"
 _STYLE: Any = {
@@ -37,7 +37,7 @@ class Chart:
     url: str
 
 
-def charts(summary: Figures) -> dict[str, list[Chart]]:
+def charts(summary: Summary) -> dict[str, list[Chart]]:
     """Return the charts of each section."""
     found: dict[str, list[Chart]] = {
         name: [] for name in ("degrees", "spectrum", "errors", "calibration", "convergence", "trend")
@@ -111,7 +111,7 @@ def _spectrum(axes: Axes, values: list[float]) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
-def _convergence(axes: Axes, summary: Figures) -> None:
+def _convergence(axes: Axes, summary: Summary) -> None:
     iterations = np.arange(len(summary.changes)) + 1 + (summary.resumed_from or 0)
     axes.plot(iterations, np.abs(summary.changes).clip(1e-12, 1e6), "o-", color=_MODEL, markersize=3)
     axes.set(
@@ -135,7 +135,7 @@ def _series(metric: str) -> list[tuple[str, str, str]]:
     ]
 
 
-def _by_band(axes: Axes, bands: Sequence[Figures], metric: str, noun: str) -> None:
+def _by_band(axes: Axes, bands: Sequence[Summary], metric: str, noun: str) -> None:
     at = np.arange(len(bands))
     series = [one for one in _series(metric) if bands[0].get(one[0]) is not None]
     width = 0.8 / len(series)
@@ -149,7 +149,7 @@ def _by_band(axes: Axes, bands: Sequence[Figures], metric: str, noun: str) -> No
     _legend(axes)
 
 
-def _calibration(axes: Axes, points: Sequence[Figures]) -> None:
+def _calibration(axes: Axes, points: Sequence[Summary]) -> None:
     axes.plot([0.45, 1], [0.45, 1], "--", color=_BASELINE, label="Ideal")
     axes.plot(
         [p.level for p in points],
@@ -165,7 +165,7 @@ def _calibration(axes: Axes, points: Sequence[Figures]) -> None:
     _legend(axes)
 
 
-def _trend(axes: Axes, runs: Sequence[Figures], name: str) -> None:
+def _trend(axes: Axes, runs: Sequence[Summary], name: str) -> None:
     for key, colour, label in _series(name):
         points = [(run.run, run[key]) for run in runs if run.status == "published" and key in run]
         if not points:

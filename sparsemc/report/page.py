@@ -6,13 +6,13 @@ from typing import Any
 import jinja2
 
 from sparsemc.execution.memory import size_text
-from sparsemc.figures import Figures, figure_text
 from sparsemc.report.verdict import verdict
+from sparsemc.summaries import Summary, figure_text
 
 _RECENT_RUNS = 15
 
 
-def render(summary: Figures) -> str:
+def render(summary: Summary) -> str:
     # Matplotlib takes half a second and 40 MB to import.
     from sparsemc.report.charts import charts
 

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from sparsemc.figures import Figures
+from sparsemc.advice import worded
+from sparsemc.summaries import Summary
 
 # A smaller difference from the baseline is called none.
 _VALUES_TIE, _LISTS_TIE = 0.005, 0.05
@@ -18,7 +19,7 @@ class Verdict:
     points: list[str]
 
 
-def verdict(summary: Figures) -> Verdict:
+def verdict(summary: Summary) -> Verdict:
     night = summary.get("nightly")
     if night and not night.published:
         stays = (
@@ -79,7 +80,7 @@ def _standing(gain: float, tie: float) -> str:
     return "better than" if gain > tie else "worse than" if gain < -tie else "about as well as"
 
 
-def _cautions(summary: Figures) -> list[str]:
+def _cautions(summary: Summary) -> list[str]:
     cautions = []
     if not summary.converged:
         cautions.append(
@@ -98,4 +99,4 @@ def _cautions(summary: Figures) -> list[str]:
         )
     if summary.get("churn") is not None:
         cautions.append(f"{summary.churn:.0%} of the listed columns are new since the last run.")
-    return cautions + (summary.nightly.notes if "nightly" in summary else [])
+    return list(map(worded, cautions)) + (summary.nightly.notes if "nightly" in summary else [])

@@ -10,9 +10,11 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from sparsemc.errors import InputError, SparsemcError
+from sparsemc.options import Options, option
 from sparsemc.store.locations import Address, Location, Remote, locate
 
 log = logging.getLogger(__name__)
@@ -21,6 +23,13 @@ TEMPORARY_PREFIX = ".sparsemc-"
 LOCK_NAME = f"{TEMPORARY_PREFIX}lock"
 VERSION_NAME = re.compile(r"version-[0-9a-f]{16}")
 _WILDCARD = re.compile(r"[*?[]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output(Options):
+    heading = "Running"
+
+    overwrite: bool = option(False, "Replace sparsemc's own earlier output.")
 
 
 def temporary_name() -> str:

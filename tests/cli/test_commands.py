@@ -133,6 +133,7 @@ def test_help_imports_nothing_heavy():
     assert imported.isdisjoint({"numba", "zarr", "dask", "distributed", "numpy"})
 
 
+@pytest.mark.slow
 def test_a_second_run_compiles_nothing(ratings, tmp_path):
     command = [*COMMAND, "complete", ratings, "--out", tmp_path / "out", "--overwrite"]
     subprocess.run(command, check=True, capture_output=True)
@@ -143,6 +144,7 @@ def test_a_second_run_compiles_nothing(ratings, tmp_path):
     assert "saved" not in second.stdout
 
 
+@pytest.mark.slow
 def test_workers_option_starts_a_cluster(ratings, tmp_path):
     ran = subprocess.run(
         [*COMMAND, "diagnose", ratings, "--workers", "2", "--json", "--quiet"], capture_output=True

@@ -6,8 +6,8 @@ import pytest
 
 import sparsemc as smc
 from sparsemc.evaluation.splits import time_split
-from sparsemc.home.model_gate import HoldOut
 from sparsemc.matrix.times import believable_span
+from sparsemc.nights.model_gate import HoldOut
 from tests.samples import SHARED, cells
 
 DAY, START = 86400, 1_700_000_000
@@ -97,6 +97,7 @@ def test_honest_times_are_believed(times):
     assert low <= times.min() <= times.max() <= high
 
 
+@pytest.mark.slow
 def test_online_retail_as_it_is(cli, no_charts):
     if not (path := SHARED / "online-retail/sales.csv.gz").exists():
         pytest.skip(f"{path} is not here")

@@ -1,6 +1,5 @@
 import os
 import signal
-import threading
 
 import dask.dataframe
 import numpy as np
@@ -12,6 +11,7 @@ from sparsemc.execution import cluster
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix.block import StoredBlock
 from sparsemc.matrix.passes import each, run_pass
+from sparsemc.methods.als import ALSSolver
 from tests.samples import cells, dense, plant, relative
 
 
@@ -78,7 +78,7 @@ def test_a_worker_that_cannot_see_the_store_says_so(client, tmp_path, monkeypatc
         smc.svd("/proc/self/cwd/store", 1)
 
 
-def test_workers_may_die_and_join(tmp_path, small_blocks):
+def test_workers_may_die_and_join(tmp_path, small_blocks, monkeypatch):
     def die_once(number):
         if number == 3 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
@@ -92,7 +92,14 @@ def test_workers_may_die_and_join(tmp_path, small_blocks):
         assert (tmp_path / "died").exists()
         client.wait_for_workers(2)
         victim = next(iter(client.run(os.getpid).values()))
-        threading.Timer(1, os.kill, (victim, signal.SIGKILL)).start()
+        step = ALSSolver.step
+
+        def killing(solver, state):
+            if state.iteration == 5:
+                os.kill(victim, signal.SIGKILL)
+            return step(solver, state)
+
+        monkeypatch.setattr(ALSSolver, "step", killing)
         assert relative(dense(smc.fit(data, "als", rank=3, penalty=1, tol=0, max_iter=40)), expected) < 1e-4
         client.wait_for_workers(2)
         assert victim not in run_pass(lambda _: os.getpid(), each(range(4)))

@@ -128,7 +128,7 @@ def test_sparks_escaped_quotes_are_read_or_named(file):
         ("a", 'the "best", \\ or not'): 1
     }
     for rest in ("", 'b,"x,y"\n', 'b,""\nc,z\n'):
-        with pytest.raises(smc.InputError, match=r"line 2.*--escape"):
+        with pytest.raises(smc.InputError, match=r"line 2.*`escape=True`"):
             smc.ingest(file('user,item\na,"12\\""\n' + rest), on_bad_lines="skip")
     assert cells(smc.ingest(file('user,item\na,"12\\""\n'), escape=True)) == {("a", '12"'): 1}
     assert cells(smc.ingest(file('user,item\na,"C:\\"\nb,y\n'))) == {("a", "C:\\"): 1, ("b", "y"): 1}

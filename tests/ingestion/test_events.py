@@ -64,7 +64,7 @@ def test_an_unknown_type_stops_with_weights_that_work(cli, small_blocks):
 
 @pytest.mark.parametrize("weights", ["view", "view=much", "view=1,cart", "view=nan", {}])
 def test_bad_weights_are_refused(weights):
-    with pytest.raises(smc.InputError, match="--event-weights must be like"):
+    with pytest.raises(smc.InputError, match="`event_weights` must be like"):
         smc.ingest(LOG, event_weights=weights)
 
 
@@ -96,7 +96,7 @@ def test_a_new_type_stops_one_night_only(site):
     site.write("1.csv", LOG)
     site.night()
     site.write("2.csv", "user,item,event\nc,x,zoom\n")
-    with pytest.raises(smc.InputError, match="--event-weights"):
+    with pytest.raises(smc.InputError, match="`event_weights="):
         site.night()
     site.night(event_weights="zoom=2")
     assert site.cells() == USUAL | {("c", "x"): 2}
@@ -127,7 +127,7 @@ def test_a_store_that_is_read_as_input_keeps_its_types(tmp_path):
     smc.ingest(store, tmp_path / "copy")
     assert cells(smc.ingest(LOG[2:3], tmp_path / "copy")) == USUAL | {("a", "x"): 4, ("a", "y"): 6}
     assert cells(smc.ingest(store, event_weights="return=0"))[("b", "x")] == 8
-    with pytest.raises(smc.InputError, match="To treat them alike, pass --event-weights"):
+    with pytest.raises(smc.InputError, match="To treat them alike, pass `event_weights="):
         smc.ingest(LOG, tmp_path / "copy", event=False)
 
 

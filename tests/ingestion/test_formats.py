@@ -158,7 +158,7 @@ MARKET = b"%%MatrixMarket matrix coordinate real general\n% note\n"
         (b'[{"user": 1, "item": 2}]', "JSON array"),
         (b'{"user": "' + b"x" * 9_000_000, "over 8 MiB"),
         (b"a,b\n" + b"x" * 5000 + b",y\n", "over 4,096 bytes"),
-        (workbook(one=ROWS, two=ROWS), "'one', 'two'. Choose one with --sheet"),
+        (workbook(one=ROWS, two=ROWS), "'one', 'two'. Choose one with `sheet`"),
         (workbook(log=[*ROWS, ["u", "i", "oops"]]), "line 7: the value 'oops'"),
         (written(lambda file: np.save(file, np.array([{}]))), "no plain arrays"),
         (written(lambda file: zipfile.ZipFile(file, "w").writestr("a.csv", "")), "zip archive"),
@@ -193,7 +193,7 @@ def test_skipped_lines_are_counted_and_saved(cli, tmp_path):
 )
 def test_doubt_about_a_whole_file_is_never_skipped(tmp_path, content):
     (tmp_path / "log.csv").write_bytes(content)
-    with pytest.raises(smc.InputError, match=r"--time-format|--encoding|--decimal"):
+    with pytest.raises(smc.InputError, match=r"`time_format=|`encoding`|`decimal="):
         smc.ingest(tmp_path / "log.csv", on_bad_lines="skip", bad_lines=tmp_path)
 
 
@@ -229,7 +229,7 @@ def test_a_pattern_passes_over_excels_lock(tmp_path, monkeypatch):
     ("texts", "cause"),
     [
         (["user,item\na,x", "item,user\ny,b", "z,c"], "different orders"),
-        (["user,item,plays\na,x,1", "user,item,rating\nb,y,2"], "Pass --kind"),
+        (["user,item,plays\na,x,1", "user,item,rating\nb,y,2"], "Pass `kind`"),
     ],
 )
 def test_files_that_disagree_are_refused(tmp_path, texts, cause):

@@ -12,7 +12,7 @@ RATINGS = {("11", "1"): 3, ("12", "1"): 5, ("11", "2"): 4, ("13", "2"): 1}
 def test_lists_are_named_by_the_stop_and_read(tmp_path, after_id, between):
     lines = (f"{row}{after_id}{between.join(map(str, cols))}\r\n" for row, cols in LISTS.items())
     (tmp_path / "log").write_text("".join(lines))
-    with pytest.raises(smc.InputError, match="--layout lists"):
+    with pytest.raises(smc.InputError, match="`layout='lists'`"):
         smc.ingest(tmp_path / "log", on_bad_lines="skip")
     expected = {(str(row), str(col)): cols.count(col) for row, cols in LISTS.items() for col in cols}
     assert cells(smc.ingest(tmp_path / "log", layout="lists")) == expected
@@ -21,7 +21,7 @@ def test_lists_are_named_by_the_stop_and_read(tmp_path, after_id, between):
 @pytest.mark.parametrize("chunk", [7, 1 << 20])
 def test_blocks_are_named_by_the_stop_and_read(tmp_path, monkeypatch, chunk):
     (tmp_path / "log").write_text(BLOCKS)
-    with pytest.raises(smc.InputError, match="--layout blocks"):
+    with pytest.raises(smc.InputError, match="`layout='blocks'`"):
         smc.ingest(tmp_path / "log", on_bad_lines="skip")
     monkeypatch.setattr("sparsemc.ingestion.fields.CHUNK_BYTES", chunk)
     data = smc.ingest(tmp_path / "log", layout="blocks")

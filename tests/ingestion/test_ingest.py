@@ -163,7 +163,7 @@ def test_kinds_and_their_repeats(names, options, kind, value):
 
 def test_long_tailed_integers_need_a_kind():
     frame = log(*((k, 0, 1 + 500 * (k % 20 == 0)) for k in range(200)))
-    with pytest.raises(smc.InputError, match="--kind counts"):
+    with pytest.raises(smc.InputError, match="`kind='counts'`"):
         smc.ingest(frame)
     assert smc.ingest(frame, kind="values").entries == 200
 

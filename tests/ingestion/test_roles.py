@@ -207,7 +207,7 @@ def test_unused_columns_are_named(tmp_path, caplog):
 
 def test_sides_that_look_swapped_get_a_notice(tmp_path, caplog):
     smc.ingest(write(tmp_path / "log.csv", "maker line stars"))
-    assert "pass --row 2 --col 1" in caplog.text
+    assert "pass `row=2, col=1`" in caplog.text
 
 
 def test_a_log_sorted_by_its_values_keeps_them(tmp_path):
@@ -249,7 +249,7 @@ def test_a_partition_is_the_row_where_the_files_have_one_id(tmp_path):
     SALES.rename(columns={"store": "store_id"}).to_parquet(tmp_path / "sales", partition_cols=["store_id"])
     assert cells(smc.ingest(tmp_path / "sales")) == SALES_CELLS
     SALES.rename(columns={"n": "units"}).to_parquet(tmp_path / "units", partition_cols=["store"])
-    with pytest.raises(smc.InputError, match="--row store --col brand --value units"):
+    with pytest.raises(smc.InputError, match="`row='store', col='brand', value='units'`"):
         smc.ingest(tmp_path / "units")
 
 

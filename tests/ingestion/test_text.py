@@ -115,10 +115,10 @@ def test_layouts_that_invite_a_misreading(file, content, expected):
         (CLEAN + "cy,7,x\ncy,,1\n", "line 5: the value 'x'"),
         ("u1,i1,five\nu2,i2,4\nu3,i3,4\n", "line 1: the value 'five'"),
         ("1,2\n3,4,5\n6,7,8\n", "line 1: 2 of 3 fields"),
-        ("0,1,2\n" + BODY, "Pass --header or --no-header"),
-        ("a;x;1,234\nb;x;2,500\n", "line 1: .* --decimal"),
+        ("0,1,2\n" + BODY, "Pass `header=True` or `header=False`"),
+        ("a;x;1,234\nb;x;2,500\n", "line 1: .* `decimal="),
         ("a,x,good\nb,x,poor\n", "column 3 does not hold numbers"),
-        (CLEAN.encode("cp1252"), "line 4: .* not UTF-8.*--encoding"),
+        (CLEAN.encode("cp1252"), "line 4: .* not UTF-8.*`encoding`"),
         (CLEAN.encode("utf-16-le"), "line 1: a zero byte"),
         (gzip.compress(CLEAN.encode())[:-6], "damaged or cut short"),
         ("", "no entries"),
@@ -165,7 +165,7 @@ def test_times(file, spelling):
 @pytest.mark.parametrize("chunk", [7, 1000, 1 << 20])
 def test_a_late_change_of_type_reads_the_same_at_any_chunk_size(file, monkeypatch, chunk):
     monkeypatch.setattr("sparsemc.ingestion.fields.CHUNK_BYTES", chunk)
-    monkeypatch.setattr("sparsemc.ingestion.text._HEAD_BYTES", 64)
+    monkeypatch.setattr("sparsemc.ingestion.formats.text._HEAD_BYTES", 64)
     found = cells(smc.ingest(file("".join(f"{k},{k % 7},3\n" for k in range(300)) + "u-3,y,2.5\n")))
     assert found == {(str(k), str(k % 7)): 3 for k in range(300)} | {("u-3", "y"): 2.5}
 

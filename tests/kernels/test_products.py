@@ -54,6 +54,7 @@ def test_a_column_of_millions_keeps_its_precision_in_float32():
     assert sum(sums)[:, 0] == pytest.approx(0.02 * rows, rel=2e-5)
 
 
+@pytest.mark.slow
 def test_the_kernels_run_without_wide_vector_instructions(tmp_path):
     plain = os.environ | {
         "NUMBA_CPU_NAME": "generic",

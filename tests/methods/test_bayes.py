@@ -6,18 +6,13 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 
 import sparsemc as smc
+from sparsemc.fitting.preprocessing import preprocessed
+from sparsemc.fitting.spectral import Projector
 from sparsemc.methods import Bayes
-from sparsemc.methods.alternating import sweep_rows
 from sparsemc.methods.bayes_solver import BayesSolver, _row_moments
-from sparsemc.methods.conditioning import conditioned
-from sparsemc.methods.spectral import Projector
+from sparsemc.solvers.alternating import sweep_rows
 from tests.nights import ratings
-from tests.samples import Problem, dense, plant, relative
-
-
-def observe(truth, mask, noise=0.0):
-    noisy = truth + noise * np.random.default_rng(1).standard_normal(truth.shape)
-    return Problem(truth, np.where(mask, noisy, np.nan))
+from tests.samples import dense, observe, plant, relative
 
 
 def coverage(model, cells, truth):
@@ -48,7 +43,9 @@ def test_a_row_is_the_posterior_that_dense_algebra_gives():
     )
     weights = np.ones(seen.sum()) if rule.weighing.col_weights is None else rule.weighing.col_weights[seen]
     prior = (rule.prior.features(next(model.seen.blocks())[1]) @ rule.prior.coefficients)[7, :5]
-    hessian = z[:, :5].T * weights @ z[:, :5] + np.diag(weights @ rule.doubt[seen, :5] + rule.terms[1, :5])
+    hessian = z[:, :5].T * weights @ z[:, :5] + np.diag(
+        weights @ rule.posterior_variance[seen, :5] + rule.terms[1, :5]
+    )
     expected = np.linalg.solve(
         hessian, z[:, :5].T @ (weights * (target - z[:, 5])) + rule.terms[1, :5] * prior
     )
@@ -160,7 +157,7 @@ def tall_with_large_columns(rows=6000, cols=60):
 @pytest.mark.parametrize("is_wide", [False, True])
 def test_the_start_does_not_settle_on_single_large_columns(is_wide):
     observed = tall_with_large_columns(cols=200).observed
-    prepared = conditioned(smc.ingest(observed.T if is_wide else observed))
+    prepared = preprocessed(smc.ingest(observed.T if is_wide else observed))
 
     def largest_share(projector):
         svd = projector.lanczos(8, 1e-3, 0).solve(300)
@@ -183,7 +180,7 @@ def test_a_fit_notices_a_memorised_column_and_mends_it(monkeypatch):
 
     def memorising(solver, state):
         if not repairs:
-            state.columns[:, 5] = state.columns[0, :6] = state.doubt[:, 5] = 0
+            state.columns[:, 5] = state.columns[0, :6] = state.posterior_variance[:, 5] = 0
             state.columns[0, 5] = 10
             state.row_variance[5] = 1
             rule = solver._rule(state)

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 import sparsemc as smc
+from sparsemc.execution.cluster import ClusterExecutor
+from sparsemc.execution.threads import ThreadExecutor
 from sparsemc.methods import METHODS
 from tests.samples import dense, needs, relative
 
@@ -23,7 +25,7 @@ ROWS, COLS = 140, 60
 @pytest.fixture(autouse=True)
 def two_blocks(monkeypatch):
     monkeypatch.setattr(
-        "sparsemc.ingestion.sorting.block_entries", lambda entries, memory: max(entries // 2, 4)
+        "sparsemc.ingestion.build.sorting.block_entries", lambda entries, memory: max(entries // 2, 4)
     )
 
 
@@ -109,12 +111,30 @@ def test_dask_agrees_with_threads(name, client):
         assert model.recommend(top=3)["col"] == expected.recommend(top=3)["col"]
 
 
+def test_state_on_disk_gives_the_same_answers(name, client, monkeypatch, tmp_path):
+    method = same_settings(fit(name, **briefly(name), **({"radius": 60} if name == "onebit" else {})))
+    with smc.runtime(threads=2):
+        expected = dense(fit(method, max_iter=2))
+    for executor in (ThreadExecutor, ClusterExecutor):
+        monkeypatch.setattr(executor, "state_limit", lambda self: 0)
+    with smc.runtime(threads=2, scratch=tmp_path):
+        assert np.array_equal(dense(fit(method, max_iter=2)), expected)
+    with smc.runtime(client=client, scratch=tmp_path):
+        assert relative(dense(fit(method, max_iter=2)), expected) < 1e-4
+
+
+def test_a_fit_says_why_it_stopped(name):
+    assert fitted(name).converged == (fitted(name).metrics["stop"] == "converged")
+    model = fit(same_settings(fitted(name)), max_iter=1, tol=1e-12)
+    assert (model.metrics["stop"], model.converged, model.iterations) == ("max_iter", False, 1)
+
+
 def test_given_options_are_obeyed(name):
     model = fit(name, rank=2, max_iter=2, tol=0)
     assert (model.options["rank"], model.iterations) == (2, 2)
     # Its rank is the r of a bound on the nuclear norm.
     assert model.rank == 2 or name == "onebit"
-    with pytest.raises(smc.InputError, match="--rank"):
+    with pytest.raises(smc.InputError, match="`rank`"):
         fit(name, rank=0)
 
 

@@ -36,6 +36,7 @@ def test_raw_counts_do_not_spoil_the_lists(real_split):
 
 
 @pytest.mark.parametrize("values", [True, False])
+@pytest.mark.slow
 def test_tastes_that_move(real_split, values):
     parts = (
         pd.read_csv(file, sep="::", engine="python", names=["user", "item", "rating", "time"])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import sparsemc as smc
 from sparsemc.matrix.block import Block
-from sparsemc.model.losses import Link
+from sparsemc.solvers.losses import Link
 from tests.samples import dense, plant, relative, truncate
 
 
@@ -17,11 +17,11 @@ def test_a_link_is_stable_far_into_its_tails(name, fitted):
         Block(np.array([0, 1]), np.zeros(1, np.uint32), np.ones(1)),
         1e-5 * (1 + abs(fitted)),
     )
-    low, high = (link.value(block, np.array([fitted + side * step])) for side in (-1, 1))
-    assert link.slopes(block, np.array([fitted]))[0] == pytest.approx(
+    low, high = (link.costs(block, np.array([fitted + side * step]))[0] for side in (-1, 1))
+    assert link.gradients(block, np.array([fitted]))[0] == pytest.approx(
         (high - low) / (2 * step), rel=1e-4, abs=1e-9
     )
-    assert 0 < link.curvatures(block, np.array([fitted]))[0] < 1.01
+    assert 0 < link.hessian_diagonal(block, np.array([fitted]))[0] < 1.01
 
 
 def test_every_spelling_of_signs_gives_one_model(cli, tmp_path):

@@ -28,6 +28,7 @@ def test_pairs_come_back_in_order(small_blocks):
         model.predict([1, 2], [1, 2, 3])
 
 
+@pytest.mark.slow
 def test_a_model_stands_alone_in_a_fresh_process(tmp_path):
     model = smc.fit(FRAME, rank=1)
     model.save(tmp_path / "model")
@@ -43,7 +44,7 @@ def test_a_model_stands_alone_in_a_fresh_process(tmp_path):
 def test_saving_replaces_only_a_model_and_only_when_told(tmp_path):
     model = smc.fit(FRAME)
     model.save(tmp_path / "model")
-    with pytest.raises(smc.InputError, match="--overwrite"):
+    with pytest.raises(smc.InputError, match="`overwrite`"):
         model.save(tmp_path / "model")
     smc.load(tmp_path / "model").save(tmp_path / "model", overwrite=True)
     with pytest.raises(smc.InputError, match="left alone"):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import sparsemc as smc
 from sparsemc.kernels.selection import NO_COLUMN
 from sparsemc.matrix.block import Block
-from sparsemc.model.catalogue import Catalogue
+from sparsemc.serving.top_k import TopKIndex
 from tests.samples import dense, plant
 
 PROBLEM = plant(noise=0.1)
@@ -31,7 +31,7 @@ def test_selection_is_exact_and_breaks_ties_by_position(rows, cols, rank, top, s
         random.random((rows, cols)) < random.random((rows, 1)),
     )
     skip = Block(np.append(0, seen.sum(axis=1).cumsum()), np.nonzero(seen)[1].astype(np.uint32), np.empty(0))
-    _, found = Catalogue.of(right, offset, np.arange(cols), keep_zero=True).best(
+    _, found = TopKIndex.of(right, offset, np.arange(cols), keep_zero=True).best(
         left, skip, np.arange(rows), top
     )
     order = np.argsort(np.where(seen, np.inf, -(left @ right.T + offset)), axis=1, kind="stable")
@@ -40,7 +40,7 @@ def test_selection_is_exact_and_breaks_ties_by_position(rows, cols, rank, top, s
 
 
 def test_lists_are_the_best_unseen_predictions_in_any_waves(model, monkeypatch):
-    monkeypatch.setattr("sparsemc.model.waves.lines_at_once", lambda: 70)
+    monkeypatch.setattr("sparsemc.serving.batches.lines_at_once", lambda: 70)
     scores, lists = np.where(PROBLEM.mask, -np.inf, dense(model)), model.recommend(top=5).to_pandas()
     assert np.array_equal(lists.col.to_numpy().reshape(120, 5), np.argsort(-scores)[:, :5])
     assert np.allclose(lists.score, scores[lists.row, lists.col], atol=1e-5)
@@ -101,7 +101,7 @@ def test_exported_factors_give_the_predictions(small_blocks, tmp_path):
 
 
 def test_missing_cells_are_all_predicted(model, monkeypatch):
-    monkeypatch.setattr("sparsemc.model.waves.lines_at_once", lambda: 900)
+    monkeypatch.setattr("sparsemc.serving.batches.lines_at_once", lambda: 900)
     table = smc.predict(model, missing=True).to_pandas()
     assert np.array_equal(table[["row", "col"]], np.argwhere(~PROBLEM.mask))
     assert np.array_equal(table.value, dense(model)[~PROBLEM.mask])

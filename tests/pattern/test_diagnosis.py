@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 import sparsemc as smc
 from sparsemc.pattern.weights import best_weights
-from tests.samples import dense, plant, relative, truncate
+from tests.samples import dense, observe, plant, relative, truncate
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -53,7 +53,9 @@ def test_tiny_entries_of_the_best_w_are_right_too():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_bound_of_theorem_2_1_holds(seed):
-    problem = plant(300, 200, rank=1, density=0.6, noise=0.1, skew=0.3, seed=seed)
+    random = np.random.default_rng(seed)
+    truth = np.outer(random.choice([-1.0, 1.0], 300), random.choice([-1.0, 1.0], 200))
+    problem = observe(truth, plant(300, 200, density=0.6, skew=0.3, seed=seed).mask, 0.1)
     data, largest = problem.ingest(), np.abs(problem.truth).max()
     found, w = smc.diagnose(data, noise=0.1, largest=largest), truncate(problem.mask.astype(float), 1)
     error = np.linalg.norm(
@@ -63,7 +65,8 @@ def test_the_bound_of_theorem_2_1_holds(seed):
     assert found.bound == pytest.approx(2 * np.sqrt(2) * found.lambda_ * largest + noise_term)
     assert relative(np.outer(found.weights.rows, found.weights.cols), w) < 1e-3
     assert found.bound_informative
-    assert error < found.bound
+    # An estimate of zeros would break the bound.
+    assert error < found.bound < np.linalg.norm(w * truth)
 
 
 def test_uniform_sampling_has_normalised_figures_near_one(caplog):

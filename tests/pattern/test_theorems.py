@@ -8,7 +8,7 @@ from tests.samples import dense, plant
 @pytest.mark.parametrize("seed", range(3))
 def test_the_max_norm_theorems_hold(seed):
     random = np.random.default_rng(seed)
-    truth, mask = np.outer(*random.choice([-1.0, 1.0], (2, 30))), random.random((30, 30)) < 0.85
+    truth, mask = np.outer(*random.choice([-1.0, 1.0], (2, 100))), random.random((100, 100)) < 0.95
     observed = np.where(mask, truth + 0.02 * random.standard_normal(truth.shape), np.nan)
     found = smc.diagnose(observed, max_norm=True, alpha=1, noise=0.02)
     weights = np.outer(found.weights.rows, found.weights.cols)
@@ -18,8 +18,11 @@ def test_the_max_norm_theorems_hold(seed):
     assert np.sum((weights * (projected - truth)) ** 2) <= found.bound_2_3
     fitted = dense(smc.fit(observed, "maxnorm", alpha=1, max_iter=50))
     assert np.sum(weights * (fitted - truth) ** 2) <= found.bound_2_4_tightened <= found.bound_2_4
+    # An estimate of zeros would break both bounds.
+    assert found.bound_2_3 < np.sum((weights * truth) ** 2)
+    assert found.bound_2_4 < np.sum(weights * truth**2)
     assert found.bound_2_4 == pytest.approx(
-        7.2 * found["lambda"] * 30 + 0.2 * np.sqrt(60 * mask.sum()), rel=1e-3
+        7.2 * found["lambda"] * 100 + 0.2 * np.sqrt(200 * mask.sum()), rel=1e-3
     )
 
 

@@ -95,9 +95,11 @@ def test_a_released_home_goes_on(archive, site):
     assert smc.verify(site.home).intact
     assert [run.status for run in smc.history(site.home).runs] == ["published", "published", "refused"]
     before = site.cells()
+    assert not site.night().published, "an upgrade alone is nothing new"
     site.write("4.csv", "user,item,rating\nu1,i2,3\nnew,i2,3\n")
     assert site.night().run == 4
     assert site.cells() == before | {("new", "i2"): 3}
     assert "i1" not in set(site.top().col)
     assert site.night(accept="3.csv").published
     assert smc.rollback(site.home, to=1).run == 1
+    assert not site.night().published

@@ -1,1 +1,1 @@
-"""Working out which column of a table is which. `rule` has the steps in order."""
+"""What an input leaves unsaid: its layout, which column is which, and its kind."""

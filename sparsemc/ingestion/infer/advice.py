@@ -19,7 +19,7 @@ def stop_for(table: Table, told: Told, doubt: DoubtError) -> InputError:
         for answer in _whole_answers(table, told, doubt, _READINGS)
     ]
     if readings:
-        lines += ["Pass one of these:", *(f"  {reading}" for reading in dict.fromkeys(readings))]
+        lines += ["Pass one of these:", *(f"  `{reading}`" for reading in dict.fromkeys(readings))]
     if len(readings) >= _READINGS - 1:
         lines.append("Or name other columns with these flags.")
     return InputError("\n".join(lines))
@@ -57,7 +57,6 @@ def _first_lines(table: Table, doubt: DoubtError) -> list[str]:
                 roles.setdefault(k, f"{role}?")
     shown = sorted(sorted(range(len(table.names)), key=lambda k: k not in roles)[:_COLUMNS])
     columns = [
-        # Quoted, so that forgetting finds any id in a home's old messages.
         [
             roles.get(k, ""),
             label(k, table.names),

@@ -18,6 +18,8 @@ MISSING_WORDS = (
     "None",
     *_SPREADSHEET_ERRORS,
 )
+# In lower case, what stands for no number in a table.
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 _NUMBER = re.compile(r"[+−-]?(\d+([ \u00a0\u202f'’]\d{3})*([.,]\d+)*\.?|[.,]\d+)([eE][+-]?\d+)?")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _LIST = re.compile(r"([A-Za-z]{0,2}\d[\w-]* ){4}")

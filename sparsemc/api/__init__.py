@@ -1,0 +1,1 @@
+"""The public functions. Only here do paths, frames and keywords become matrices and options."""

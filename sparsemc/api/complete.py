@@ -1,0 +1,156 @@
+"""The main job: ingest, diagnose, validate, fit, and write the results."""
+
+import logging
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from sparsemc.api.filled_file import FILLED_NAMES, fillable, writing_filled
+from sparsemc.api.fit import FIT_OPTIONS
+from sparsemc.api.model import Model
+from sparsemc.api.recommend import recommend
+from sparsemc.api.workspace import Workspace, was_writing, workspace
+from sparsemc.errors import InputError
+from sparsemc.evaluation.metrics import metrics
+from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE, SplitBy, held_out_share, random_split, time_split
+from sparsemc.execution.progress import timing
+from sparsemc.fitting import driver
+from sparsemc.fitting.checkpoints import Checkpoints
+from sparsemc.fitting.method import Settings
+from sparsemc.fitting.plan import planned, reading_for
+from sparsemc.fitting.recipe import Recipe
+from sparsemc.fitting.trend import half_lives
+from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.sources import Inputs
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.methods import asked_method
+from sparsemc.methods.auto import recipe_for, recipe_to_plan
+from sparsemc.options import option, takes
+from sparsemc.pattern.diagnosis import diagnosis
+from sparsemc.report.summary import costs, describe, read_summary, write_summary
+from sparsemc.serving.recommending import USUAL_TOP
+from sparsemc.store.files import TEMPORARY_PREFIX, Output, check_replaceable, is_vacant, members, remove
+from sparsemc.store.formats import MODEL
+from sparsemc.store.locations import Address, Location, locate
+from sparsemc.store.tables import TableFile
+from sparsemc.summaries import Summary
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompleteOptions(Output):
+    heading = "Options"
+
+    top: int = option(USUAL_TOP, "The length of each row's list in top.parquet.", least=1)
+    split: SplitBy | None = option(
+        None, "How to hold entries out to validate. By default by time for timed events, and else at random."
+    )
+
+
+@takes(CompleteOptions, *FIT_OPTIONS)
+def complete(inputs: Any, out: Address, **options: Any) -> Summary:
+    """Write `model`, `top.parquet`, `report.html` and `summary.json` in a folder, and return the summary.
+
+    For a wide table, the filled one takes the place of `top.parquet`. Other files in the folder are never touched.
+
+    Args:
+        inputs: A store, or anything that `ingest` takes.
+        out: The folder for the results.
+    """
+    started, folder = time.monotonic(), locate(out)
+    own, reading, settings = CompleteOptions.among(options), Reading.among(options), Settings.among(options)
+    asked = asked_method(options.get("method"), options)
+    check_replaceable(folder, "result", _is_result, own.overwrite or was_writing(folder, folder))
+    TableFile(folder / "top.parquet", [], overwrite=True)
+    earlier_tables = _earlier_tables(folder, reading.wide)
+    with workspace(folder, folder) as work, timing() as stages:
+        # Made once, because standard input can be read only once.
+        table = fillable(inputs, reading) if reading.wide else None
+        with reading_for(recipe_to_plan(asked)):
+            data = work.matrix(table or inputs, options)
+        recipe = recipe_for(asked, data)
+        with planned(recipe, data):
+            job = data, recipe, settings, own.split
+            checkpoints = Checkpoints.of_job(work.checkpoints, *job, afresh=own.overwrite)
+            pattern = checkpoints.remember("diagnosis", lambda: Summary(diagnosis(data, settings.seed)))
+            trial = checkpoints.remember("validation", lambda: _validate(*job, checkpoints.part("held-out")))
+            if trial:
+                recipe = recipe.as_tuned(trial["options"], lacks_trend=trial["metrics"]["split"] == "random")
+            model = Model.of(driver.fit(recipe, data, settings, checkpoints.part("final")))
+            written = _write_results(model, table, own.top, folder, earlier_tables, work)
+            summary = describe(data, model, own.top)
+        summary.update(diagnosis=pattern, validation=trial.get("metrics"), table=written.name)
+        summary.update(costs(stages, time.monotonic() - started))
+        write_summary(folder, summary)
+    return summary
+
+
+def _write_results(
+    model: Model,
+    table: Inputs | None,
+    top: int,
+    folder: Location,
+    earlier_tables: set[Location],
+    work: Workspace,
+) -> Location:
+    """Write the model, and its lists or the filled table. Return where those are."""
+    for half_written in members(folder):
+        if half_written.name.startswith(TEMPORARY_PREFIX) and half_written.is_file():
+            remove(half_written)
+    # Filling may still fail, so it is staged before an earlier result is touched.
+    with writing_filled(model, table, folder) if table else nullcontext(folder / "top.parquet") as written:
+        work.begin_writing()
+        for outdated in (folder / "summary.json", folder / "report.html", *earlier_tables - {written}):
+            remove(outdated)
+        model.save(folder / "model", overwrite=True)
+        if not table:
+            recommend(model, written, top=top, overwrite=True)
+    return written
+
+
+def _earlier_tables(folder: Location, wide: bool) -> set[Location]:
+    """Return the table that an earlier result has. A filled one has no mark of ours, so only its summary tells."""
+    ours = (
+        {folder / read_summary(folder).get("table", "top.parquet")}
+        if (folder / "summary.json").is_file()
+        else set()
+    )
+    for name in FILLED_NAMES if wide and not was_writing(folder, folder) else ():
+        if (folder / name).exists() and folder / name not in ours:
+            raise InputError(
+                f"{folder / name} exists and is not sparsemc's, so it is left alone. Choose another path."
+            )
+    return ours
+
+
+def _is_result(folder: Location) -> bool:
+    model, marks = folder / "model", {"summary.json": b'"sparsemc":', "report.html": b'content="sparsemc '}
+    is_ours = MODEL.is_at(model) or (model.is_dir() and is_vacant(model))
+    return is_ours and all(
+        mark in (folder / name).read_bytes() for name, mark in marks.items() if (folder / name).is_file()
+    )
+
+
+def _validate(
+    data: Matrix, recipe: Recipe, settings: Settings, split: SplitBy | None, checkpoints: Checkpoints
+) -> dict[str, Any]:
+    """Tune and fit without some entries. Return the `options` chosen, and the `metrics` on those entries."""
+    follows_time = data.kind != "values" or recipe.method.needs_times
+    split = split or ("time" if follows_time and half_lives(data) else "random")
+    if split == "time":
+        train, held = time_split(data, held_out_share(data) / 2)
+    else:
+        # Entries drawn at random are as old as the rest, so a trend could only mislead about them.
+        whole = data if recipe.method.needs_times else data.through(data.view)
+        train, held = random_split(whole, held_out_share(data), settings.seed)
+    if held.entries < FEWEST_TO_VALIDATE or not train.entries:
+        log.warning("There are too few entries to hold some out, so the model is not validated.")
+        return {}
+    try:
+        model = driver.fit(recipe, train, settings, checkpoints, purpose="to validate")
+        return {"options": model.options, "metrics": Summary(split=split, **metrics(model, held))}
+    except InputError as error:
+        log.warning("The model is not validated. With some entries held out: %s", error)
+        return {}

@@ -1,0 +1,125 @@
+"""The model that users hold: a fitted model's data, with the questions that it answers."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc.api.inputs import lined_up
+from sparsemc.arrays import Array
+from sparsemc.ingestion.id_lists import read_id_list
+from sparsemc.ingestion.reading import Reading
+from sparsemc.matrix.state import RowState
+from sparsemc.model.fitted import FittedModel
+from sparsemc.model.io import read_model, write_model
+from sparsemc.model.reshaping import in_memory
+from sparsemc.nights.runs import denied_beside
+from sparsemc.options import takes
+from sparsemc.serving import folding, predicting, recommending
+from sparsemc.serving.recommending import Filter, Listing
+from sparsemc.store.files import check_replaceable
+from sparsemc.store.formats import HOME, MODEL
+from sparsemc.store.locations import Address, Location, locate
+from sparsemc.store.pointer import current_model
+
+
+class Model(FittedModel):
+    @staticmethod
+    def of(fitted: FittedModel) -> "Model":
+        return Model(*_values(fitted))
+
+    def predict(self, rows: Any, cols: Any) -> Array:
+        """Return the value at each pair of ids. One id on either side is paired with all of the other's."""
+        return predicting.predict_pairs(self, *predicting.paired_ids(rows, cols))["value"]
+
+    def predict_table(self, rows: Any, cols: Any) -> pa.Table:
+        """Return `row`, `col`, `value`, `basis`, and a 90% interval `low` to `high` where the method has one."""
+        row, col = predicting.paired_ids(rows, cols)
+        return predicting.as_table(row, col, predicting.predict_pairs(self, row, col))
+
+    def predict_missing(self) -> Iterator[pa.Table]:
+        """Yield `predict_table` of every unobserved cell, a part at a time."""
+        return predicting.missing_cells(self)
+
+    @takes(Listing)
+    def recommend(self, rows: Any = None, top: int | None = None, **options: Any) -> pa.Table:
+        """Return each row's best unseen columns: `row`, `rank`, `col`, `score` and `basis`.
+
+        By default the `rows` are all. An unknown one gets the popular columns, with that `basis`.
+        """
+        listing = Listing.among(with_lists_read(self, options | {"top": top}))
+        return pa.concat_tables(recommending.recommendations(self, rows, listing))
+
+    @takes(Filter)
+    def similar(self, to: Any, top: int | None = None, **options: Any) -> pa.Table:
+        """Return the columns most like each of `to`, as `to`, `rank`, `col` and `score`.
+
+        The score is the cosine of their factors, times √(n/(n + 2)) for a listed column with n entries.
+        """
+        return recommending.similar_columns(
+            self, to, Filter.among(with_lists_read(self, options | {"top": top}))
+        )
+
+    @takes(Reading)
+    def fold_in(self, history: Any, **options: Any) -> "Model":
+        """Return a model of the rows in `history` alone, whose factors follow from their entries there.
+
+        `history` is anything that `ingest` takes. The columns stay as they are.
+        """
+        return folding.fold_in(
+            self, lined_up(self, history, Reading.among(options), self.kind, new_rows=True)
+        )
+
+    def factors(self) -> tuple[Any, Any]:
+        """Return the low-rank part as two Dask arrays, of rows × rank and columns × rank, in the order of the ids."""
+        values = self.estimate.values
+        right = RowState.from_array(values.right[:-1], np.array([0, self.shape[1]]))
+        return values.left.to_dask()[:, : self.rank], right.to_dask()[:, : self.rank]
+
+    def save(self, path: Address, *, overwrite: bool = False) -> None:
+        """Write the model as a Zarr folder, whole or not at all."""
+        check_replaceable(locate(path), "model", MODEL.is_at, overwrite)
+        write_model(locate(path).absolute(), self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy must not rest on this process's temporary files."""
+        return Model, _values(in_memory(self))
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def __repr__(self) -> str:
+        return "Model({method}, rank {rank}, {rows:,} × {cols:,}, fitted on {entries:,} entries)".format(
+            **self.summary()
+        )
+
+
+def _values(model: FittedModel) -> tuple[Any, ...]:
+    return tuple(getattr(model, field.name) for field in dataclasses.fields(model))
+
+
+def with_lists_read(model: FittedModel, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options with any files or frames of ids to allow and deny read."""
+    lists = {name: options[name] for name in ("allow", "deny") if options.get(name) is not None}
+    return options | {name: read_id_list(ids, model.col_ids) for name, ids in lists.items()}
+
+
+def load(path: Address) -> Model:
+    """Load a saved model, the one in a folder that `complete` wrote, or a nightly home's current one."""
+    root = model_root(locate(path).absolute())
+    model = read_model(root)
+    denied = denied_beside(root)
+    return Model.of(model if denied is None else dataclasses.replace(model, denied=denied))
+
+
+def model_root(path: Location) -> Location:
+    if HOME.is_at(path):
+        HOME.read_root(path)
+        return current_model(path)
+    return path / "model" if not MODEL.is_at(path) and MODEL.is_at(path / "model") else path
+
+
+def as_model(model: Model | Address) -> Model:
+    return model if isinstance(model, Model) else load(model)

@@ -1,0 +1,112 @@
+"""Predicting a file of pairs, a batch at a time."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsemc.api.delivery import Destination, deliver
+from sparsemc.api.model import Model, as_model
+from sparsemc.errors import InputError
+from sparsemc.execution.progress import stage
+from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.sources import Inputs
+from sparsemc.ingestion.spelling import check_spelling
+from sparsemc.options import takes
+from sparsemc.serving.memory import serving
+from sparsemc.store.files import Output
+from sparsemc.store.locations import Address
+from sparsemc.summaries import Summary
+
+log = logging.getLogger(__name__)
+
+
+@takes(Output, Reading)
+def predict(
+    model: Model | Address,
+    pairs: Any = None,
+    out: Destination = None,
+    *,
+    missing: bool = False,
+    history: Any = None,
+    **options: Any,
+) -> "pa.Table | Summary":
+    """Predict each pair, in order. Return the table, or write it to `out` and return its length.
+
+    Args:
+        model: A model, a folder that `complete` wrote, or a nightly home.
+        pairs: Row and column ids, as anything that `ingest` takes. Values and times are ignored.
+        out: A .csv or .parquet file.
+        missing: In place of pairs, predict every unobserved cell. With a history, of its rows only.
+        history: A file of entries. Its rows are folded in from them, without a refit.
+    """
+    reading, overwrite = Reading.among(options), Output.among(options).overwrite
+    if missing == (pairs is not None):
+        raise InputError("Give either pairs to predict, or --missing.")
+    if reading.wide and history is None:
+        raise InputError(
+            "Pairs are no table under --wide. To fill one, give that to `complete`, or use --history with --missing."
+        )
+    fitted = as_model(model)
+    folded = None if history is None else fitted.fold_in(history, **reading.given())
+    if missing:
+        tables = _missing(folded or fitted)
+    else:
+        tables = _predictions(
+            fitted,
+            folded,
+            Inputs(
+                pairs,
+                dataclasses.replace(
+                    reading, wide=False, value=False, time=False, event=False, event_weights=None
+                ),
+            ),
+        )
+    with serving(fitted):
+        return deliver(tables, out, ["row", "col", "value", "basis"], overwrite)
+
+
+def _missing(model: Model) -> Iterator[pa.Table]:
+    cells, done = (
+        model.shape[0] * model.shape[1] - int(np.sum(np.asarray(model.row_degrees), dtype=np.int64)),
+        0,
+    )
+    with stage(f"Predicting {cells:,} cells") as update:
+        for table in model.predict_missing():
+            yield table
+            done += len(table)
+            update(done / max(cells, 1), "")
+
+
+def _predictions(model: Model, folded: Model | None, inputs: Inputs) -> Iterator[pa.Table]:
+    schema, pairs, unknown = None, 0, 0
+    with stage("Predicting") as update:
+        for batch in filter(len, inputs.batches()):
+            check_spelling(batch, (model.row_ids.positions, model.col_ids.positions))
+            table = _predict_batch(model, folded, batch.row, batch.col)
+            schema = schema or table.schema
+            if table.schema != schema:
+                raise InputError(
+                    f"{batch.source} has ids of another type than the input before it. Predict it alone."
+                )
+            yield table
+            pairs += len(table)
+            unknown += pc.sum(pc.not_equal(table["basis"], "model")).as_py()
+            update(inputs.share_read, f"{pairs:,} pairs")
+    if not pairs:
+        yield model.predict_table([], [])
+    if unknown:
+        log.warning("%s of %s pairs got a fallback, which `basis` names.", f"{unknown:,}", f"{pairs:,}")
+
+
+def _predict_batch(model: Model, folded: Model | None, row: pa.Array, col: pa.Array) -> pa.Table:
+    table = model.predict_table(row, col)
+    if folded is None:
+        return table
+    is_folded = folded.row_ids.positions(row) >= 0
+    both = pa.concat_tables([table, folded.predict_table(row, col)])
+    return both.take(np.arange(len(row)) + len(row) * is_folded)

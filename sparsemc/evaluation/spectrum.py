@@ -1,0 +1,31 @@
+"""The singular values of a model's low-rank part, and its coherence."""
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.linalg.low_rank import LowRank
+from sparsemc.matrix.passes import run_pass
+from sparsemc.model.estimate import Estimate
+from sparsemc.solvers.row_rules import value_lanes
+from sparsemc.summaries import Summary
+
+# A dimension with less than this share of the largest singular value is not counted in the rank.
+_NEGLIGIBLE = 0.01
+
+
+def spectrum(estimate: Estimate) -> Summary:
+    """μ is the largest squared row norm of U, or of V, times that side's length over the rank. It is at least 1."""
+    left, right = (
+        estimate.values.left.viewed(value_lanes, estimate.rank, estimate.rank),
+        estimate.values.right[:-1, : estimate.rank],
+    )
+    row_rotation, s, col_rotation = LowRank(left, right).principal_rotations()
+    rank, coherence = int(np.count_nonzero(s >= _NEGLIGIBLE * s.max(initial=0))), None
+    if rank:
+        rows = len(left) * max(run_pass(_longest, left, row_rotation[:, :rank]))
+        coherence = max(rows, len(right) * _longest(right, col_rotation[:, :rank])) / rank
+    return Summary(singular_values=s.tolist(), effective_rank=rank, coherence=coherence)
+
+
+def _longest(factors: Array, rotation: Array) -> float:
+    return float(np.sum((factors[:, : len(rotation)] @ rotation) ** 2, axis=1).max())

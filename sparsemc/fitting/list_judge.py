@@ -1,0 +1,36 @@
+"""Judging candidates that rank, by nDCG on held-out entries."""
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.evaluation.lists import list_metrics, spread_rows
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.passes import combined
+from sparsemc.model.factored import Factored
+from sparsemc.serving.top_k import Scorer, TopKIndex
+
+_JUDGED_ROWS = 5000
+
+
+class ListJudge:
+    """With `new_rows`, rows that only have held-out entries are judged too, on the popular columns."""
+
+    def __init__(self, train: Matrix, held: Matrix, *, new_rows: bool = False) -> None:
+        held = held.liked
+        self._train, self._held = train, held
+        self._rows = spread_rows((held.degrees[0] > 0) & (new_rows | (train.degrees[0] > 0)), _JUDGED_ROWS)
+        self._degrees, self._offered = train.view.by_row(train.degrees[0]), np.flatnonzero(train.degrees[1])
+
+    def losses(self, scores: Factored) -> Array:
+        """Return each judged row's nDCG, negated. `scores.right` may use only the first columns of `scores.left`."""
+        index = TopKIndex.of(scores.right, scores.offset, self._offered)
+        popular = TopKIndex.of(scores.right[:, :0], scores.cold_start, self._offered)
+        scorers = combined(Scorer, self._degrees, self._train.view, scores.left, index, popular)
+        gains = list_metrics(scorers, self._held.view, self._rows)[:, 0]
+        # A row whose held-out entries all repeat earlier ones has nothing to find.
+        return np.asarray(-gains[~np.isnan(gains)])
+
+
+def popularity(data: Matrix) -> Factored:
+    """Return the scores of the baseline: the share of rows that have each column."""
+    return Factored.by_column(data.view.bounds, np.append(data.liked.degrees[1], 0) / data.shape[0])

@@ -1,0 +1,108 @@
+"""What the driver asks of a method."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from sparsemc.linalg.limits import LARGEST_RANK, Stopping
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.model.estimate import Estimate
+from sparsemc.options import Options, declared, option
+from sparsemc.solvers.iteration import Setup
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Stopping):
+    """What all methods share.
+
+    Attributes:
+        most_rank: The highest that the memory plan allows tuning to try.
+        warm_start: An estimate to start from, which has the method's options and the data's shape.
+        new_share: Of the entries, those that have come since that estimate.
+    """
+
+    most_rank: int = LARGEST_RANK
+    warm_start: Estimate | None = None
+    new_share: float = 1.0
+
+    def tol_or(self, usual: float) -> float:
+        return usual if self.tol is None else self.tol
+
+    def for_trial(self, tol: float | None = None) -> "Settings":
+        return Settings(seed=self.seed, tol=tol, most_rank=self.most_rank)
+
+    def trial_steps(self, usual: int) -> int:
+        """A trial is not run for longer than the fit that it stands for."""
+        return min(usual, self.max_iter or usual)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tunable(Options):
+    """What `--method` names. An option that is left as None is chosen on held-out entries."""
+
+    heading = "Fitting"
+    name: ClassVar[str]
+
+    rank: int | None = option(None, "The rank. By default, chosen on held-out entries.")
+
+    def options(self) -> dict[str, Any]:
+        """Return the options that JSON can hold."""
+        named = {name: getattr(self, name) for name in declared(type(self))}
+        plain = {name: value for name, value in named.items() if isinstance(value, int | float | str)}
+        return {name: "inf" if value == math.inf else value for name, value in plain.items()}
+
+    def with_options(self, options: dict[str, Any]) -> Self:
+        """Return the method with those of these options that it has, spelled as `options` gives them."""
+        names = options.keys() & declared(type(self)).keys()
+        changes: dict[str, Any] = {
+            name: math.inf if options[name] == "inf" else options[name] for name in names
+        }
+        return dataclasses.replace(self, **changes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(Tunable, ABC):
+    # For the plan: about how many times a fit reads all the entries, and the highest rank that it may use unasked.
+    usual_passes: ClassVar[int] = 100
+    highest_rank: ClassVar[int] = 128
+    starts_warm: ClassVar[bool] = True
+    # Options that suited a past this many times smaller would hold the model back.
+    growth_to_retune: ClassVar[float] = 8
+
+    @abstractmethod
+    def tuned(self, data: Matrix, settings: Settings) -> Self:
+        """Return the method with every option settled, as if the data had no trend."""
+
+    def with_trend(self, tuned: Self, data: Matrix, settings: Settings) -> Self:
+        """Return `tuned` with the options settled that follow the data's times."""
+        return tuned
+
+    @abstractmethod
+    def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
+        """Set the tuned method up."""
+
+    @property
+    def number_bytes(self) -> int:
+        """For the plan: the size of the numbers that it works in."""
+        return 4
+
+    @property
+    def working_rank(self) -> int | None:
+        """For the plan: the rank that it works at, where its options settle that."""
+        return self.rank
+
+    @property
+    def needs_times(self) -> bool:
+        return False
+
+    def own_baseline(self, data: Matrix) -> Estimate | None:
+        """Return its baseline, if that is not the values' mean and biases."""
+        return None
+
+
+def centred_option() -> Any:
+    return option(
+        None, "Fit a mean and biases too. By default it does, unless the other options state the problem."
+    )

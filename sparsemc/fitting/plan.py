@@ -1,0 +1,144 @@
+"""The memory plan of a fit, made before it starts."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sparsemc.errors import InputError
+from sparsemc.execution.memory import BASE, ID_COPIES, output_bytes, reserving, shortage, size_text, usable
+from sparsemc.execution.runtime import current_runtime
+from sparsemc.fitting.method import Method
+from sparsemc.fitting.recipe import Recipe
+from sparsemc.ingestion.build.bounds import MOST_ROWS, block_entries
+from sparsemc.ingestion.build.census import Census, TooManyIdsError
+from sparsemc.matrix.matrix import Matrix
+from sparsemc.summaries import Summary
+
+_SEARCHED_RANKS = (256, 128, 64, 32)
+# Tuning may have higher ranks only while they leave this share free for caching.
+_FREE_SHARE = 0.1
+# Measured, in bytes: a row's id and numbers on the client, and a block's entry as it is decoded and mapped.
+_PER_ROW, _PER_BLOCK_ENTRY = 90, 44
+# An entry as it is cached: as stored, and in about three views.
+_PER_CACHED_ENTRY = 30
+# The largest block is up to this many times the size aimed at.
+_BLOCK_SPREAD = 1.5
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+    cols: int
+    entries: int
+    block_entries: int
+    block_rows: int
+    id_bytes: int
+
+    @staticmethod
+    def once_sorted(whole: Census, thread_memory: int) -> "Size":
+        rows, lines = max(whole.rows, 1), max(whole.lines, 1)
+        block = min(block_entries(lines, thread_memory), lines)
+        block_rows = min(rows * block // lines + 1, MOST_ROWS)
+        return Size(rows, max(whole.cols, 1), whole.lines, block, block_rows, whole.id_bytes)
+
+    @staticmethod
+    def of(data: Matrix) -> "Size":
+        blocks, ids = data.snapshot.blocks, data.row_ids.text.nbytes + data.col_ids.text.nbytes
+        largest = max(block.entries for block in blocks), max(block.rows for block in blocks)
+        return Size(*data.shape, sum(block.entries for block in blocks), *largest, ids)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`peak` is the resident memory expected, which is more than `working` where there is room to cache."""
+
+    working: int
+    most_rank: int
+    peak: int
+    state: int
+    cached_share: float
+
+    def summary(self, recipe: Recipe, size: Size) -> Summary:
+        return Summary(
+            rows=size.rows,
+            cols=size.cols,
+            entries=size.entries,
+            memory_limit=current_runtime().memory,
+            memory_least=BASE + self.working,
+            memory_peak=self.peak,
+            highest_rank=self.most_rank,
+            cached_share=self.cached_share,
+            scratch_disk=self.state if self.cached_share < 1 else 0,
+            passes=recipe.usual_passes,
+        )
+
+
+def _working(size: Size, rank: int, threads: int, number_bytes: int) -> tuple[int, int]:
+    """Return the bytes that go with the columns, and all the others."""
+    lanes = max(rank, 16)
+    # The Lanczos basis twice, each thread's sums, and the factors that are kept meanwhile.
+    per_col = 2 * number_bytes * (lanes + max(lanes, 128)) + lanes * (24 + (8 + number_bytes) * threads) + 500
+    per_thread = _PER_BLOCK_ENTRY * size.block_entries + 8 * number_bytes * lanes * size.block_rows
+    return per_col * size.cols, _PER_ROW * size.rows + ID_COPIES * size.id_bytes + threads * per_thread
+
+
+def _ranks(size: Size, method: Method, given: int | None) -> list[int]:
+    ranks = [given] if given else [rank for rank in _SEARCHED_RANKS if rank <= method.highest_rank]
+    return [min(rank, size.rows, size.cols) for rank in ranks]
+
+
+def _most_working(size: Size, method: Method, rank: int) -> int:
+    """Return the working space under any limit. With more memory, the input is cut into larger blocks."""
+    uncut = Size.once_sorted(Census(size.rows, size.cols, size.entries, size.id_bytes), thread_memory=1 << 50)
+    largest = dataclasses.replace(
+        size,
+        block_entries=max(size.block_entries, int(_BLOCK_SPREAD * uncut.block_entries)),
+        block_rows=max(size.block_rows, min(int(_BLOCK_SPREAD * uncut.block_rows), MOST_ROWS)),
+    )
+    return sum(_working(largest, rank, current_runtime().executor.worker_threads(), method.number_bytes))
+
+
+@contextlib.contextmanager
+def reading_for(recipe: Recipe) -> Iterator[None]:
+    """If reading is refused for lack of memory, ask for enough to fit as well."""
+    try:
+        yield
+    except TooManyIdsError as refusal:
+        size = Size.once_sorted(refusal.census, current_runtime().thread_memory)
+        fitting = _most_working(size, recipe.method, _ranks(size, recipe.method, recipe.working_rank)[-1])
+        what = f"Reading and fitting about {size.rows:,} × {size.cols:,}"
+        memory = current_runtime().executor.worker_memory()
+        raise InputError(shortage(max(refusal.working, fitting), memory, what)) from None
+
+
+@contextlib.contextmanager
+def planned(recipe: Recipe, data: Matrix) -> Iterator[Plan]:
+    """Refuse a fit that would not fit in memory, or else keep its working space free."""
+    plan = make_plan(Size.of(data), recipe)
+    with reserving(plan.working):
+        yield plan
+
+
+def make_plan(size: Size, recipe: Recipe) -> Plan:
+    """Share the memory out, or refuse and say what would help."""
+    runtime, method = current_runtime(), recipe.method
+    memory, threads = runtime.executor.worker_memory(), runtime.executor.worker_threads()
+    given = recipe.working_rank
+    ranks = _ranks(size, method, given)
+    needs = {rank: _working(size, rank, threads, method.number_bytes) for rank in ranks}
+    rank = next((rank for rank in ranks if sum(needs[rank]) <= (1 - _FREE_SHARE) * usable(memory)), ranks[-1])
+    for_cols, working = needs[rank][0], sum(needs[rank])
+    remedies = [", give a lower --rank" * (rank > 16), ", or fewer --threads" * (threads > 1)]
+    if size.cols > size.rows and 2 * for_cols > working:
+        remedies.append(
+            f". The {size.cols:,} columns take {size_text(for_cols)}, so swapping --row and --col would help"
+        )
+    if working + output_bytes(memory) > usable(memory):
+        what = f"Fitting {size.rows:,} × {size.cols:,} at rank {rank}"
+        raise InputError(shortage(_most_working(size, method, rank), memory, what, "".join(remedies)))
+    # Two generations of means and variances, and the features.
+    state = 20 * max(rank if given else min(rank, 32), 16) * size.rows
+    wanted = state + _PER_CACHED_ENTRY * size.entries
+    cached = min(wanted, usable(memory) - working)
+    return Plan(working, rank, BASE + working + cached, state, cached / wanted)

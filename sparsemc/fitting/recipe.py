@@ -1,0 +1,40 @@
+"""What to fit."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from sparsemc.fitting.method import Method
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method as it was asked for, and perhaps one beside it that ranks columns for `recommend`.
+
+    Attributes:
+        reason: Why this method, if the user left that open.
+        tuned_options: Those of an earlier fit of the recipe, which spare it from being tuned again.
+        lacks_trend: That fit saw no times, so what follows them is still to be tuned.
+    """
+
+    method: Method
+    ranking: Method | None = None
+    reason: str | None = None
+    tuned_options: dict[str, Any] | None = None
+    lacks_trend: bool = False
+
+    def as_tuned(self, options: dict[str, Any], *, lacks_trend: bool = False) -> "Recipe":
+        return dataclasses.replace(self, tuned_options=options, lacks_trend=lacks_trend)
+
+    @property
+    def working_rank(self) -> int | None:
+        """For the plan: the highest rank that it works at, where that is settled."""
+        if self.tuned_options is None:
+            return self.method.working_rank
+        own = self.method.with_options(self.tuned_options).working_rank
+        beside = self.tuned_options[self.ranking.name]["rank"] if self.ranking else 0
+        return None if own is None else max(own, beside, 1)
+
+    @property
+    def usual_passes(self) -> int:
+        return self.method.usual_passes + (self.ranking.usual_passes if self.ranking else 0)

@@ -1,1 +1,0 @@
-"""A nightly home: its ledger, what is new, the gate, and undoing."""

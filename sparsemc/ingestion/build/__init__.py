@@ -1,0 +1,1 @@
+"""From checked lines to ids, segments and blocks."""

@@ -1,0 +1,86 @@
+"""The fitted model that all methods return, as data."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.matrix.ids import Ids
+from sparsemc.matrix.state import RowState
+from sparsemc.matrix.view import View
+from sparsemc.model.estimate import Estimate
+from sparsemc.store.snapshots import Kind, RepeatRule
+from sparsemc.summaries import Summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel:
+    """It stands alone: it needs neither the data nor the method that it came from.
+
+    Attributes:
+        ranking: A second estimate, of the pattern, which `recommend` uses beside the values.
+        repeat_rule, event_weights: How its data's lines were merged, and so how test data and histories are.
+        recent_degrees: Of the columns, among the latest entries alone, if there were times.
+        denied: The keys of the columns that it never lists.
+    """
+
+    row_ids: Ids
+    col_ids: Ids
+    kind: Kind
+    seen: View
+    row_degrees: RowState
+    col_degrees: Array
+    baseline: Estimate
+    estimate: Estimate
+    method: str
+    options: dict[str, Any]
+    metrics: dict[str, Any]
+    ranking: Estimate | None = None
+    repeat_rule: RepeatRule | None = None
+    event_weights: dict[str, float] = field(default_factory=dict)
+    recent_degrees: Array | None = None
+    denied: Array | None = None
+
+    column_fields = ("col_degrees", "recent_degrees")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.seen.shape
+
+    @property
+    def rank(self) -> int:
+        return self.estimate.rank
+
+    @property
+    def iterations(self) -> int:
+        return int(self.metrics["iterations"])
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.metrics["converged"])
+
+    def summary(self) -> Summary:
+        shape = {"rows": self.shape[0], "cols": self.shape[1], "entries": int(self.col_degrees.sum())}
+        metrics = {name: figure for name, figure in self.metrics.items() if name != "changes"}
+        return Summary(method=self.method, rank=self.rank, **metrics, **shape, options=self.options)
+
+    @property
+    def bounds_with_unknown(self) -> Array:
+        """The blocks' bounds, with one more block for the row that stands for any unknown id."""
+        return np.append(self.seen.bounds, self.shape[0] + 1)
+
+    def col_degrees_in(self, cols: int) -> Array:
+        """Return the columns' degrees among `cols` columns, of which the last ones are new."""
+        return np.pad(self.col_degrees, (0, cols - self.shape[1]))
+
+    @functools.cached_property
+    def col_slots(self) -> Array:
+        return column_slots(self.col_degrees)
+
+
+def column_slots(degrees: Array) -> Array:
+    """Return each column's slot in the factors, and then the slot of any unknown column."""
+    unknown = len(degrees)
+    return np.append(np.where(degrees > 0, np.arange(unknown), unknown), unknown).astype(np.uint32)

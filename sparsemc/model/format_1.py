@@ -1,0 +1,41 @@
+"""The migration of format 1, whose groups have no tags. Nothing else knows of that format."""
+
+from typing import Any
+
+from sparsemc.matrix.trees import Group
+
+# A group's tag follows from its key.
+_TAGS = {
+    **dict.fromkeys(("baseline", "estimate", "ranking"), "estimate"),
+    **dict.fromkeys(("values", "variance", "closeness"), "factors"),
+    "linear": "linear-rule",
+    "ridge": "ridge-rule",
+    "by_loss": "loss-rule",
+    **{key: key for key in ("reach", "folding", "scaling", "weighing", "prior", "link", "decay")},
+}
+_RENAMED = {
+    "rowless": "cold_start",
+    "turn": "rotation",
+    "doubt": "posterior_variance",
+    "figures": "metrics",
+}
+# What a group may lack, and what that meant.
+_OPTIONAL: dict[str, dict[str, Any]] = {
+    "model": {"repeat_rule": None, "event_weights": {}, "recent_degrees": None, "denied": None},
+    "estimate": {"link": None, "directions": None, "metrics": {}},
+    "folding": {"by_loss": None, "rotation": None},
+    "prior": {"least_degree": 0},
+}
+
+
+def migrated(model: Group) -> Group:
+    stop = "converged" if model["metrics"]["converged"] else "max_iter"
+    return _tagged(Group(model, metrics=model["metrics"] | {"stop": stop}), "model")
+
+
+def _tagged(group: Group, tag: str) -> Group:
+    members = {
+        _RENAMED.get(key, key): _tagged(value, _TAGS[key]) if isinstance(value, Group) else value
+        for key, value in group.items()
+    }
+    return Group(_OPTIONAL.get(tag, {}) | members, part=tag, version=1)

@@ -1,0 +1,40 @@
+"""What a night is asked to do."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sparsemc.fitting.method import Settings
+from sparsemc.ingestion.reading import Reading, Storing
+from sparsemc.ingestion.slices import FileSlice
+from sparsemc.options import Options, Seconds, Several, option
+from sparsemc.serving.recommending import USUAL_TOP
+
+
+@dataclass(frozen=True, kw_only=True)
+class NightlyOptions(Options):
+    top: int | None = option(None, f"The length of each row's list. At first {USUAL_TOP}.", least=1)
+    keep: int | None = option(None, "How many published runs to keep. At first 7.", least=1)
+    window: Seconds = option(
+        None,
+        "Use only entries this close in time to the latest, such as 90d. inf is all.",
+        above=0,
+        most=math.inf,
+    )
+    deny: Any = option(None, "A file of column ids that no list has.")
+    accept: Several = option((), "A file that was set aside, to take in after all.")
+    forget: Any = option(None, "A file of row ids to erase from the store and all runs, and to keep out.")
+    forget_cols: Any = option(None, "The same for column ids.")
+    retune: bool = option(False, "Choose the method's options afresh, and fit from cold.")
+    force: bool = option(False, "Publish the candidate even if it compares badly.")
+    require_new: bool = option(False, "Fail, with exit status 2, if nothing is new.")
+
+
+@dataclass(frozen=True)
+class Request:
+    files: Sequence[FileSlice]
+    options: NightlyOptions
+    reading: Reading
+    storing: Storing
+    settings: Settings

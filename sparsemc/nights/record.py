@@ -1,0 +1,193 @@
+"""A night's record: its notes, its run's folder and report, and its line in the ledger."""
+
+import dataclasses
+import logging
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+
+from sparsemc.advice import worded
+from sparsemc.arrays import Array
+from sparsemc.evaluation.metrics import metrics
+from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE
+from sparsemc.execution.progress import stage
+from sparsemc.nights import file_gate
+from sparsemc.nights.candidate import Candidate, Refit
+from sparsemc.nights.history import run_records
+from sparsemc.nights.home import Home
+from sparsemc.nights.ledger import Choices, Ledger, Part, Run
+from sparsemc.nights.model_gate import follows_time
+from sparsemc.nights.runs import write_model_and_lists
+from sparsemc.pattern.diagnosis import diagnosis
+from sparsemc.report.summary import costs, describe, sampled_lists, write_summary
+from sparsemc.summaries import Summary
+
+log = logging.getLogger(__name__)
+
+_OF_LISTS = (
+    "ndcg",
+    "recall",
+    "baseline_ndcg",
+    "baseline_recall",
+    "recent_ndcg",
+    "recent_recall",
+    "ranked_rows",
+)
+_IN_HISTORY = (
+    *(
+        "entries",
+        "method",
+        "rank",
+        "start",
+        "iterations",
+        "rmse",
+        "baseline_rmse",
+        "log_loss",
+        "baseline_log_loss",
+    ),
+    *("ndcg", "baseline_ndcg", "recent_ndcg", "ranked_rows", "churn"),
+)
+
+
+@dataclass
+class Record:
+    """Each way to end a night writes its folder, and returns the ledger for the caller to commit."""
+
+    home: Home
+    choices: Choices
+    denied: Array
+    stages: dict[str, float]
+    started: float = field(default_factory=time.monotonic)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    run: Run | None = None
+
+    def note(self, note: str) -> None:
+        log.info("%s", worded(note))
+        self.notes.append(worded(note))
+
+    def warn(self, warning: str) -> None:
+        log.warning("%s", warning)
+        self.notes.append(warning)
+        self.warnings.append(warning)
+
+    def publishing(self, refit: Refit, candidate: Candidate) -> Ledger:
+        ledger, summary = self.home.ledger, self.describe(refit, candidate)
+        number, files = ledger.next_run, ledger.pending
+        ledger = ledger.with_parts([dataclasses.replace(part, run=number) for part in files], in_place=True)
+        with self.home.adding("runs", f"{number:06}") as folder:
+            write_model_and_lists(folder, candidate.having_seen(refit.data), self.choices.top, self.denied)
+            run = Run(
+                number=number,
+                time=_now(),
+                status="published",
+                folder=folder.name,
+                reasons=[],
+                figures=_for_history(summary),
+                choices=self.choices,
+                growth=refit.growth,
+                basis=ledger.basis(refit.data.snapshot),
+                held_share=candidate.split.share,
+                signal=file_gate.signal(candidate.model, candidate.split.sample()),
+            )
+            return self._with_run(ledger, run, summary, files)
+
+    def refusing_files(self, ledger: Ledger, rejected: list[Part]) -> Ledger:
+        reasons = [p.reason if p.status == "unreadable" else f"{p.path}: {p.reason}" for p in rejected]
+        if ledger.pending:
+            self.note(
+                f"The sound files ({len(ledger.pending)}) are in the store, and the next run will use them."
+            )
+        return self.refusing(ledger, reasons, Summary(), [*rejected, *ledger.pending])
+
+    def refusing(self, ledger: Ledger, reasons: list[str], summary: Summary, files: list[Part]) -> Ledger:
+        if ledger.current and ledger.current.choices != self.choices:
+            self.note(
+                "Tonight's --method, --top, --window and --deny last only once a run is published. Give them again."
+            )
+        with self.home.adding("runs", f"{ledger.next_run:06}") as folder:
+            run = Run(
+                ledger.next_run,
+                _now(),
+                "refused",
+                folder.name,
+                list(map(worded, reasons)),
+                _for_history(summary),
+            )
+            quotes_input = any(part.status == "unreadable" for part in files)
+            return self._with_run(ledger, dataclasses.replace(run, quotes_input=quotes_input), summary, files)
+
+    def describe(self, refit: Refit, candidate: Candidate) -> Summary:
+        model = dataclasses.replace(candidate.having_seen(refit.data), denied=self.denied)
+        top, validation = self.choices.top, _validation(candidate)
+        with stage("Describing the model"):
+            summary = Summary(describe(refit.data, model, top), validation=validation)
+            if refit.current:
+                old = dataclasses.replace(refit.current, denied=self.denied)
+                summary["churn"] = _churn(sampled_lists(model, old, top), sampled_lists(old, old, top))
+        summary["diagnosis"] = diagnosis(refit.data, candidate.seed)
+        summary["start"] = "warm" if refit.starts_warm else "cold"
+        return summary
+
+    def result(self) -> Summary:
+        run, current, snapshot = self.run, self.home.ledger.current, self.home.snapshot
+        shown = run or current
+        assert shown is not None
+        assert snapshot is not None
+        entries = sum(block.entries for block in snapshot.blocks)
+        result = Summary(run=shown.number, published=bool(run and run.status == "published"))
+        result.update(reasons=run.reasons if run else [], entries=entries, iterations=0)
+        result.update(run.figures if run else {}, entries=entries, notes=self.notes, warnings=self.warnings)
+        result["top"] = str(self.home.folder(current) / "top.parquet") if current else None
+        result["report"] = str(self.home.folder(shown) / "report.html")
+        return result
+
+    def _with_run(self, ledger: Ledger, run: Run, summary: Summary, files: list[Part]) -> Ledger:
+        self.run, ledger = run, ledger.with_run(run)
+        night = Summary(
+            run=run.number,
+            time=run.time,
+            published=run.status == "published",
+            current=ledger.current.number if ledger.current else None,
+            reasons=run.reasons,
+            notes=self.notes,
+            files=[Summary(file=p.path, lines=p.lines, status=p.status, corrects=p.corrects) for p in files],
+            history=run_records(ledger),
+        )
+        summary = Summary(summary | costs(self.stages, time.monotonic() - self.started), nightly=night)
+        write_summary(self.home.folder(run), summary)
+        return ledger
+
+
+def _validation(candidate: Candidate) -> Summary | None:
+    model, split = candidate.model, candidate.split
+    if split.held.entries < FEWEST_TO_VALIDATE:
+        return None
+    validation = Summary(
+        split="nightly", **metrics(model, split.latest if follows_time(model.options) else split.held)
+    )
+    if follows_time(model.options.get("ranking", {})):
+        latest = metrics(model, split.latest)
+        validation.update({name: latest.get(name) for name in _OF_LISTS})
+    return validation
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def _for_history(summary: Summary) -> dict[str, Any]:
+    figures = summary | (summary.get("validation") or {}) | {"entries": summary.get("entries")}
+    return {name: figures[name] for name in _IN_HISTORY if figures.get(name) is not None}
+
+
+def _churn(new: pa.Table, old: pa.Table) -> float | None:
+    """Return the share of the listed columns that were not in the same row's list before."""
+    if not len(new):
+        return None
+    schema = pa.schema({"row": pa.large_string(), "col": pa.large_string()})
+    new, old = (table.select(schema.names).cast(schema) for table in (new, old))
+    return len(new.join(old, schema.names, join_type="left anti", use_threads=False)) / len(new)

@@ -1,1 +1,0 @@
-"""Solvers that see their data only as linear measurements of a low-rank matrix."""

@@ -1,0 +1,45 @@
+"""Cutting requests for rows into passes, and each pass into blocks."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.execution.memory import ID_COPIES, output_bytes
+from sparsemc.execution.runtime import current_runtime
+from sparsemc.model.fitted import FittedModel
+
+_LINE_BYTES = 220
+
+
+def lines_at_once(model: FittedModel) -> int:
+    """A line's ids are spelled out in a table, and again as that is encoded."""
+    line_bytes = _LINE_BYTES + ID_COPIES * (model.row_ids.longest + model.col_ids.longest)
+    return output_bytes(current_runtime().executor.worker_memory()) // line_bytes
+
+
+def in_batches(rows: int, lines_each: int, lines: int) -> Iterator[slice]:
+    """Yield runs of rows whose results have at most so many lines. There is always one."""
+    step = max(lines // lines_each, 1)
+    return (slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))
+
+
+def by_block(
+    rows: Array, bounds: Array, *, spread: bool = False
+) -> tuple[list[int], list[Array], list[Array], Array]:
+    """Sort requests by row, and cut them into parts. With `spread`, every thread gets an equal share.
+
+    Return each part's block, its rows within that, and its requests' numbers; and where each request went.
+    """
+    order = np.argsort(rows, kind="stable")
+    rows, shares = rows[order], 4 * current_runtime().executor.slots() if spread else 1
+    cuts = np.union1d(np.searchsorted(rows, bounds), len(rows) * np.arange(shares) // shares)
+    parts = list(itertools.pairwise(cuts.tolist())) or [(0, 0)]
+    blocks = [int(np.searchsorted(bounds, rows[start], "right")) - 1 if stop else 0 for start, stop in parts]
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    local_rows = [
+        rows[start:stop] - bounds[block] for (start, stop), block in zip(parts, blocks, strict=True)
+    ]
+    return blocks, local_rows, [order[start:stop] for start, stop in parts], place

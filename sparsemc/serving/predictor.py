@@ -1,0 +1,98 @@
+"""A model's predictions for the cells of one block of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.arrays import Array
+from sparsemc.matrix.passes import Blockwise, combined
+from sparsemc.model.estimate import Estimate
+from sparsemc.model.factored import Cells, FactoredBlock
+from sparsemc.model.fitted import FittedModel
+from sparsemc.solvers.losses import Link
+
+# What a prediction rests on: 2 × (its row is unknown) + (its column is unknown).
+BASES = ("model", "row", "col", "global")
+# The half-width of a normal distribution's central 90%, in standard deviations.
+NINETY_PERCENT = 1.6448536269514722
+
+
+@dataclass(frozen=True)
+class Predictor:
+    row_degrees: Array
+    col_slots: Array
+    values: FactoredBlock
+    variance: FactoredBlock | None
+    limits: Array | None
+    closeness: FactoredBlock | None
+    least_closeness: float
+    baseline: "Predictor | None"
+    own_fallback: bool
+    link: Link | None
+
+    @staticmethod
+    def of(
+        estimate: Estimate,
+        bounds: Array,
+        row_degrees: Blockwise,
+        col_slots: Array,
+        baseline: Blockwise | None,
+    ) -> Blockwise:
+        reach = estimate.reach
+        return combined(
+            Predictor,
+            row_degrees,
+            col_slots,
+            estimate.values.by_block(bounds),
+            estimate.variance and estimate.variance.by_block(bounds),
+            estimate.limits,
+            reach and reach.closeness.by_block(bounds),
+            reach.least if reach else 0.0,
+            baseline,
+            estimate.own_fallback,
+            estimate.link,
+        )
+
+    def predict(self, cells: Cells) -> dict[str, Array]:
+        """Return `value` and `basis`, with `probability` where there is a link, and `low` and `high` if a variance."""
+        value, basis, deviation = self.unclipped(cells)
+        found = {"value": self.clipped(cells, value), "basis": basis}
+        if self.link:
+            found["probability"] = self.link.chance(found["value"])
+        if deviation is not None:
+            for name, side in (("low", -NINETY_PERCENT), ("high", NINETY_PERCENT)):
+                found[name] = self.clipped(cells, value + side * deviation)
+        return found
+
+    def clipped(self, cells: Cells, values: Array) -> Array:
+        if self.limits is None:
+            return values
+        return np.asarray(np.clip(values, *self.limits[self.col_slots.take(cells.cols, mode="clip")].T))
+
+    def unclipped(self, cells: Cells) -> tuple[Array, Array, Array | None]:
+        """Return the values, their bases, and the standard deviations of new observations."""
+        slots = Cells(cells.rows, cells.indptr, self.col_slots.take(cells.cols, mode="clip"))
+        row_known = cells.per_cell(self.row_degrees) > 0
+        value = self.values.at(slots, row_known)
+        basis = (2 * ~row_known + (slots.cols == len(self.col_slots) - 1)).astype(np.int8)
+        falls_back = np.zeros(len(basis), bool) if self.own_fallback else basis > 0
+        closeness = (
+            np.where(basis == 0, self.closeness.at(slots, row_known), 1) if self.closeness else np.ones(1)
+        )
+        if (beyond := closeness < self.least_closeness).any():
+            basis[beyond], falls_back[beyond], row_known[beyond] = BASES.index("col"), True, False
+        deviation = np.sqrt(self.variance.at(slots, row_known)) if self.variance else None
+        if self.baseline and (falls_back.any() or self.closeness):
+            value = np.where(falls_back, self.baseline.predict(cells)["value"], value)
+            if deviation is not None and (wide := self.baseline.unclipped(cells)[2]) is not None:
+                # Factors drift along a thin pattern, so doubt grows with the distance between row and column.
+                drifted = np.hypot(deviation, wide * np.sqrt(np.clip(2 * (1 - closeness**2), 0, 1)))
+                deviation = np.where(falls_back, np.maximum(wide, deviation), drifted)
+        return value, basis, deviation
+
+
+def predictors_of(model: FittedModel, bounds: Array, *, of_baseline: bool = False) -> Blockwise:
+    """Return a `Predictor` for each block, in rows that may run past the model's own."""
+    shared = bounds, model.row_degrees.extended(bounds), model.col_slots
+    baseline = Predictor.of(model.baseline, *shared, None)
+    return baseline if of_baseline else Predictor.of(model.estimate, *shared, baseline)

@@ -1,0 +1,1 @@
+"""Losses, and the solvers that minimise them. They know nothing of models."""
