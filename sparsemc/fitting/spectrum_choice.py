@@ -25,9 +25,9 @@ SMOOTHINGS = (1.0, 0.1, 0.01)
 # Less smoothing divides by smaller weights, so it must save this share of the squared error.
 WORTH_LESS_SMOOTHING = 0.01
 _SEARCHED_RANKS = (32, 64, 128)
-# Shares of the squared error. A higher rank within the search costs next to nothing.
+# Shares of the squared error. A higher rank within the search costs little.
 _WORTH_WIDENING = 0.005
-_WORTH_A_RANK = 1e-4
+_WORTH_A_RANK = 5e-4
 _SEARCH_TOL = 1e-2
 _CELLS_AT_ONCE = 1 << 14
 

@@ -11,7 +11,7 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
-from sparsemc.fitting.chance import in_folds
+from sparsemc.fitting.chance import WORTH_THE_COST, in_folds
 from sparsemc.fitting.method import Method, Settings, centred_option
 from sparsemc.fitting.preprocessing import Preprocessed, prepare
 from sparsemc.fitting.problem import Problem, Solution
@@ -34,7 +34,7 @@ from sparsemc.solvers.proximal import ProximalSolver, Regulariser
 _KAPPAS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, math.inf)
 _RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64)
 # Times the largest value.
-_ALPHAS = (4.0, 2.0, 1.0)
+_ALPHAS = (1.0, 2.0, 4.0)
 _MOST_LABELS, _MOST_PERIODS, _USUAL_PERIODS = 100, 400, 20
 _HELD_SHARE, _FEWEST_HELD = 0.25, 50
 _TOL, _TRIAL_TOL, _TRIAL_STEPS = 1e-5, 3e-4, 45
@@ -93,6 +93,7 @@ class Dynamic(Method):
         def problem(kappa: float) -> Problem:
             return method._problem(train.view, prepared, _with_kappa(decay, kappa))
 
+        @functools.cache
         def losses(rank: int, kappa: float, alpha: float) -> Array:
             trial, entries = dataclasses.replace(method, rank=rank, alpha=alpha), problem(kappa).entries
             x = entries.zero()
@@ -103,11 +104,14 @@ class Dynamic(Method):
                 ).inner.x
             judge = dataclasses.replace(entries, observed=held.view)
             # The trials stop at a tolerance, so errors far below it all count as none.
-            return in_folds(judge.costs(judge.forward(x))) + 1e-7
+            costs = in_folds(judge.costs(judge.forward(x))) + 1e-7
+            # A tighter bound is slower to enforce.
+            return costs * math.pow(1 + WORTH_THE_COST, math.log2(largest / alpha))
 
         with stage("Tuning dynamic") as update:
-            # A tighter bound is slower to enforce.
-            _, best = descend(losses, axes, best, update, costly=["rank", "alpha"])
+            # Below the true rank the error can be flat, so the search begins at the best of the first few.
+            best["rank"] = min(axes["rank"][:4], key=lambda rank: losses(**best | {"rank": rank}).sum())
+            _, best = descend(losses, axes, best, update, costly=["rank"])
         return dataclasses.replace(method, **best)
 
     def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
