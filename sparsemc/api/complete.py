@@ -112,11 +112,8 @@ def _write_results(
 
 def _earlier_tables(folder: Location, wide: bool) -> set[Location]:
     """Return the table that an earlier result has. A filled one has no mark of ours, so only its summary tells."""
-    ours = (
-        {folder / read_summary(folder).get("table", "top.parquet")}
-        if (folder / "summary.json").is_file()
-        else set()
-    )
+    has_summary = (folder / "summary.json").is_file()
+    ours = {folder / read_summary(folder).get("table", "top.parquet")} if has_summary else set()
     for name in FILLED_NAMES if wide and not was_writing(folder, folder) else ():
         if (folder / name).exists() and folder / name not in ours:
             raise InputError(

@@ -10,15 +10,13 @@ from numpy.typing import ArrayLike
 from sparsemc.api.inputs import INPUT_OPTIONS, as_matrix
 from sparsemc.api.model import Model, as_model
 from sparsemc.errors import InputError
-from sparsemc.evaluation.spectrum import spectrum
+from sparsemc.evaluation.spectrum import sample_sizes, spectrum
 from sparsemc.execution.progress import stage
 from sparsemc.execution.resources import serial_blas
 from sparsemc.linalg.limits import Seed, usable_rank
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.options import NO_FLAG, takes
-from sparsemc.pattern.diagnosis import Diagnosis, diagnosis
-from sparsemc.pattern.max_norm_bounds import max_norm_bounds
-from sparsemc.pattern.sample_sizes import sample_sizes
+from sparsemc.pattern.diagnosis import Diagnosis, diagnosis, max_norm_bounds
 from sparsemc.pattern.weights import Weights, best_weights, given_weights, smoothed_weights
 from sparsemc.store.locations import Address
 

@@ -32,16 +32,12 @@ def export(model: Model | Address, out: Address, *, ranking: bool = False, **opt
         raise InputError(f"This {fitted.method} model has no ranking factors.")
     rows, cols = (TableFile(locate(out) / name, [], overwrite) for name in ("rows.parquet", "cols.parquet"))
     values, rank, ids = estimate.values, estimate.rank, fitted.row_ids.to_arrow()
-    rows.write(
-        pa.table(
-            {
-                "row": ids[start : start + len(left)],
-                "factors": _lists(left[:, :rank]),
-                "bias": left[:, rank:].sum(axis=1),
-            }
-        )
-        for start, left in zip(values.left.bounds, values.left.blocks(), strict=False)
-    )
+
+    def row_side(start: int, left: Array) -> pa.Table:
+        factors, bias = _lists(left[:, :rank]), left[:, rank:].sum(axis=1)
+        return pa.table({"row": ids[start : start + len(left)], "factors": factors, "bias": bias})
+
+    rows.write(map(row_side, values.left.bounds, values.left.blocks()))
     right = values.right[:-1]
     col_side = {
         "factors": _lists(right[:, :rank]),

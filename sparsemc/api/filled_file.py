@@ -54,10 +54,8 @@ def writing_filled(model: Model, inputs: Inputs, folder: Location) -> Iterator[L
     with contextlib.ExitStack() as staging:
         with stage("Filling the blanks"), inputs.contents(0) as (table, _):
             inputs.check_unchanged()
-            reader, path = (
-                WideReader(table, inputs.reading),
-                folder / FILLED_NAMES[not isinstance(table, TextTable)],
-            )
+            reader = WideReader(table, inputs.reading)
+            path = folder / FILLED_NAMES[not isinstance(table, TextTable)]
             file = staging.enter_context(staging.enter_context(replacing(path)).open("wb"))
             if isinstance(table, TextTable):
                 separator = table.separator if table.separator in (";", "\t", "|") else ","
@@ -76,10 +74,8 @@ def _filled_chunks(model: Model, reader: WideReader) -> Iterator[pa.Table]:
             "Columns with no values get only each row's usual one: %s.", ", ".join(map(shown, empty[:10]))
         )
     for chunk in reader.chunks():
-        columns, whole = (
-            list(chunk.columns),
-            filled(model, chunk.values, model.row_ids.positions(chunk.row_ids)),
-        )
+        columns = list(chunk.columns)
+        whole = filled(model, chunk.values, model.row_ids.positions(chunk.row_ids))
         for k in np.flatnonzero(is_gappy | (not isinstance(reader.table, TextTable))).tolist():
             columns[reader.positions[k]] = _filled_column(chunk, k, whole[:, k], is_gappy[k], reader)
         yield pa.Table.from_arrays(columns, list(reader.table.names))

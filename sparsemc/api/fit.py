@@ -57,11 +57,9 @@ def fit_and_save(data: Any, model: Address, **options: Any) -> Summary:
         data: A store, or input files.
         model: The folder for the model.
     """
-    asked, settings, target = (
-        asked_method(options.get("method"), options),
-        Settings.among(options),
-        locate(model),
-    )
+    asked = asked_method(options.get("method"), options)
+    settings = Settings.among(options)
+    target = locate(model)
     beside = target.resolve().parent
     overwrite = Output.among(options).overwrite or was_writing(target, beside)
     check_replaceable(target, "model", MODEL.is_at, overwrite)
@@ -87,9 +85,8 @@ def plan(data: Any, method: Tunable | str | None = None, **options: Any) -> Summ
     if stored:
         size = Size.of(stored)
     else:
-        size = Size.once_sorted(
-            exact_census(Inputs(data, Reading.among(options))), current_runtime().thread_memory
-        )
+        census = exact_census(Inputs(data, Reading.among(options)))
+        size = Size.once_sorted(census, current_runtime().thread_memory)
     summary = make_plan(size, recipe).summary(recipe, size)
     summary["scratch_disk"] += 0 if stored else (_STORED_BYTES + _SORTING_BYTES) * size.entries
     summary["model_disk"] = 3 * size.entries + 16 * (recipe.method.rank or 32) * (size.rows + 4 * size.cols)

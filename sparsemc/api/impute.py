@@ -45,11 +45,8 @@ def impute(table: Any, method: Tunable | str = "auto", **options: Any) -> Any:
     if hasattr(table, "__arrow_c_stream__") and not hasattr(table, "iloc"):
         arrow = pa.table(table)
         numeric = [k for k, field in enumerate(arrow.schema) if holds_numbers(field.type)]
-        values = (
-            np.array([arrow[k].cast(pa.float64(), safe=False).to_numpy() for k in numeric])
-            .reshape(len(numeric), len(arrow))
-            .T
-        )
+        columns = [arrow[k].cast(pa.float64(), safe=False).to_numpy() for k in numeric]
+        values = np.array(columns).reshape(len(numeric), len(arrow)).T
         for k, column in _changes(values, numeric, method, options):
             arrow = arrow.set_column(k, arrow.column_names[k], [column])
         return type(table)(arrow) if hasattr(table, "lazy") else arrow
@@ -71,9 +68,8 @@ def _changes(
     values: Array, positions: list[int], method: Tunable | str, options: dict[str, Any]
 ) -> list[tuple[int, Array]]:
     """Return each column that has blanks, filled, with its position in the table."""
-    values = np.where(
-        np.isin(values, Reading(na_values=options.get("na_values", ())).na_numbers), np.nan, values
-    )
+    blanks = Reading(na_values=options.get("na_values", ())).na_numbers
+    values = np.where(np.isin(values, blanks), np.nan, values)
     if not len(gappy := np.flatnonzero(np.isnan(values).any(axis=0))):
         return []
     whole = filled(fit(values, method, **options), values, np.arange(len(values)))

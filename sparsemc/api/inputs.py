@@ -70,6 +70,5 @@ def lined_up(
     if new_rows:
         rows, bounds = Ids(pa.array([], pa.large_string()), rows.type), np.zeros(1, int)
     storing = Storing(kind=kind, duplicates=model.repeat_rule if kind == model.kind else None)
-    return ingest_inputs(
-        Inputs(data, reading), None, storing, Frame(rows, model.col_ids, bounds, model.event_weights)
-    )
+    frame = Frame(rows, model.col_ids, bounds, model.event_weights)
+    return ingest_inputs(Inputs(data, reading), None, storing, frame)

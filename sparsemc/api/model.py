@@ -58,9 +58,8 @@ class Model(FittedModel):
 
         The score is the cosine of their factors, times √(n/(n + 2)) for a listed column with n entries.
         """
-        return recommending.similar_columns(
-            self, to, Filter.among(with_lists_read(self, options | {"top": top}))
-        )
+        wanted = Filter.among(with_lists_read(self, options | {"top": top}))
+        return recommending.similar_columns(self, to, wanted)
 
     @takes(Reading)
     def fold_in(self, history: Any, **options: Any) -> "Model":
@@ -68,9 +67,8 @@ class Model(FittedModel):
 
         `history` is anything that `ingest` takes. The columns stay as they are.
         """
-        return folding.fold_in(
-            self, lined_up(self, history, Reading.among(options), self.kind, new_rows=True)
-        )
+        entries = lined_up(self, history, Reading.among(options), self.kind, new_rows=True)
+        return folding.fold_in(self, entries)
 
     def factors(self) -> tuple[Any, Any]:
         """Return the low-rank part as two Dask arrays, of rows × rank and columns × rank, in the order of the ids."""

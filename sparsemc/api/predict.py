@@ -17,7 +17,7 @@ from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.ingestion.spelling import check_spelling
 from sparsemc.options import takes
-from sparsemc.serving.memory import serving
+from sparsemc.serving.batches import serving
 from sparsemc.store.files import Output
 from sparsemc.store.locations import Address
 from sparsemc.summaries import Summary
@@ -56,25 +56,15 @@ def predict(
     if missing:
         tables = _missing(folded or fitted)
     else:
-        tables = _predictions(
-            fitted,
-            folded,
-            Inputs(
-                pairs,
-                dataclasses.replace(
-                    reading, wide=False, value=False, time=False, event=False, event_weights=None
-                ),
-            ),
-        )
+        ids_alone = dataclasses.replace(reading, value=False, time=False, event=False, event_weights=None)
+        tables = _predictions(fitted, folded, Inputs(pairs, dataclasses.replace(ids_alone, wide=False)))
     with serving(fitted):
         return deliver(tables, out, ["row", "col", "value", "basis"], overwrite)
 
 
 def _missing(model: Model) -> Iterator[pa.Table]:
-    cells, done = (
-        model.shape[0] * model.shape[1] - int(np.sum(np.asarray(model.row_degrees), dtype=np.int64)),
-        0,
-    )
+    cells = model.shape[0] * model.shape[1] - int(np.sum(np.asarray(model.row_degrees), dtype=np.int64))
+    done = 0
     with stage(f"Predicting {cells:,} cells") as update:
         for table in model.predict_missing():
             yield table

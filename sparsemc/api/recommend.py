@@ -12,8 +12,8 @@ from sparsemc.errors import InputError
 from sparsemc.ingestion.reading import Reading
 from sparsemc.matrix.ids import as_id_array
 from sparsemc.options import Several, takes
+from sparsemc.serving.batches import serving
 from sparsemc.serving.list_files import LIST_COLUMNS, with_progress, write_parts
-from sparsemc.serving.memory import serving
 from sparsemc.serving.recommending import Filter, Listing
 from sparsemc.store.files import Output
 from sparsemc.store.locations import Address, Remote, locate

@@ -67,10 +67,8 @@ def recover(
         )
     if method.rank is not None:
         method = method.with_options({"rank": usable_rank(method.rank, shape)})
-    order, unit = (
-        np.random.default_rng(settings.seed).permutation(len(y)),
-        float(np.sqrt(np.mean(np.square(y, dtype=float)))) or 1.0,
-    )
+    order = np.random.default_rng(settings.seed).permutation(len(y))
+    unit = float(np.sqrt(np.mean(np.square(y, dtype=float)))) or 1.0
     cut = int(_HELD_SHARE * len(y))
     whole, train, held = (
         General(linear_map, shape, y / unit, used) for used in (order, order[cut:], order[:cut])
@@ -91,5 +89,5 @@ def recover(
         )
     figures = Summary(method=method.name, rank=x.rank, **stop_metrics(state))
     return Recovery(
-        np.asarray(x.left), x.right, Summary(figures, **outcome.figures, options=method.options())
+        np.asarray(x.left), x.right, Summary(figures, **outcome.metrics, options=method.options())
     )

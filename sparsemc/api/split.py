@@ -50,19 +50,14 @@ def write_split(data: Any, *, train: Address, test: Address, **options: Any) -> 
     overwrite = options.pop("overwrite", False)
     if locate(train).resolve() == locate(test).resolve():
         raise InputError("--train and --test must be two files.")
-    sources = {
-        source.path.resolve()
-        for one in (data if isinstance(data, list) else [data])
-        for source in expand(one)
-        if isinstance(source, FileSlice)
-    }
+    named = [source for one in (data if isinstance(data, list) else [data]) for source in expand(one)]
+    sources = {source.path.resolve() for source in named if isinstance(source, FileSlice)}
     if sources & {locate(train).resolve(), locate(test).resolve()}:
         raise InputError("--train and --test must not be among the input files.")
     files = [TableFile(path, ["row", "col"], overwrite) for path in (train, test)]
     with workspace(files[0].path, files[0].path.parent):
-        lines = [
-            file.write(entry_tables(side)) for file, side in zip(files, split(data, **options), strict=True)
-        ]
+        sides = split(data, **options)
+        lines = [file.write(entry_tables(side)) for file, side in zip(files, sides, strict=True)]
     return Summary(train=lines[0], test=lines[1])
 
 

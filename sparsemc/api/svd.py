@@ -56,9 +56,8 @@ class _ForeignOperator:
 
     def gram_and_image(self, dense: Array, dtype: DTypeLike) -> tuple[Array, RowState]:
         image = np.array(self.operator.matmat(dense.astype(np.float64)), np.float64)
-        return np.array(self.operator.rmatmat(image), np.float64), RowState.from_array(
-            image, np.array([0, len(image)])
-        )
+        gram = np.array(self.operator.rmatmat(image), np.float64)
+        return gram, RowState.from_array(image, np.array([0, len(image)]))
 
 
 def _heavy_start(view: View, seed: int) -> Array:
@@ -117,8 +116,7 @@ def linear_operator(data: Any, **options: Any) -> Any:
     def transposed_times(dense: Array) -> Array:
         if np.iscomplexobj(dense):
             return transposed_times(dense.real) + 1j * transposed_times(dense.imag)
-        return operator.transposed_times(
-            matrix.view.by_row(np.asarray(dense, np.float64).reshape(len(dense), -1))
-        )
+        vectors = np.asarray(dense, np.float64).reshape(len(dense), -1)
+        return operator.transposed_times(matrix.view.by_row(vectors))
 
     return LinearOperator(matrix.shape, times, transposed_times, times, np.float64, transposed_times)

@@ -101,12 +101,9 @@ def _taken_by(function: Callable[..., Any], given: dict[str, Any]) -> dict[str, 
 def _positional(flag: Flag) -> inspect.Parameter:
     kind: Any = list[str] if flag.keyword in _MANY_PATHS else str
     annotation = Annotated[kind | None, Parameter(help=flag.help, negative="")]
-    return inspect.Parameter(
-        flag.keyword,
-        inspect.Parameter.POSITIONAL_ONLY,
-        default=inspect.Parameter.empty if flag.is_required else flag.default,
-        annotation=annotation,
-    )
+    default = inspect.Parameter.empty if flag.is_required else flag.default
+    positional = inspect.Parameter.POSITIONAL_ONLY
+    return inspect.Parameter(flag.keyword, positional, default=default, annotation=annotation)
 
 
 COMMANDS = (

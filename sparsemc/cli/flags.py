@@ -73,12 +73,9 @@ class Flag:
         cyclopts = Parameter(
             group=group, show=bool(self.heading), show_default=bool(self.default), **settings
         )
-        return inspect.Parameter(
-            keyword,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=inspect.Parameter.empty if self.is_required else self.default,
-            annotation=Annotated[kind | None, cyclopts],
-        )
+        default = inspect.Parameter.empty if self.is_required else self.default
+        hint = Annotated[kind | None, cyclopts]
+        return inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint)
 
 
 @functools.cache

@@ -3,12 +3,14 @@
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Literal
 
-from cyclopts import CycloptsError
+from cyclopts import App, CycloptsError
 
+import sparsemc as smc
 from sparsemc.advice import naming_flags
-from sparsemc.cli.app import application
+from sparsemc.cli.commands import COMMANDS
 from sparsemc.cli.display import say
 from sparsemc.cli.signals import stopping_on_signals
 from sparsemc.errors import InputError, SparsemcError
@@ -47,3 +49,28 @@ def run(arguments: Sequence[str]) -> int:
 def _failed(message: str, status: int) -> int:
     say(f"Error: {message}")
     return status
+
+
+def application(wanted: Collection[str]) -> App:
+    app = App(
+        name="sparsemc",
+        help="Matrix completion for data too big for memory.",
+        version=smc.__version__,
+        help_format="plaintext",
+        result_action="return_none",
+        suppress_keyboard_interrupt=False,
+    )
+    for place, command in enumerate(COMMANDS):
+        function = command.as_function() if command.name in wanted else lambda: None
+        app.command(function, name=command.name, help=command.summary, sort_key=place)
+    app.command(completion, sort_key=len(COMMANDS))
+    return app
+
+
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a script that completes commands and options in a shell.
+
+    Args:
+        shell: For example, in ~/.bashrc: source <(sparsemc completion bash)
+    """
+    print(application([command.name for command in COMMANDS]).generate_completion(shell=shell))

@@ -87,20 +87,15 @@ def _add_errors(
     weighted: Array,
 ) -> None:
     cells, truth = Cells.of(block), block.data.astype(np.float64)
-    row_degrees, predictions = (
-        block.per_entry(model.row_degrees),
-        [model.predict(cells), baseline.predict(cells)],
-    )
+    row_degrees = block.per_entry(model.row_degrees)
+    predictions = [model.predict(cells), baseline.predict(cells)]
     terms = [np.ones(len(truth)), (row_degrees == 0) | (col_degrees[block.indices] == 0)]
     # W is the product of the degrees, up to a factor that cancels.
     weights = row_degrees * (col_degrees[block.indices] / col_degrees.sum())
     for at, found in enumerate(predictions):
         errors = found["value"] - truth
-        terms += [
-            errors**2,
-            np.abs(errors),
-            (found.get("low", np.inf) <= truth) & (truth <= found.get("high", 0)),
-        ]
+        is_covered = (found.get("low", np.inf) <= truth) & (truth <= found.get("high", 0))
+        terms += [errors**2, np.abs(errors), is_covered]
         weighted[at] += np.sum((weights * errors) ** 2)
     weighted[2] += np.sum((weights * truth) ** 2)
     for groups, sums in ((degree_band(row_degrees), by_band), (block.indices, by_col)):

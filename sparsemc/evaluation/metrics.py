@@ -4,22 +4,25 @@ import logging
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, added
 from sparsemc.evaluation.errors import BAND_NAMES, degree_band, value_errors
 from sparsemc.evaluation.lists import list_metrics, spread_rows
-from sparsemc.evaluation.signs import sign_errors
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
+from sparsemc.model.factored import Cells
 from sparsemc.model.fitted import FittedModel
-from sparsemc.serving.memory import serving
+from sparsemc.serving.batches import serving
+from sparsemc.serving.predictor import Predictor, predictors_of
 from sparsemc.serving.recommending import offered_columns, popularity_scorers, scorers
+from sparsemc.solvers.losses import Link
 from sparsemc.summaries import Summary
 
 log = logging.getLogger(__name__)
 
 _JUDGED_ROWS = 20_000
+_MEANS = ("accuracy", "log_loss", "baseline_accuracy", "baseline_log_loss")
 
 
 def metrics(model: FittedModel, test: Matrix) -> Summary:
@@ -66,3 +69,29 @@ def _add_list_figures(found: Summary, model: FittedModel, test: Matrix, row_degr
             means(gains[bands == band])
         )
     found["by_row_degree"] = list(groups.values())
+
+
+def sign_errors(model: FittedModel, link: Link, test: Matrix) -> Summary:
+    bounds, col_degrees = test.view.bounds, model.col_degrees_in(test.shape[1])
+    predictors = predictors_of(model, bounds), predictors_of(model, bounds, of_baseline=True)
+    by_row, by_col = added(run_pass(_sums, test.view, link, *predictors, col_degrees))
+    found = _figures(by_row.sum(axis=0))
+    for name, groups in (("by_row_degree", by_row), ("by_col_degree", by_col)):
+        bands = zip(BAND_NAMES, groups, strict=True)
+        found[name] = [Summary(degree=band, **_figures(sums)) for band, sums in bands if sums[0]]
+    return found
+
+
+def _figures(sums: Array) -> Summary:
+    means = dict(zip(_MEANS, (sums[2:] / sums[0]).tolist(), strict=True))
+    return Summary(entries=int(sums[0]), unknown=int(sums[1]), **means)
+
+
+def _sums(block: Block, link: Link, model: Predictor, baseline: Predictor, col_degrees: Array) -> Array:
+    signs, degrees = link.signed(block), (block.per_entry(model.row_degrees), col_degrees[block.indices])
+    terms = [np.ones(len(signs.data)), np.minimum(*degrees) == 0]
+    for predictor in (model, baseline):
+        fitted = predictor.predict(Cells.of(block))["value"]
+        terms += [(fitted > 0) == (signs.data > 0), link.costs(signs, fitted)]
+    sums = [[np.bincount(degree_band(side), term, len(BAND_NAMES)) for term in terms] for side in degrees]
+    return np.array(sums).swapaxes(1, 2)

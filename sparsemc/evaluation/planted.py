@@ -85,10 +85,8 @@ class Planted(Seed):
     def _weights(self) -> tuple[Array, Array, Array]:
         """Return the weights, scaled to give `entries`, and each row's expected count."""
         random = self._random(2)
-        rows, cols = (
-            random.lognormal(0, self.row_skew, self.rows),
-            random.lognormal(0, self.col_skew, self.cols),
-        )
+        rows = random.lognormal(0, self.row_skew, self.rows)
+        cols = random.lognormal(0, self.col_skew, self.cols)
         ascending = np.sort(cols)
         below = np.concatenate([[0], np.cumsum(ascending)])
 

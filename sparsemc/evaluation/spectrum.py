@@ -1,4 +1,6 @@
-"""The singular values of a model's low-rank part, and its coherence."""
+"""A model's singular values and coherence, and the entries that the usual rules ask for, under uniform sampling."""
+
+import math
 
 import numpy as np
 
@@ -15,10 +17,8 @@ _NEGLIGIBLE = 0.01
 
 def spectrum(estimate: Estimate) -> Summary:
     """μ is the largest squared row norm of U, or of V, times that side's length over the rank. It is at least 1."""
-    left, right = (
-        estimate.values.left.viewed(value_lanes, estimate.rank, estimate.rank),
-        estimate.values.right[:-1, : estimate.rank],
-    )
+    left = estimate.values.left.viewed(value_lanes, estimate.rank, estimate.rank)
+    right = estimate.values.right[:-1, : estimate.rank]
     row_rotation, s, col_rotation = LowRank(left, right).principal_rotations()
     rank, coherence = int(np.count_nonzero(s >= _NEGLIGIBLE * s.max(initial=0))), None
     if rank:
@@ -29,3 +29,16 @@ def spectrum(estimate: Estimate) -> Summary:
 
 def _longest(factors: Array, rotation: Array) -> float:
     return float(np.sum((factors[:, : len(rotation)] @ rotation) ** 2, axis=1).max())
+
+
+def sample_sizes(shape: tuple[int, int], rank: int, coherence: float | None) -> Summary:
+    """An unknown coherence is taken at its best, which is 1."""
+    sides = sum(shape)
+    freedom = rank * (sides - rank)
+    return Summary(
+        rank=rank,
+        degrees_of_freedom=freedom,
+        gaussian=3 * freedom + 1,
+        cover=math.ceil(sides * math.log(sides)),
+        exact_completion=math.ceil((coherence or 1) * rank * sides * math.log(sides) ** 2),
+    )

@@ -80,11 +80,9 @@ class Checkpoints:
 
     def state(self, kind: type) -> Any:
         with contextlib.suppress(DamagedError):
-            return (
-                _from_group(read_tree(current_version(self._folder / "state")), kind)
-                if self._folder
-                else None
-            )
+            if not self._folder:
+                return None
+            return _from_group(read_tree(current_version(self._folder / "state")), kind)
         return None
 
     def offer(self, state: Any) -> None:

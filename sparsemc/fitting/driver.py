@@ -10,13 +10,13 @@ import numpy as np
 from sparsemc.advice import worded
 from sparsemc.execution.progress import stage
 from sparsemc.execution.resources import serial_blas
-from sparsemc.fitting.alignment import aligned
 from sparsemc.fitting.biases import baseline
 from sparsemc.fitting.checkpoints import Checkpoints
 from sparsemc.fitting.method import Method, Settings
 from sparsemc.fitting.plan import planned
 from sparsemc.fitting.preprocessing import preprocessed
 from sparsemc.fitting.recipe import Recipe
+from sparsemc.fitting.starts import aligned
 from sparsemc.fitting.trend import recent_degrees
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.times import warn_of_stray_times

@@ -67,6 +67,9 @@ class Method(Tunable, ABC):
     # For the plan: about how many times a fit reads all the entries, and the highest rank that it may use unasked.
     usual_passes: ClassVar[int] = 100
     highest_rank: ClassVar[int] = 128
+    # Also for it: the size of the numbers that a fit works in, and whether it keeps to `rank` as it works.
+    number_bytes: ClassVar[int] = 4
+    works_at_rank: ClassVar[bool] = True
     starts_warm: ClassVar[bool] = True
     # Options that suited a past this many times smaller would hold the model back.
     growth_to_retune: ClassVar[float] = 8
@@ -82,16 +85,6 @@ class Method(Tunable, ABC):
     @abstractmethod
     def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
         """Set the tuned method up."""
-
-    @property
-    def number_bytes(self) -> int:
-        """For the plan: the size of the numbers that it works in."""
-        return 4
-
-    @property
-    def working_rank(self) -> int | None:
-        """For the plan: the rank that it works at, where its options settle that."""
-        return self.rank
 
     @property
     def needs_times(self) -> bool:

@@ -10,8 +10,8 @@ from sparsemc.execution.memory import BASE, ID_COPIES, output_bytes, reserving, 
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.fitting.method import Method
 from sparsemc.fitting.recipe import Recipe
-from sparsemc.ingestion.build.bounds import MOST_ROWS, block_entries
 from sparsemc.ingestion.build.census import Census, TooManyIdsError
+from sparsemc.ingestion.build.sorting import MOST_ROWS, block_entries
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.summaries import Summary
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sparsemc.arrays import Array
 from sparsemc.fitting.biases import fitted_offsets
 from sparsemc.fitting.preprocessing import Preprocessed
 from sparsemc.linalg.low_rank import LowRank, side_by_side
@@ -29,7 +28,7 @@ _FLOAT32_TOL = 1e-6
 
 @dataclass(frozen=True)
 class Solution:
-    """A solution, in the solver's units, and its figures, in the user's.
+    """A solution, in the solver's units, and its metrics, in the user's.
 
     Attributes:
         ridge: That of a new row's regression on the balanced factors. None leaves it to the noise that remains.
@@ -39,7 +38,7 @@ class Solution:
 
     x: LowRank
     ridge: float | None
-    figures: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
     rank: int | None = None
     bound: float | None = None
 
@@ -88,32 +87,25 @@ class Problem:
 
     def estimate(self, outcome: Solution) -> Estimate:
         entries, offsets, (x, s) = self.entries, self.entries.offsets, outcome.x.balanced(outcome.rank)
-        link, values = (
-            entries.loss if isinstance(entries.loss, Link) else None,
-            Factored.product(x.left, x.right),
-        )
+        link = entries.loss if isinstance(entries.loss, Link) else None
+        values = Factored.product(x.left, x.right)
         if offsets:
             left = x.left.mapped(side_by_side, x.rank + 1, offsets.rows)
-            values = Factored(
-                left, np.pad(values.right, ((0, 0), (0, 1)), constant_values=1), offsets.cols, offsets.cols
-            )
+            right = np.pad(values.right, ((0, 0), (0, 1)), constant_values=1)
+            values = Factored(left, right, offsets.cols, offsets.cols)
         if outcome.ridge is None:
             noise = 2 * entries.cost(entries.forward(x)) / entries.hessian_diagonal[0].sum()
             ridge = (noise + 1e-6) * len(x.left) / np.maximum(s, 1e-30)
         else:
             ridge = np.full(x.rank, outcome.ridge + 1e-9)
-        rule = LossRule(
-            x.right, values.offset, ridge, offsets.row_ridge if offsets else None, link, self.decay
-        )
-        estimate = Estimate(x.rank, values, Folding(by_loss=rule), link=link, metrics=outcome.figures)
+        bias_ridge = offsets.row_ridge if offsets else None
+        rule = LossRule(x.right, values.offset, ridge, bias_ridge, link, self.decay)
+        estimate = Estimate(x.rank, values, Folding(by_loss=rule), link=link, metrics=outcome.metrics)
         estimate = self.prepared.restore(estimate) if self.prepared else estimate
         if outcome.bound is None:
             return estimate
-        limits: Array = (
-            np.tile([-np.inf, np.inf], (len(values.offset), 1))
-            if estimate.limits is None
-            else estimate.limits
-        )
+        unlimited = np.tile([-np.inf, np.inf], (len(values.offset), 1))
+        limits = unlimited if estimate.limits is None else estimate.limits
         return dataclasses.replace(estimate, limits=limits.clip(-outcome.bound, outcome.bound))
 
 
@@ -121,7 +113,7 @@ def _less(block: Block, offsets: Block) -> Block:
     return block.with_data(block.data - offsets.data)
 
 
-def gap_figures(objective: float, lower: float, unit: float) -> dict[str, Any]:
+def gap_metrics(objective: float, lower: float, unit: float) -> dict[str, Any]:
     """`unit` turns the objective into the user's units."""
     gap = max(objective - lower, 0)
     return {

@@ -29,9 +29,11 @@ class Recipe:
     @property
     def working_rank(self) -> int | None:
         """For the plan: the highest rank that it works at, where that is settled."""
+        if not self.method.works_at_rank:
+            return None
         if self.tuned_options is None:
-            return self.method.working_rank
-        own = self.method.with_options(self.tuned_options).working_rank
+            return self.method.rank
+        own = self.tuned_options.get("rank")
         beside = self.tuned_options[self.ranking.name]["rank"] if self.ranking else 0
         return None if own is None else max(own, beside, 1)
 

@@ -22,14 +22,11 @@ from sparsemc.solvers.measurements import Entries, Measurements
 @dataclass(frozen=True, kw_only=True)
 class Regularised(Method):
     usual_passes = 300
+    number_bytes = 8
     usual_tol: ClassVar[float] = 1e-6
 
     penalty: float | None = option(None, "λ: on the nuclear norm, the rank or the factors.", least=0)
     centred: bool | None = centred_option()
-
-    @property
-    def number_bytes(self) -> int:
-        return 8
 
     @property
     @abstractmethod

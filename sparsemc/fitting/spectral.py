@@ -126,11 +126,8 @@ class Projector:
         per_row = self.view.by_row(np.column_stack([self.row_gain, *([base.rows] if base else [])]))
         left = svd.u.mapped(_left_factors, rank + self.centred, per_row, root)
         values = Factored.product(left, self.col_gain[:, None] * svd.v[:, :rank] * root)
-        vectors = (
-            self.col_scale[:, None]
-            * svd.v[:, :rank]
-            * (root * reciprocal(svd.s[:rank] * (svd.s[:rank] > 1e-9 * svd.s[0])))
-        )
+        resolved = svd.s[:rank] * (svd.s[:rank] > 1e-9 * svd.s[0])
+        vectors = self.col_scale[:, None] * svd.v[:, :rank] * (root * reciprocal(resolved))
         rule = LinearRule(vectors, self.mass, self.base)
         if base:
             values = Factored(

@@ -7,19 +7,23 @@ Gram matrix of the components on the held-out cells, prices all of them.
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sparsemc.arrays import Array
 from sparsemc.execution.progress import stage
 from sparsemc.fitting.chance import FOLDS, first_unbeaten
-from sparsemc.fitting.method import Settings
+from sparsemc.fitting.method import Method, Settings
 from sparsemc.fitting.search import tuning_split
 from sparsemc.fitting.spectral import Projector, Shrinkage
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.reductions import Total
+from sparsemc.options import NO_FLAG, option
+from sparsemc.pattern.weights import Weights
 
 SMOOTHINGS = (1.0, 0.1, 0.01)
 # Less smoothing divides by smaller weights, so it must save this share of the squared error.
@@ -30,6 +34,19 @@ _WORTH_WIDENING = 0.005
 _WORTH_A_RANK = 5e-4
 _SEARCH_TOL = 1e-2
 _CELLS_AT_ONCE = 1 << 14
+
+
+@dataclass(frozen=True, kw_only=True)
+class Debiasing(Method):
+    """A method that divides by the weights W."""
+
+    weights: Annotated[Weights | tuple[ArrayLike, ArrayLike] | None, NO_FLAG] = option(
+        None, "Two positive vectors whose outer product is W."
+    )
+    smoothing: float | None = option(
+        None, "Take W from the degrees, each raised by this share of their mean.", least=0
+    )
+    gain: float | None = option(None, "A factor on the low-rank part.", least=0)
 
 
 @dataclass(frozen=True)
@@ -53,9 +70,8 @@ class Spectrum:
     def best_gain(self, rank: int, soft: bool) -> float:
         weights = Shrinkage(rank, soft).apply(self.s)
         size = weights @ self.gram[:rank, :rank] @ weights
-        return (
-            float(max(weights @ self.gram[:rank, -1], 0) / size) if size > 1e-20 * self.gram[-1, -1] else 0.0
-        )
+        overlap = max(weights @ self.gram[:rank, -1], 0)
+        return float(overlap / size) if size > 1e-20 * self.gram[-1, -1] else 0.0
 
 
 def best_shrinkage(

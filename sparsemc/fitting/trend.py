@@ -28,13 +28,8 @@ def trend(data: Matrix, half_life: float) -> Array:
         return np.ones(data.shape[1] + 1)
     decayed = Total(data.shape[1])
     # Not the very latest time, which a few early reports may have.
-    run_pass(
-        _add_decayed,
-        without_stray_times(data.timed, data),
-        float(np.quantile(times, 0.999)),
-        half_life,
-        decayed,
-    )
+    now = float(np.quantile(times, 0.999))
+    run_pass(_add_decayed, without_stray_times(data.timed, data), now, half_life, decayed)
     return np.append(decayed.value / (data.degrees[1] + _SMOOTHING) * data.entries / decayed.value.sum(), 0)
 
 

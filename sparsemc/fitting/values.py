@@ -25,11 +25,9 @@ def _levels(block: Block) -> Counter[float] | None:
     if len(np.unique(block.data[:2000])) > _MOST_LEVELS:
         return None
     distinct, counts = np.unique(block.data, return_counts=True)
-    return (
-        Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
-        if len(distinct) <= _MOST_LEVELS
-        else None
-    )
+    if len(distinct) > _MOST_LEVELS:
+        return None
+    return Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
 
 
 def outlier_caps(data: Matrix) -> tuple[float, float]:

@@ -57,9 +57,5 @@ class BadLines:
             spool.seek(0)
             parts = (pa.table(pa.ipc.read_record_batch(spool.read(size), _SCHEMA)) for size in self._sizes)
             count = TableFile(path, _SCHEMA.names, overwrite=True).write(parts)
-        log.warning(
-            "Skipped %s bad lines, which are saved in %s. The first is %s",
-            f"{count:,}",
-            path,
-            worded(self._first),
-        )
+        first = worded(self._first)
+        log.warning("Skipped %s bad lines, which are saved in %s. The first is %s", f"{count:,}", path, first)

@@ -123,10 +123,8 @@ class IdReader:
 class Cleaner:
     def __init__(self, source: str, roles: Roles, reading: Reading) -> None:
         self._source, self._missing = source, list(reading.na_values)
-        self._numbers, self._times = (
-            NumberReader(reading.decimal),
-            TimeReader(reading.time_format, roles.holds_dates),
-        )
+        self._numbers = NumberReader(reading.decimal)
+        self._times = TimeReader(reading.time_format, roles.holds_dates)
         self._roles = roles
         self._ids = [IdReader(source, role, roles, reading) for role in ("row", "col")]
         self._kind: Kind | None = "events"
@@ -163,11 +161,8 @@ class Cleaner:
     def finish(self) -> None:
         self._bad.save()
         if self._dropped:
-            log.warning(
-                worded("%s: dropped %s lines whose value is one of --na-values."),
-                self._source,
-                f"{self._dropped:,}",
-            )
+            message = worded("%s: dropped %s lines whose value is one of --na-values.")
+            log.warning(message, self._source, f"{self._dropped:,}")
 
     def _events(self, cells: pa.Array, faults: Faults) -> pa.DictionaryArray:
         """Return the types, in which case and the spaces around them make no difference."""

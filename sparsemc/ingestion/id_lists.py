@@ -12,8 +12,8 @@ from sparsemc.errors import InputError
 from sparsemc.ingestion.batch import flags, shown
 from sparsemc.ingestion.cleaning import trimmed
 from sparsemc.ingestion.fields import Dialect, split_stream
+from sparsemc.ingestion.formats.files import opened
 from sparsemc.ingestion.formats.registry import PARQUET
-from sparsemc.ingestion.formats.streams import opened
 from sparsemc.ingestion.formats.text import read_head
 from sparsemc.ingestion.infer.names import known_role
 from sparsemc.ingestion.spelling import as_known

@@ -96,11 +96,8 @@ def _declare(source: str, matrix: Any) -> Batch:
 def declaration(source: str, shape: tuple[int, int], first: int = 0) -> Batch:
     if max(shape) > MOST_IDS:
         raise InputError(f"{source} has over {MOST_IDS:,} rows or columns, which is the limit.")
-    require(
-        _BYTES_PER_ID * sum(shape),
-        current_runtime().memory,
-        "{}, which is {:,} × {:,},".format(source, *shape),
-    )
+    subject = "{}, which is {:,} × {:,},".format(source, *shape)
+    require(_BYTES_PER_ID * sum(shape), current_runtime().memory, subject)
     rows, cols = (pa.array(np.arange(first, first + length, dtype=np.int64)) for length in shape)
     return Batch.declaring(source, rows, cols)
 

@@ -96,11 +96,11 @@ class Inputs:
         runs = []
         for start, stop in itertools.pairwise(even_cuts(self._sizes + 1, count)):
             runs.append(run := copy.copy(self))
-            run.sources, run._wanted, run._scratch = (
-                [dataclasses.replace(source, path=source.path.absolute()) for source in self.sources],
-                range(start, stop),
-                [],
-            )
+            run.sources = [
+                dataclasses.replace(source, path=source.path.absolute()) for source in self.sources
+            ]
+            run._wanted = range(start, stop)
+            run._scratch = []
         return runs
 
     def batches(self) -> Iterator[Batch]:

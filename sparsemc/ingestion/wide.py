@@ -97,12 +97,8 @@ class WideReader:
                 )
             values = self._values([columns[k] for k in self.positions], faults)
             sound, done = bad.sound(faults, columns), done + count
-            yield RowChunk(
-                [column.filter(sound) for column in columns],
-                ids.filter(sound),
-                values[sound],
-                count - int(sound.sum()),
-            )
+            sound_columns = [column.filter(sound) for column in columns]
+            yield RowChunk(sound_columns, ids.filter(sound), values[sound], count - int(sound.sum()))
         bad.save()
 
     def batches(self) -> Iterator[Batch]:
@@ -151,10 +147,8 @@ def _names_labels(name: str, cells: Sequence[str], is_first: bool) -> bool:
 
 
 def _note_repeats(ids: pa.Array, labels: StringTable, faults: Faults) -> None:
-    before, positions = (
-        labels.count,
-        labels.positions(*text_buffers(ids.cast(pa.large_string()).fill_null("")), add=True),
-    )
+    before = labels.count
+    positions = labels.positions(*text_buffers(ids.cast(pa.large_string()).fill_null("")), add=True)
     highest = np.maximum.accumulate(np.append(before - 1, positions))[:-1]
     faults.note(
         positions <= highest,

@@ -98,11 +98,9 @@ def splat(typing: Any, value: Any, like: Any) -> Any:
     lanes = like if isinstance(like, Vector) else Vector(like.dtype)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        scalar, int32, kind = (
-            context.cast(builder, args[0], value, lanes.dtype),
-            ir.IntType(32),
-            context.get_value_type(lanes),
-        )
+        scalar = context.cast(builder, args[0], value, lanes.dtype)
+        int32 = ir.IntType(32)
+        kind = context.get_value_type(lanes)
         first = builder.insert_element(kind.element(ir.Undefined), scalar, int32(0))
         return cgutils.pack_array(
             builder,

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
 from sparsemc.arrays import Array
-from sparsemc.linalg.directions import unit_rows
 from sparsemc.linalg.lanczos import BLOCK
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.linalg.operator import Operator
+from sparsemc.linalg.orthogonal import unit_rows
 from sparsemc.matrix.passes import run_pass
 
 SWEEPS = 25

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array, added
-from sparsemc.linalg.directions import unit_rows
+from sparsemc.linalg.orthogonal import unit_rows
 from sparsemc.matrix.passes import each, run_pass
 from sparsemc.matrix.state import RowState
 

@@ -1,8 +1,10 @@
-"""Orthonormal bases, on the column side and on the row side."""
+"""Directions and orthonormal bases, on the column side and on the row side."""
 
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.linalg.block_products import block_times
+from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import each, run_pass
 from sparsemc.matrix.state import NewRowState, RowState
 
@@ -48,3 +50,12 @@ def _triangle(block: Array) -> Array:
 
 def _rotate(block: Array, part: Array, u: Array) -> None:
     u[:] = np.linalg.qr(block.astype(np.float64))[0] @ part
+
+
+def unit_rows(dense: Array) -> Array:
+    return np.asarray(dense / np.maximum(np.linalg.norm(dense, axis=1, keepdims=True), 1e-30))
+
+
+def mean_direction(block: Block, col_vectors: Array) -> Array:
+    """Return the direction of the sum of each row's columns' vectors."""
+    return unit_rows(block_times(block, col_vectors, np.ones(len(block.indices), np.float32)))

@@ -49,11 +49,8 @@ def _write_member(path: Location, part: Any) -> dict[str, Any]:
     if isinstance(part, RowState):
         run_pass(write_array, paths, part)
         return {"holds": "rows", **record, "dtype": part.dtype.name}
-    return {
-        "holds": "pattern",
-        **record,
-        "entries": run_pass(_write_pattern, paths, part.without_values(), part.shape[1]),
-    }
+    entries = run_pass(_write_pattern, paths, part.without_values(), part.shape[1])
+    return {"holds": "pattern", **record, "entries": entries}
 
 
 def _write_pattern(path: Location, block: Block, cols: int) -> int:

@@ -148,12 +148,8 @@ class ALSSolver:
         ).left
         columns = np.pad(state.columns.astype(np.float64), ((0, 1), (0, 0)))
         offset = columns[:, rank + 1] if biased else np.zeros(len(columns))
-        values = Factored(
-            left.mapped(value_lanes, rank + biased, rank + biased),
-            columns[:, : rank + biased],
-            offset,
-            offset,
-        )
+        width = rank + biased
+        values = Factored(left.mapped(value_lanes, width, width), columns[:, :width], offset, offset)
         return Estimate(rank, values, Folding(ridge=rule))
 
     def _rule(self, state: FactorState) -> RidgeRule:

@@ -39,10 +39,8 @@ class Bayes(Method):
         if self.rank is not None and self.widen is not None:
             return self
         prepared = preprocessed(data)
-        sample, usual = (
-            tuning_sample(prepared.data),
-            min(_USUAL_RANK, *data.shape) if self.rank is None else self.rank,
-        )
+        sample = tuning_sample(prepared.data)
+        usual = min(_USUAL_RANK, *data.shape) if self.rank is None else self.rank
         if (split := tuning_split(sample, settings.seed)) is None:
             return dataclasses.replace(self, rank=usual, widen=self.widen or 1.0)
         train, held = dataclasses.replace(prepared, data=split[0]), split[1]

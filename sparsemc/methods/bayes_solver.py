@@ -75,10 +75,8 @@ class BayesSolver:
 
     def __init__(self, prepared: Preprocessed, rank: int, widen: float, settings: Settings) -> None:
         self._prepared, self._data, self._widen, self._settings = prepared, prepared.data, widen, settings
-        self._lanes, self._earlier = (
-            FactorLayout(rank, biased=True),
-            prepared.if_compatible(settings.warm_start),
-        )
+        self._lanes = FactorLayout(rank, biased=True)
+        self._earlier = prepared.if_compatible(settings.warm_start)
         prior = self._earlier and self._earlier.folding.ridge and self._earlier.folding.ridge.prior
         self._features = refreshed_features(self._data, prior) if prior else features(self._data)
 
@@ -98,10 +96,8 @@ class BayesSolver:
     def step(self, state: BayesState) -> BayesState:
         data, known, rule = self._data, self._features, self._rule(state)
         rows = sweep_rows(data, rule, state.left, _row_moments, features=known.rows)
-        row_prior, noise = (
-            learn_prior(rows.summary, known.grams[0]),
-            max(rows.error / data.entries, LEAST_NOISE),
-        )
+        row_prior = learn_prior(rows.summary, known.grams[0])
+        noise = max(rows.error / data.entries, LEAST_NOISE)
         terms, threads = self._lanes.terms(1, noise / state.col_variance), current_runtime().threads
         prior, posterior_variance = (aligned_zeros(state.columns.shape, np.float32) for _ in range(2))
         in_slices(
@@ -138,20 +134,20 @@ class BayesSolver:
         # The rows last saw the columns as they were before the sweep.
         left = sweep_rows(self._data, rule, state.left, _row_moments, features=known.rows, steps=8).left
         row_free, col_free = (self._lanes.terms(side, 0)[0] for side in (0, 1))
-        new_row, row_doubt = newcomer(known.new_row, state.row_coefficients, state.row_variance)
-        new_col, col_doubt = newcomer(known.new_col, state.col_coefficients, state.col_variance)
+        new_row, row_prior_variance = newcomer(known.new_row, state.row_coefficients, state.row_variance)
+        new_col, col_prior_variance = newcomer(known.new_col, state.col_coefficients, state.col_variance)
         new_row[rank + 1] = new_col[rank] = 1
         z = np.vstack([state.columns, new_col]).astype(np.float64)
-        z_doubt = np.vstack([state.posterior_variance, col_doubt * col_free]).astype(np.float64)
+        z_variance = np.vstack([state.posterior_variance, col_prior_variance * col_free]).astype(np.float64)
         noise = state.noise / (1 if state.col_weights is None else np.append(state.col_weights, 1))
         values = Factored(
             left.mapped(value_lanes, rank + 1, rank + 1), z[:, : rank + 1], z[:, rank + 1], z @ new_row
         )
         variance = Factored(
             left.mapped(variance_lanes, 2 * rank + 1, rank),
-            np.hstack([(z**2 + z_doubt)[:, : rank + 1], z_doubt[:, :rank]]),
-            noise + z_doubt[:, rank + 1],
-            noise + (z**2 + z_doubt) @ (row_doubt * row_free) + z_doubt @ new_row**2,
+            np.hstack([(z**2 + z_variance)[:, : rank + 1], z_variance[:, :rank]]),
+            noise + z_variance[:, rank + 1],
+            noise + (z**2 + z_variance) @ (row_prior_variance * row_free) + z_variance @ new_row**2,
         )
         tied = places(self._data)
         reach = Reach(Factored.product(tied.rows, tied.cols), CLOSE) if tied else None

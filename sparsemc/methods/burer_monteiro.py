@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.paths import USUAL_PENALTY, Trials
-from sparsemc.fitting.problem import Solution, gap_figures
+from sparsemc.fitting.problem import Solution, gap_metrics
 from sparsemc.fitting.regularised import Regularised
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.solvers.duality import Stationarity
@@ -29,12 +29,8 @@ class BurerMonteiro(Regularised):
     """
 
     name = "burer-monteiro"
+    number_bytes = 24  # its history of steps is counted too
     usual_tol = 1e-9
-
-    @property
-    def number_bytes(self) -> int:
-        """Its history of steps is counted too."""
-        return 24
 
     @property
     def is_stated(self) -> bool:
@@ -62,13 +58,10 @@ class BurerMonteiro(Regularised):
 
         def outcome(state: QuasiNewtonState) -> Solution:
             found = Stationarity.at(measured, state.x, settings.seed)
-            figures = gap_figures(state.objective, found.penalised_bound(penalty), unit**2)
-            figures |= {
-                "gradient_norm": found.norm * unit,
-                "certified": figures["relative_gap"] <= _CERTIFIED_GAP,
-            }
-            return Solution(state.x, penalty, figures, rank)
+            metrics = gap_metrics(state.objective, found.penalised_bound(penalty), unit**2)
+            metrics["gradient_norm"] = found.norm * unit
+            metrics["certified"] = metrics["relative_gap"] <= _CERTIFIED_GAP
+            return Solution(state.x, penalty, metrics, rank)
 
-        return Setup(
-            QuasiNewtonSolver(measured, rank, penalty, self.tol(settings), settings.seed, earlier), outcome
-        )
+        solver = QuasiNewtonSolver(measured, rank, penalty, self.tol(settings), settings.seed, earlier)
+        return Setup(solver, outcome)

@@ -3,35 +3,35 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.fitting.chance import first_unbeaten
-from sparsemc.fitting.method import Method, Settings
+from sparsemc.fitting.method import Settings
 from sparsemc.fitting.preprocessing import preprocessed
 from sparsemc.fitting.search import tuning_split
 from sparsemc.fitting.spectral import FORMULA_TOL, Projector, Shrinkage, reciprocal, spectral_setup
 from sparsemc.fitting.spectrum_choice import (
     SMOOTHINGS,
     WORTH_LESS_SMOOTHING,
+    Debiasing,
     Spectrum,
     best_rank,
     best_shrinkage,
 )
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.estimate import Estimate
-from sparsemc.options import NO_FLAG, option
+from sparsemc.options import option
 from sparsemc.pattern.weights import Weights, best_weights, given_weights
 from sparsemc.solvers.iteration import Setup
 
 
 @dataclass(frozen=True, kw_only=True)
-class Debiased(Method):
+class Debiased(Debiasing):
     """Remove the biases, project W^(−½)∘Y, shrink its spectrum, and multiply by W^(−½)."""
 
     name = "debiased"
@@ -40,16 +40,9 @@ class Debiased(Method):
     literal: bool = option(
         False, "Solve the paper's equation (3) exactly: project Y as it is, and divide by W."
     )
-    weights: Annotated[Weights | tuple[ArrayLike, ArrayLike] | None, NO_FLAG] = option(
-        None, "Two positive vectors whose outer product is W."
-    )
-    smoothing: float | None = option(
-        None, "Take W from the degrees, each raised by this share of their mean.", least=0
-    )
     threshold: Literal["hard", "soft"] | None = option(
         None, "hard keeps the singular values, and soft lowers them by the first one dropped."
     )
-    gain: float | None = option(None, "A factor on the low-rank part.", least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,7 +52,7 @@ class Debiased(Method):
             )
 
     @property
-    def number_bytes(self) -> int:
+    def number_bytes(self) -> int:  # type: ignore[override]
         return 8 if self.literal else 4
 
     def tuned(self, data: Matrix, settings: Settings) -> Self:
@@ -68,17 +61,15 @@ class Debiased(Method):
             return dataclasses.replace(self, rank=rank)
         if None not in (self.rank, self.smoothing, self.threshold, self.gain):
             return self
-        smoothings = (
-            SMOOTHINGS if self.smoothing is None and self.weights is None else (self.smoothing or 0.0,)
-        )
+        is_open = self.smoothing is None and self.weights is None
+        smoothings = SMOOTHINGS if is_open else (self.smoothing or 0.0,)
         if split := tuning_split(preprocessed(data).data, settings.seed):
             smoothing, best = self._search(data, *split, smoothings, settings)
         else:
             # With nothing to judge by: the paper's estimate if a rank is given, and else the biases alone.
             smoothing = smoothings[-1]
-            best = Shrinkage(
-                self.rank or 0, self.threshold == "soft", 1.0 if self.gain is None else self.gain
-            )
+            gain = 1.0 if self.gain is None else self.gain
+            best = Shrinkage(self.rank or 0, self.threshold == "soft", gain)
         threshold: Literal["hard", "soft"] = "soft" if best.soft else "hard"
         return dataclasses.replace(
             self, rank=best.rank, smoothing=smoothing, threshold=threshold, gain=best.gain
@@ -88,9 +79,8 @@ class Debiased(Method):
         if self.literal:
             return spectral_setup(self._literal(data, data), Shrinkage(self.rank or 1), settings, FORMULA_TOL)
         shrinkage = Shrinkage(self.rank or 0, self.threshold == "soft", self.gain or 0.0)
-        return spectral_setup(
-            self._centred(preprocessed(data).data, data, self.smoothing or 0.0), shrinkage, settings, 1e-4
-        )
+        projector = self._centred(preprocessed(data).data, data, self.smoothing or 0.0)
+        return spectral_setup(projector, shrinkage, settings, 1e-4)
 
     def _search(
         self, data: Matrix, train: Matrix, held: Matrix, smoothings: tuple[float, ...], settings: Settings
@@ -118,7 +108,7 @@ class Debiased(Method):
         return Projector.of_values(train, *gains, _mass(weights, whole), 0.0)
 
     def _centred(self, train: Matrix, whole: Matrix, smoothing: float) -> Projector:
-        """`train` is some of the entries of `whole`, conditioned."""
+        """`train` is some of the entries of `whole`, preprocessed."""
         prepared = dataclasses.replace(preprocessed(whole), data=train)
         if self.weights is None:
             return Projector.smoothed(prepared, smoothing)

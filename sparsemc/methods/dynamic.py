@@ -45,6 +45,7 @@ class Dynamic(Method):
     """Seek the least ½ Σ weight·(y − X)² over every line of the log, at a `rank` and within |X| ≤ alpha."""
 
     name = "dynamic"
+    number_bytes = 8
     usual_passes = 1000
 
     period: Seconds = option(
@@ -58,10 +59,6 @@ class Dynamic(Method):
     )
     alpha: float | None = option(None, "A bound on each entry.", above=0)
     centred: bool | None = centred_option()
-
-    @property
-    def number_bytes(self) -> int:
-        return 8
 
     @property
     def needs_times(self) -> bool:
@@ -80,10 +77,8 @@ class Dynamic(Method):
             "kappa": axis(self.kappa, _KAPPAS),
             "alpha": axis(self.alpha, [largest * times for times in _ALPHAS]),
         }
-        best, prepared = (
-            within(axes, {"rank": 1, "kappa": 0.3, "alpha": 2 * largest}),
-            prepare(data, method.centred),
-        )
+        best = within(axes, {"rank": 1, "kappa": 0.3, "alpha": 2 * largest})
+        prepared = prepare(data, method.centred)
         lines, decay = tuning_sample(data.through(_lines(data, prepared))), method._decay(data)
         if (split := _latest_split(lines, decay, settings.seed)) is None:
             return method.with_options(best | {"rank": axes["rank"][0]})
@@ -122,11 +117,11 @@ class Dynamic(Method):
         def outcome(state: BoundedState) -> Solution:
             x, entries = state.inner.x, problem.entries
             violation, _ = bounded.violation(state)
-            figures = {
+            metrics = {
                 "objective": entries.cost(entries.forward(x)) * prepared.unit**2,
                 "violation": alpha * violation,
             }
-            return Solution(x, 0.0, figures, self.rank, alpha)
+            return Solution(x, 0.0, metrics, self.rank, alpha)
 
         return problem.setup(Setup(bounded, outcome))
 

@@ -26,11 +26,9 @@ class HardImpute(Regularised):
         return self.rank is not None or self.penalty is not None
 
     def chosen(self, trials: Trials | None, whole: Measurements, unit: float, settings: Settings) -> Self:
-        rank = (
-            trials.best_rank(self.most_rank(trials.train, settings), bool(self.centred))
-            if trials
-            else int(not self.centred)
-        )
+        if trials is None:
+            return dataclasses.replace(self, rank=int(not self.centred))
+        rank = trials.best_rank(self.most_rank(trials.train, settings), bool(self.centred))
         return dataclasses.replace(self, rank=rank)
 
     def optimiser(
@@ -41,7 +39,7 @@ class HardImpute(Regularised):
         def outcome(state: ProximalState) -> Solution:
             if self.rank is None:
                 warn_if_capped(state, wanted, measured)
-            figures = {"objective": (state.cost + wanted.value(state.s)) * unit**2}
-            return Solution(state.x, 0.0, figures, self.rank if self.penalty is None else None)
+            metrics = {"objective": (state.cost + wanted.value(state.s)) * unit**2}
+            return Solution(state.x, 0.0, metrics, self.rank if self.penalty is None else None)
 
         return Setup(ProximalSolver(measured, wanted, self.tol(settings), settings.seed, earlier), outcome)

@@ -97,15 +97,11 @@ class ImplicitSolver:
     state_type = FactorState
 
     def __init__(self, data: Matrix, method: ImplicitALS, settings: Settings) -> None:
-        self._data, self._seed, self._earlier = (
-            data.mapped(strengths, "count"),
-            settings.seed,
-            settings.warm_start,
-        )
-        self._lanes, self._weighing = (
-            FactorLayout(method.rank or 0, biased=False),
-            Weighing(confidence=method.alpha or 0.0),
-        )
+        self._data = data.mapped(strengths, "count")
+        self._seed = settings.seed
+        self._earlier = settings.warm_start
+        self._lanes = FactorLayout(method.rank or 0, biased=False)
+        self._weighing = Weighing(confidence=method.alpha or 0.0)
         self._ridges = (0.0, method.penalty or 0.0) if method.per_entry else (method.penalty or 0.0, 0.0)
         self._per_entry = method.per_entry
         self._summarise = functools.partial(grams, per_entry=method.per_entry)

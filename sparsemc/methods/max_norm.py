@@ -5,28 +5,27 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sparsemc.arrays import Array, added
 from sparsemc.execution.progress import stage
 from sparsemc.fitting.chance import first_unbeaten, in_folds
 from sparsemc.fitting.method import Method, Settings, centred_option
 from sparsemc.fitting.preprocessing import prepare
-from sparsemc.fitting.problem import Problem, Solution, gap_figures
+from sparsemc.fitting.problem import Problem, Solution, gap_metrics
 from sparsemc.fitting.search import axis, tuning_sample, tuning_split
 from sparsemc.fitting.spectral import reciprocal
-from sparsemc.fitting.spectrum_choice import SMOOTHINGS, WORTH_LESS_SMOOTHING
+from sparsemc.fitting.spectrum_choice import SMOOTHINGS, WORTH_LESS_SMOOTHING, Debiasing
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.view import View
 from sparsemc.model.estimate import Estimate
-from sparsemc.options import NO_FLAG, option
-from sparsemc.pattern.weights import Weights, best_weights, given_weights, smoothed_weights
+from sparsemc.options import option
+from sparsemc.pattern.weights import best_weights, given_weights, smoothed_weights
 from sparsemc.solvers.iteration import Setup, converge
 from sparsemc.solvers.losses import Squares
 from sparsemc.solvers.measurements import Entries
@@ -43,6 +42,8 @@ class MaxNorm(Method):
     """Minimise ‖X_Ω − Y‖* within ‖X‖max ≤ alpha, where ‖·‖* is the dual of the max norm."""
 
     name = "maxnorm"
+    number_bytes = 16  # three generations of factors are counted
+    works_at_rank = False
     usual_passes = 3000
     highest_rank = 256
     starts_warm = False
@@ -50,15 +51,6 @@ class MaxNorm(Method):
 
     alpha: float | None = option(None, "A bound on the max norm.", above=0)
     centred: bool | None = centred_option()
-
-    @property
-    def number_bytes(self) -> int:
-        """Three generations of factors are counted."""
-        return 16
-
-    @property
-    def working_rank(self) -> None:
-        return None
 
     def tuned(self, data: Matrix, settings: Settings) -> Self:
         if self.alpha is not None:
@@ -87,24 +79,18 @@ class MaxNorm(Method):
         prepared, tol = prepare(data, self.centred), settings.tol_or(USUAL_TOL)
         problem, gains = Problem.of(prepared.data.view, Squares(), self.centred, prepared), self._gains(data)
         y = problem.linear(dtype=np.float64).observed
-        steps, radius = self._solver(
-            y, (self.alpha or 1) / prepared.unit, max(settings.most_rank, 32), tol, settings.seed
-        )
+        alpha = (self.alpha or 1) / prepared.unit
+        steps, radius = self._solver(y, alpha, max(settings.most_rank, 32), tol, settings.seed)
 
         def outcome(state: PrimalDualState) -> Solution:
             state = steps.certified(state)
-            figures = gap_figures(state.upper, state.lower, radius * prepared.unit) | {
-                "relative_gap": state.change,
-                "working_rank": state.x.rank,
-            }
+            metrics = gap_metrics(state.upper, state.lower, radius * prepared.unit)
+            metrics.update(relative_gap=state.change, working_rank=state.x.rank)
             if not state.stop and state.change > tol:
-                log.warning(
-                    "The duality gap is still %.1f%%, at working rank %d.",
-                    100 * figures["relative_gap"],
-                    state.x.rank,
-                )
+                gap = f"{state.change:.1%}"
+                log.warning("The duality gap is still %s, at working rank %d.", gap, state.x.rank)
             x = (state.x * radius).balanced(self.rank)[0]
-            return Solution(x.rescaled(*gains) if gains else x, None, figures, self.rank)
+            return Solution(x.rescaled(*gains) if gains else x, None, metrics, self.rank)
 
         return problem.setup(Setup(steps, outcome))
 
@@ -113,9 +99,8 @@ class MaxNorm(Method):
     ) -> tuple[PrimalDualSolver, float]:
         """‖Y‖max is at most its longest row, and beyond that radius the optimum is zero."""
         radius = min(alpha, max(run_pass(_longest_row, y)) or alpha)
-        return PrimalDualSolver(
-            y.rescaled(row_scale=1 / radius, dtype=np.float64), self.on_pattern, rank, tol, seed
-        ), radius
+        scaled = y.rescaled(row_scale=1 / radius, dtype=np.float64)
+        return PrimalDualSolver(scaled, self.on_pattern, rank, tol, seed), radius
 
     def _best_finish(self, x: LowRank, train: Matrix, judge: Entries) -> tuple[Array, Self]:
         """Choose how to truncate and de-bias a solution."""
@@ -141,21 +126,13 @@ class MaxNorm(Method):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MaxNormProjection(MaxNorm):
+class MaxNormProjection(MaxNorm, Debiasing):
     """Minimise ‖X − Y‖* within ‖X‖max ≤ alpha, truncate to any `rank`, and divide by W."""
 
     name = "maxnorm-projection"
     on_pattern = False
     # The alpha that suits a matrix changes with its density.
     growth_to_retune = 1.5
-
-    weights: Annotated[Weights | tuple[ArrayLike, ArrayLike] | None, NO_FLAG] = option(
-        None, "Two positive vectors whose outer product is W."
-    )
-    smoothing: float | None = option(
-        None, "Take W from the degrees, each raised by this share of their mean.", least=0
-    )
-    gain: float | None = option(None, "A factor on the low-rank part.", least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -166,14 +143,10 @@ class MaxNormProjection(MaxNorm):
             weights = smoothed_weights(train, smoothing)
             fitted = judge.forward(x.rescaled(reciprocal(weights.rows), reciprocal(weights.cols)))
             (squares, cross), (_, own) = added(run_pass(_products, judge.observed, fitted))
-            gain = (
-                (float(max(cross, 0) / own) if own > 1e-20 * squares else 0.0)
-                if self.gain is None
-                else self.gain
-            )
-            method = (
-                dataclasses.replace(self, smoothing=smoothing, gain=gain) if self.weights is None else self
-            )
+            best_gain = float(max(cross, 0) / own) if own > 1e-20 * squares else 0.0
+            gain = best_gain if self.gain is None else self.gain
+            tuned = dataclasses.replace(self, smoothing=smoothing, gain=gain, weights=None)
+            method = tuned if self.weights is None else self
             yield in_folds(judge.costs(fitted.rescaled(row_scale=gain))), method
 
     def _gains(self, data: Matrix) -> tuple[Array, Array]:
@@ -184,11 +157,8 @@ class MaxNormProjection(MaxNorm):
         return reciprocal(weights.rows), reciprocal(weights.cols) * (1.0 if self.gain is None else self.gain)
 
     def _untuned(self) -> Self:
-        return (
-            dataclasses.replace(self, smoothing=1.0)
-            if self.weights is None and self.smoothing is None
-            else self
-        )
+        is_open = self.weights is None and self.smoothing is None
+        return dataclasses.replace(self, smoothing=1.0) if is_open else self
 
 
 def _longest_row(block: Block) -> float:

@@ -6,7 +6,7 @@ from typing import Self
 
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.paths import USUAL_PENALTY, Trials
-from sparsemc.fitting.problem import Solution, gap_figures, warn_if_capped
+from sparsemc.fitting.problem import Solution, gap_metrics, warn_if_capped
 from sparsemc.fitting.regularised import Regularised
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.options import option
@@ -47,11 +47,10 @@ class Nuclear(Regularised):
             lower = (
                 found.penalised_bound(wanted.penalty) if radius is None else found.constrained_bound(radius)
             )
-            figures = gap_figures(found.cost + wanted.value(state.s), lower, unit**2)
+            metrics = gap_metrics(found.cost + wanted.value(state.s), lower, unit**2)
             if self.rank is None:
                 warn_if_capped(state, wanted, measured)
-            return Solution(
-                state.x, state.multiplier, figures | {"nuclear_norm": float(state.s.sum() * unit)}, self.rank
-            )
+            metrics["nuclear_norm"] = float(state.s.sum() * unit)
+            return Solution(state.x, state.multiplier, metrics, self.rank)
 
         return Setup(ProximalSolver(measured, wanted, self.tol(settings), settings.seed, earlier), outcome)

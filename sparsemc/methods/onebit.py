@@ -13,7 +13,7 @@ from sparsemc.execution.progress import stage
 from sparsemc.fitting.chance import in_folds
 from sparsemc.fitting.method import Method, Settings, centred_option
 from sparsemc.fitting.paths import Trials
-from sparsemc.fitting.problem import Problem, Solution, gap_figures, warn_if_capped
+from sparsemc.fitting.problem import Problem, Solution, gap_metrics, warn_if_capped
 from sparsemc.fitting.search import descend, tuning_sample, tuning_split
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
@@ -39,6 +39,8 @@ class OneBit(Method):
     """Maximise the likelihood of the signs, within ‖X‖∗ ≤ alpha·√(rank·rows·columns) and |X| ≤ alpha."""
 
     name = "onebit"
+    number_bytes = 8
+    works_at_rank = False
     usual_passes = 400
     # The radius that suits a matrix grows with it.
     growth_to_retune = 1.5
@@ -53,14 +55,6 @@ class OneBit(Method):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._allow_one_of("rank", "radius")
-
-    @property
-    def number_bytes(self) -> int:
-        return 8
-
-    @property
-    def working_rank(self) -> None:
-        return None
 
     def tuned(self, data: Matrix, settings: Settings) -> Self:
         self._check(data)
@@ -111,18 +105,18 @@ class OneBit(Method):
             x, inner = state.inner.x, bounded.solver(state)
             radius = inner.regulariser.radius or 0.0
             lower = Stationarity.at(inner.measured, x, settings.seed).constrained_bound(radius)
-            figures = gap_figures(problem.entries.cost(problem.entries.forward(x)), lower, 1.0)
+            metrics = gap_metrics(problem.entries.cost(problem.entries.forward(x)), lower, 1.0)
             violation, holds = bounded.violation(state)
             if not holds:
                 # A point outside the bound may cost less than the optimum, so it has no gap.
-                figures |= {"lower_bound": lower, "gap": None, "relative_gap": None}
-            figures |= {
+                metrics |= {"lower_bound": lower, "gap": None, "relative_gap": None}
+            metrics |= {
                 "nuclear_norm": float(state.inner.s.sum()),
                 "violation": alpha * violation,
                 "error_bound": self._error_bound(alpha, radius, data),
             }
             warn_if_capped(state.inner, inner.regulariser, problem.entries)
-            return Solution(x, state.inner.multiplier, figures, bound=alpha)
+            return Solution(x, state.inner.multiplier, metrics, bound=alpha)
 
         return problem.setup(Setup(bounded, outcome))
 
@@ -140,10 +134,8 @@ class OneBit(Method):
     def _bounded(self, problem: Problem, settings: Settings) -> BoundedSolver:
         (rows, cols), alpha = problem.entries.shape, self.alpha or 1.0
         radius = alpha * math.sqrt(self.rank * rows * cols) if self.rank else self.radius
-        wanted, tol = (
-            Regulariser(min(settings.most_rank, rows, cols), radius=radius),
-            settings.tol_or(_TOL),
-        )
+        wanted = Regulariser(min(settings.most_rank, rows, cols), radius=radius)
+        tol = settings.tol_or(_TOL)
         free = ProximalSolver(
             problem.entries, wanted, tol, settings.seed, problem.start_from(settings.warm_start)
         )
@@ -166,13 +158,8 @@ class OneBit(Method):
         if self.link != "probit" or ratio > 30 or not is_covered:
             return None
         rank = (radius / alpha) ** 2 / (rows * cols)
-        return (
-            (ratio + 1)
-            * math.exp(ratio**2 / 2)
-            * self.noise
-            * alpha
-            * math.sqrt(rank * (rows + cols) / data.entries)
-        )
+        steepness = (ratio + 1) * math.exp(ratio**2 / 2) * self.noise
+        return steepness * alpha * math.sqrt(rank * (rows + cols) / data.entries)
 
 
 def _holds(view: View, value: float) -> bool:

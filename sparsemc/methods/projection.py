@@ -23,13 +23,10 @@ class Projection(Method):
     """
 
     name = "projection"
+    number_bytes = 8
     usual_passes = 50
 
     trim: bool = option(False, "First drop the rows and columns with over twice the mean number of entries.")
-
-    @property
-    def number_bytes(self) -> int:
-        return 8
 
     def tuned(self, data: Matrix, settings: Settings) -> Self:
         return dataclasses.replace(self, rank=self.rank or best_rank(self._projector, data, settings))

@@ -55,12 +55,8 @@ class Factored:
 
     def mapped(self, scale: Array, shift: Array | float = 0.0) -> "Factored":
         """Return this with each column slot scaled and then shifted."""
-        return Factored(
-            self.left,
-            self.right * scale[:, None],
-            self.offset * scale + shift,
-            self.cold_start * scale + shift,
-        )
+        right = self.right * scale[:, None]
+        return Factored(self.left, right, self.offset * scale + shift, self.cold_start * scale + shift)
 
     @functools.cached_property
     def _right_panels(self) -> Array:

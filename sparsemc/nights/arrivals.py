@@ -15,7 +15,7 @@ from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.fields import LONGEST_RECORD
-from sparsemc.ingestion.formats.streams import opened
+from sparsemc.ingestion.formats.files import opened
 from sparsemc.ingestion.listing import expand, partition_of
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.slices import FileSlice
@@ -205,10 +205,8 @@ def _scan_all(
     files: list[FileSlice], encoding: str | None, places: set[int]
 ) -> list[tuple[FileSlice, Content | InputError]]:
     """Of files that begin alike, one may be an older copy of another. Those are marked at each other's ends."""
-    found, alike = (
-        list(zip(files, run_pass(scan, each(files), encoding, places), strict=True)),
-        defaultdict(list),
-    )
+    found = list(zip(files, run_pass(scan, each(files), encoding, places), strict=True))
+    alike = defaultdict(list)
     for k, (_, content) in enumerate(found):
         if isinstance(content, Content) and content.is_text:
             alike[content.opening].append((content.end.at, k))

@@ -1,7 +1,7 @@
-"""Setting parts aside, as Parquet files that people can open, and releasing them."""
+"""Setting parts aside, as Parquet files that people can open, for a refusal or a rollback, and releasing them."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -12,9 +12,12 @@ from sparsemc.ingestion.build.segments import segment_arrays
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.slices import FileSlice
 from sparsemc.matrix.ids import Ids, spelling_runs
+from sparsemc.matrix.matrix import stored_ids
 from sparsemc.nights.arrivals import Arrival, scan
+from sparsemc.nights.contents import arranged
 from sparsemc.nights.home import Home
-from sparsemc.nights.ledger import Ledger, Part
+from sparsemc.nights.ledger import Ledger, Part, Run
+from sparsemc.nights.surveys import by_part
 from sparsemc.store.locations import Address, locate
 from sparsemc.store.snapshots import Segment
 from sparsemc.store.tables import TableFile
@@ -86,3 +89,27 @@ def accepting(
         dataclasses.replace(a, part=dataclasses.replace(a.part, accepted=a.part.name in chosen))
         for a in arrivals
     ]
+
+
+def go_back(home: Home, ledger: Ledger, to: Run, reason: Callable[[Part], str | None]) -> list[Part]:
+    """Commit the ledger with the store as a run had it, and return the parts set aside.
+
+    A later part for which there is no `reason` waits to be taken again.
+    """
+    old = home.snapshot
+    assert old is not None
+    segments, ids = by_part(old.segments), stored_ids(home.store, old.segments, (old.row_type, old.col_type))
+    later = []
+    for part in ledger.parts:
+        if part.status == "taken" and part.name in segments and (part.run is None or part.run > to.number):
+            copied = set_aside(home, part, segments[part.name], ids, reason(part) or "")
+            later.append(copied if copied.reason else dataclasses.replace(copied, status="waiting"))
+    # A table's removals are found again, on the next night.
+    kept = (p for p in ledger.parts if p.lines or not p.replaces or (p.run or 0) <= to.number)
+    ledger = dataclasses.replace(ledger, parts=tuple(kept)).with_parts(later, in_place=True)
+    model = home.model(to)
+    with home.transaction() as transaction:
+        snapshot = arranged(transaction, old, ledger, to.choices.window, model.event_weights)
+        snapshot = dataclasses.replace(snapshot, row_type=model.row_ids.type, col_type=model.col_ids.type)
+        home.commit(ledger, snapshot, transaction)
+    return [part for part in later if part.status == "aside"]

@@ -73,10 +73,8 @@ def _scored(model: FittedModel, samples: list[Sample], ids: tuple[Ids, Ids]) -> 
     predicted = crossed = mismatched = predict(rows, cols)
     if link := model.estimate.link:
         off_scale = ~link.are_signs(values)
-        values, predicted = (
-            np.where(values > (link.threshold or 0), 1.0, -1.0),
-            2 * link.chance(predicted) - 1,
-        )
+        values = np.where(values > (link.threshold or 0), 1.0, -1.0)
+        predicted = 2 * link.chance(predicted) - 1
     elif of_values and (scaling := model.baseline.folding.scaling):
         slots = np.minimum(cols, model.shape[1])
         low, high, centre, scale = scaling.table[slots].T

@@ -32,11 +32,8 @@ def rekeyed(ledger: Ledger, part: Part, sample: Sample, known_cols: int) -> str 
     """Where new columns are the rule, as in news, the last night shows that."""
     last = max((one.run for one in ledger.active if one.run and one.known_cols is not None), default=None)
     earlier = [one for one in ledger.active if last and one.run == last and one.known_cols is not None]
-    usual = (
-        np.average([one.known_cols or 0 for one in earlier], weights=[one.lines + 1 for one in earlier])
-        if earlier
-        else 0.5
-    )
+    known = [one.known_cols or 0 for one in earlier]
+    usual = np.average(known, weights=[one.lines + 1 for one in earlier]) if earlier else 0.5
     cols = len(np.unique(sample.cols))
     # A home that has seen few columns says little of which to expect.
     can_tell = part.lines >= _FEWEST_LINES and _FEWEST_COLS <= cols <= 3 * known_cols and usual >= 0.2

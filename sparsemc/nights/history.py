@@ -4,9 +4,9 @@ import dataclasses
 
 from sparsemc.advice import worded
 from sparsemc.errors import InputError
+from sparsemc.nights.aside import go_back
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Ledger
-from sparsemc.nights.undoing import go_back
 from sparsemc.summaries import Summary
 
 
@@ -59,11 +59,9 @@ def roll_back(home: Home, to: int | None) -> Summary:
     runs = (
         dataclasses.replace(r, status="undone", folder="") if r.number in undone else r for r in ledger.runs
     )
+    ledger = dataclasses.replace(ledger, runs=tuple(runs))
     aside = go_back(
-        home,
-        dataclasses.replace(ledger, runs=tuple(runs)),
-        target,
-        lambda part: f"Run {part.run} was rolled back." if part.run else None,
+        home, ledger, target, lambda part: f"Run {part.run} was rolled back." if part.run else None
     )
     return Summary(
         run=target.number, undone=undone, set_aside=list(dict.fromkeys(part.path for part in aside))

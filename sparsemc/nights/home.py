@@ -125,12 +125,8 @@ class Home:
                 write_whole(folder / "zarr.json", group_metadata({}))
 
     def _present(self) -> set[str]:
-        swept = {
-            f"{folder}/{m.name}"
-            for folder in _SWEPT
-            for m in members(self.root / folder)
-            if m.name != "zarr.json"
-        }
+        swept = {f"{folder}/{one.name}" for folder in _SWEPT for one in members(self.root / folder)}
+        swept -= {f"{folder}/zarr.json" for folder in _SWEPT}
         return swept | {f"store/{m.name}" for m in members(self.store) if m.name.startswith(TEMPORARY_PREFIX)}
 
 

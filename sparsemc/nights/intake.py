@@ -59,9 +59,8 @@ class Intake:
         with opening_store(self.home.store):
             while arrivals:
                 inputs = self._inputs(arrivals)
-                with self.home.transaction(
-                    fingerprint(inputs.fingerprint, self.home.snapshot)
-                ) as transaction:
+                job = fingerprint(inputs.fingerprint, self.home.snapshot)
+                with self.home.transaction(job) as transaction:
                     try:
                         new = write_log(inputs, transaction, self.home.snapshot, self._kind, None)
                     except InputError as error:
@@ -91,17 +90,15 @@ class Intake:
 
     def _sort(self, transaction: Transaction, inputs: Inputs, arrivals: list[Arrival], new: Log) -> None:
         ledger, stored = self._with_taken(arrivals), self.home.snapshot
-        old = stored or Snapshot(
-            0, new.kind, self._rule or usual_rule(new.kind), "string", "string", (), (), False
-        )
+        rule = self._rule or usual_rule(new.kind)
+        old = stored or Snapshot(0, new.kind, rule, "string", "string", (), (), False)
         with explaining_repeats(inputs, new):
             snapshot = arranged(transaction, old, ledger, self._window, new.weights, new)
         if stored is None:
             warn_of_odd_shape(new)
         self.ledger = without_false_news(self.home, ledger, snapshot)
-        self._snapshot = dataclasses.replace(
-            snapshot, columns=columns_to_remember(stored, inputs.reading, new)
-        )
+        columns = columns_to_remember(stored, inputs.reading, new)
+        self._snapshot = dataclasses.replace(snapshot, columns=columns)
         self._transaction = transaction
 
     def _rearrange(self, transaction: Transaction) -> None:
@@ -188,11 +185,8 @@ class Intake:
             )
             if reason:
                 part = dataclasses.replace(part, is_swapped=part.name in objections.swapped)
-                self._reject(
-                    dataclasses.replace(
-                        arrival, part=set_aside(self.home, part, checked[part.name], ids, reason)
-                    )
-                )
+                part = set_aside(self.home, part, checked[part.name], ids, reason)
+                self._reject(dataclasses.replace(arrival, part=part))
             else:
                 passed.append(arrival)
         if objections.has_small_files and passed == arrivals:
@@ -206,15 +200,12 @@ class Intake:
         self.rejected.append(arrival.part)
         # The path may yet bring a sound correction of what it held before.
         files = {arrival.part.path: [arrival.stamp, arrival.rewrites or arrival.part.origin]}
-        self.ledger = dataclasses.replace(
-            self.ledger.with_parts([arrival.part]), files=self.ledger.files | files
-        )
+        ledger = self.ledger.with_parts([arrival.part])
+        self.ledger = dataclasses.replace(ledger, files=ledger.files | files)
 
     def _with_taken(self, arrivals: list[Arrival]) -> Ledger:
-        files, latest = (
-            dict(self.ledger.files),
-            {part.path: part.name for part in sorted(self.ledger.parts, key=lambda part: part.sequence)},
-        )
+        files = dict(self.ledger.files)
+        latest = {part.path: part.name for part in sorted(self.ledger.parts, key=lambda part: part.sequence)}
         files |= self._places.departures(
             {folder_of(a.part.path) for a in arrivals if is_of_dataset(a.part.path) and not a.file.member}
         )
@@ -222,10 +213,8 @@ class Intake:
             part = arrival.part
             if not part.copy:
                 # An empty file says nothing about what its path will hold next.
-                files[part.path] = [
-                    arrival.stamp,
-                    part.origin if part.lines else arrival.rewrites or part.origin,
-                ]
+                origin = part.origin if part.lines else arrival.rewrites or part.origin
+                files[part.path] = [arrival.stamp, origin]
             elif latest[part.path] == part.name:
                 files[part.path] = [files[part.path][0], part.origin]
         parts = [

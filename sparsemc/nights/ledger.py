@@ -153,11 +153,8 @@ class Ledger:
     def active(self) -> list[Part]:
         """The parts that are taken, and have not been corrected or replaced since."""
         taken = [part for part in self.parts if part.status == "taken"]
-        corrected_at = {
-            part.origin: part.sequence
-            for part in sorted(taken, key=lambda part: part.sequence)
-            if part.corrects
-        }
+        in_sequence = sorted(taken, key=lambda part: part.sequence)
+        corrected_at = {part.origin: part.sequence for part in in_sequence if part.corrects}
         replaced = self.replaced
         return [p for p in taken if p.sequence >= corrected_at.get(p.origin, 0) and p.name not in replaced]
 

@@ -127,10 +127,8 @@ def _comparisons(candidate: FittedModel, current: FittedModel | None, split: Hol
                 )
     if candidate.estimate.ranks or candidate.ranking:
         held = shared(candidate.options.get("ranking", candidate.options)).liked
-        bounds, offered = (
-            held.view.bounds,
-            np.flatnonzero(np.minimum(known.col_degrees, candidate.col_degrees)),
-        )
+        bounds = held.view.bounds
+        offered = np.flatnonzero(np.minimum(known.col_degrees, candidate.col_degrees))
         sources = {
             name: scorers(dataclasses.replace(m, seen=candidate.seen), bounds, offered)
             for name, m in rivals.items()

@@ -17,7 +17,7 @@ from sparsemc.matrix.ids import id_keys
 from sparsemc.methods.auto import recipe_to_plan
 from sparsemc.nights import habits, model_gate
 from sparsemc.nights.arrivals import find_arrivals
-from sparsemc.nights.aside import accepting, waiting_arrivals
+from sparsemc.nights.aside import accepting, go_back, waiting_arrivals
 from sparsemc.nights.candidate import Candidate, Refit
 from sparsemc.nights.forgetting import forget
 from sparsemc.nights.home import Home
@@ -26,7 +26,6 @@ from sparsemc.nights.ledger import Choices
 from sparsemc.nights.options import NightlyOptions, Request
 from sparsemc.nights.record import Record
 from sparsemc.nights.runs import denied_keys
-from sparsemc.nights.undoing import go_back
 from sparsemc.serving.recommending import USUAL_TOP
 from sparsemc.store.locations import Location
 from sparsemc.summaries import Summary
@@ -58,9 +57,8 @@ def run_night(home: Home, request: Request, method: Tunable, checkpoints: Locati
             intake.reading([*waiting_arrivals(home, ledger), *arrivals]),
         ):
             # A file that is unreadable, or that the file gate objects to, refuses the night.
-            intake.commit(
-                record.refusing_files(intake.ledger, intake.rejected) if intake.rejected else intake.ledger
-            )
+            rejected = intake.rejected
+            intake.commit(record.refusing_files(intake.ledger, rejected) if rejected else intake.ledger)
 
         had_new_lines = bool(home.ledger.pending)
         if not intake.rejected and (options.retune or home.is_stale(choices)):

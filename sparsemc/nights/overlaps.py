@@ -100,11 +100,8 @@ def chance_of_sharing(root: Location, lines: Lines) -> float:
 
     That is the share of them that recur, as Good and Turing have it, or of their possible cells that occur.
     """
-    first = [
-        segment
-        for segment, before in zip(lines, np.cumsum([0, *(s.lines for s in lines)]), strict=False)
-        if before < 1e6
-    ]
+    starts = np.cumsum([0, *(segment.lines for segment in lines)])
+    first = [segment for segment, start in zip(lines, starts, strict=False) if start < 1e6]
     arrays = [segment_arrays(root, segment) for segment in first]
     counts = np.unique(np.concatenate(list(map(_keys, first, arrays))), return_counts=True)[1]
     sides = [[own[name] for own in arrays if name in own] for name in ("row", "col", "time")]

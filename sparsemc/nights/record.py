@@ -28,26 +28,12 @@ from sparsemc.summaries import Summary
 log = logging.getLogger(__name__)
 
 _OF_LISTS = (
-    "ndcg",
-    "recall",
-    "baseline_ndcg",
-    "baseline_recall",
-    "recent_ndcg",
-    "recent_recall",
-    "ranked_rows",
+    *("ndcg", "baseline_ndcg", "recent_ndcg", "ranked_rows"),
+    *("recall", "baseline_recall", "recent_recall"),
 )
 _IN_HISTORY = (
-    *(
-        "entries",
-        "method",
-        "rank",
-        "start",
-        "iterations",
-        "rmse",
-        "baseline_rmse",
-        "log_loss",
-        "baseline_log_loss",
-    ),
+    *("entries", "method", "rank", "start", "iterations"),
+    *("rmse", "baseline_rmse", "log_loss", "baseline_log_loss"),
     *("ndcg", "baseline_ndcg", "recent_ndcg", "ranked_rows", "churn"),
 )
 
@@ -109,14 +95,8 @@ class Record:
                 "Tonight's --method, --top, --window and --deny last only once a run is published. Give them again."
             )
         with self.home.adding("runs", f"{ledger.next_run:06}") as folder:
-            run = Run(
-                ledger.next_run,
-                _now(),
-                "refused",
-                folder.name,
-                list(map(worded, reasons)),
-                _for_history(summary),
-            )
+            said = list(map(worded, reasons))
+            run = Run(ledger.next_run, _now(), "refused", folder.name, said, _for_history(summary))
             quotes_input = any(part.status == "unreadable" for part in files)
             return self._with_run(ledger, dataclasses.replace(run, quotes_input=quotes_input), summary, files)
 
@@ -166,9 +146,8 @@ def _validation(candidate: Candidate) -> Summary | None:
     model, split = candidate.model, candidate.split
     if split.held.entries < FEWEST_TO_VALIDATE:
         return None
-    validation = Summary(
-        split="nightly", **metrics(model, split.latest if follows_time(model.options) else split.held)
-    )
+    held = split.latest if follows_time(model.options) else split.held
+    validation = Summary(split="nightly", **metrics(model, held))
     if follows_time(model.options.get("ranking", {})):
         latest = metrics(model, split.latest)
         validation.update({name: latest.get(name) for name in _OF_LISTS})

@@ -237,11 +237,8 @@ class _Comparison:
 
     def _is_replaced(self, file: File, found: Array, gone: list[File]) -> bool:
         if found.all():
-            return (
-                self._has_twin(file)
-                or self._are_same(gone, self._new)
-                or is_beyond_chance(found, self._chance)
-            )
+            has_copy = self._has_twin(file) or self._are_same(gone, self._new)
+            return has_copy or is_beyond_chance(found, self._chance)
         if not is_beyond_chance(found, self._chance):
             return False
         holders = first_holders(self._root, self._of([file]), [one.segments for one in self._new])[0]

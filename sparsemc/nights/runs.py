@@ -8,8 +8,8 @@ from sparsemc.arrays import Array
 from sparsemc.matrix.trees import Group, read_tree, write_tree
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import write_model
+from sparsemc.serving.batches import serving
 from sparsemc.serving.list_files import LIST_COLUMNS, with_progress
-from sparsemc.serving.memory import serving
 from sparsemc.serving.recommending import Listing
 from sparsemc.store.locations import Location
 from sparsemc.store.tables import TableFile

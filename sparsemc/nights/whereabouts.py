@@ -24,10 +24,8 @@ class Whereabouts:
 
     def __init__(self, ledger: Ledger, listed: Collection[str]) -> None:
         self._exists = dict.fromkeys(listed, True)
-        self._of_origin, self._in_folder = (
-            defaultdict[str, list[str]](list),
-            defaultdict[str, list[str]](list),
-        )
+        self._of_origin = defaultdict[str, list[str]](list)
+        self._in_folder = defaultdict[str, list[str]](list)
         self._files = ledger.files
         for path, (stamp, origin) in ledger.files.items():
             if stamp != GONE:

@@ -12,7 +12,7 @@ from sparsemc.arrays import Array
 from sparsemc.kernels.lanes import LANES
 from sparsemc.kernels.panels import as_panels
 from sparsemc.kernels.products import multiply_transposed
-from sparsemc.linalg.directions import mean_direction, unit_rows
+from sparsemc.linalg.orthogonal import mean_direction, unit_rows
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix, per_matrix
 from sparsemc.matrix.passes import run_pass

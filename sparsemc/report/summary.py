@@ -1,29 +1,33 @@
 """A job's summary: all that `summary.json` holds, and that the report is drawn from."""
 
+import functools
 import json
+from typing import Any
 
+import jinja2
 import numpy as np
 import pyarrow as pa
 
 from sparsemc import __version__
 from sparsemc.arrays import Array
 from sparsemc.evaluation.lists import spread_rows
-from sparsemc.evaluation.spectrum import spectrum
+from sparsemc.evaluation.spectrum import sample_sizes, spectrum
+from sparsemc.execution.memory import size_text
 from sparsemc.execution.progress import stage
 from sparsemc.execution.resources import peak_memory
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import empty_cache
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.fitted import FittedModel
-from sparsemc.pattern.sample_sizes import sample_sizes
-from sparsemc.report.page import render
+from sparsemc.report.verdict import verdict
 from sparsemc.serving.recommending import Listing, recommendations
 from sparsemc.store.files import write_whole
 from sparsemc.store.locations import Location
-from sparsemc.summaries import Summary
+from sparsemc.summaries import Summary, figure_text
 
 _SAMPLED_ROWS, _SAMPLED_TOP, _MOST_LISTED = 5000, 100, 10
 _SAMPLED_ID_BYTES = 10_000_000
+_RECENT_RUNS = 15
 
 
 def describe(data: Matrix, model: FittedModel, top: int) -> Summary:
@@ -85,3 +89,21 @@ def write_summary(folder: Location, summary: Summary) -> None:
 def read_summary(folder: Location) -> Summary:
     summary: Summary = json.loads((folder / "summary.json").read_bytes(), object_hook=Summary)
     return summary
+
+
+def render(summary: Summary) -> str:
+    # Matplotlib takes half a second and 40 MB to import.
+    from sparsemc.report.charts import charts
+
+    names = {"verdict": verdict(summary), "charts": charts(summary), "recent": _RECENT_RUNS}
+    return _template().render(summary=summary, night=summary.get("nightly"), **names)
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
+    )
+    filters: dict[str, Any] = {"figure": figure_text, "size": size_text, "percent": "{:.1%}".format}
+    templates.filters |= filters
+    return templates.get_template("page.html")

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.ingestion.build.lines import every_line
-from sparsemc.linalg.directions import mean_direction
+from sparsemc.linalg.orthogonal import mean_direction
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
@@ -53,11 +53,9 @@ def _folded(estimate: Estimate, seen: View) -> Estimate:
         return NewRowState(seen.bounds, old.left.shape[1:], old.left.dtype) if old else None
 
     reach = estimate.reach
-    values, variance, closeness = (
-        blank(estimate.values),
-        blank(estimate.variance),
-        blank(reach.closeness if reach else None),
-    )
+    values = blank(estimate.values)
+    variance = blank(estimate.variance)
+    closeness = blank(reach.closeness if reach else None)
     run_pass(_fold, seen, estimate.folding, reach and reach.closeness.right, values, variance, closeness)
 
     def filled(old: Any, new: NewRowState | None) -> Any:

@@ -12,7 +12,7 @@ from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.spelling import positions_in_any_spelling
 from sparsemc.kernels.selection import NO_COLUMN
-from sparsemc.linalg.directions import unit_rows
+from sparsemc.linalg.orthogonal import unit_rows
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.ids import as_id_array
 from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
@@ -168,10 +168,8 @@ def similar_columns(model: FittedModel, to: Any, listing: Filter) -> pa.Table:
     if not estimate.rank:
         raise InputError("The model has rank 0: its data showed no structure, so no column is like another.")
     factors = estimate.values.right[:, : estimate.rank]
-    directions, offered = (
-        unit_rows(factors / (np.abs(factors).max() or 1)),
-        offered_columns(model, listing.allow, listing.deny),
-    )
+    directions = unit_rows(factors / (np.abs(factors).max() or 1))
+    offered = offered_columns(model, listing.allow, listing.deny)
     itself = Block(np.arange(len(ids) + 1), positions.view(np.uint32), positions)
     # A column with one or two entries lies close to many others by chance.
     trust = np.sqrt(np.append(model.col_degrees / (model.col_degrees + 2), 0)).astype(directions.dtype)

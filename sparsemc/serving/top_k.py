@@ -65,10 +65,8 @@ class TopKIndex:
         )
         layout = self.panels, self.offsets, self.positions, self.bounds
         logit_left, logit_right = logits or (_NO_LOGITS, _NO_LOGITS)
-        left, indices = (
-            np.ascontiguousarray(left[:, : self.rank], np.float32),
-            (skip or Block.empty(0)).indices,
-        )
+        left = np.ascontiguousarray(left[:, : self.rank], np.float32)
+        indices = (skip or Block.empty(0)).indices
         select_top(left, spans, indices, *layout, logit_left, logit_right, scores, cols)
         return self.shift + self.unit * scores.astype(np.float64), cols
 

@@ -74,10 +74,8 @@ def sweep_rows(
 ) -> RowSweep:
     """Improve the rows, from `left` times `rotation`. `summarise` gets a block's lanes, degrees and features."""
     width = rule.columns.shape[1]
-    new, sums = (
-        NewRowState(left.bounds, (width * (1 + (rule.posterior_variance is not None)),), np.float32),
-        _sums(data, 2 * width),
-    )
+    new = NewRowState(left.bounds, (width * (1 + (rule.posterior_variance is not None)),), np.float32)
+    sums = _sums(data, 2 * width)
     found = run_pass(_improve_rows, data.view, rule, left, rotation, features, steps, summarise, new, sums)
     error, explained, summary = (sum(parts) for parts in zip(*found, strict=True))
     return RowSweep(new.state, sums.value, error, explained, np.asarray(summary))
@@ -178,10 +176,8 @@ class FactorState:
         tol: float,
     ) -> "FactorState":
         """`objective` is that of the new rows with the old columns."""
-        rotated, (row_rotation, col_rotation) = (
-            aligned_zeros(columns.shape, np.float32),
-            (t.astype(np.float32) for t in rotations),
-        )
+        rotated = aligned_zeros(columns.shape, np.float32)
+        (row_rotation, col_rotation) = (t.astype(np.float32) for t in rotations)
         in_slices(
             lambda part: np.matmul(columns[part], col_rotation, out=rotated[part]),
             len(columns),

@@ -117,10 +117,8 @@ class BoundedSolver:
         active, violation, movement, count = self._scanned(inner.x, state.active)
         stiffness = state.stiffness
         if can_stiffen and state.violation > _TOL and violation > 0.7 * state.violation:
-            stiffness, active = (
-                2 * stiffness,
-                active.mapped(np.multiply, 2 * self._slots, np.repeat([1, 0.5], self._slots)),
-            )
+            stiffness = 2 * stiffness
+            active = active.mapped(np.multiply, 2 * self._slots, np.repeat([1, 0.5], self._slots))
         # The bound may be out of reach: of the rank allowed, of the active set's size, or of fixed biases.
         least, least_at = state.least, state.least_at
         if can_stiffen or violation <= _TOL or violation < 0.8 * least:

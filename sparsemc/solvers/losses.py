@@ -9,8 +9,7 @@ from scipy.special import erfcx, expit, log_expit, log_ndtr, ndtr
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.linalg.block_products import block_times, sampled_product
-from sparsemc.linalg.row_regressions import solve_regressions
+from sparsemc.linalg.block_products import block_times, sampled_product, solve_regressions
 from sparsemc.matrix.block import Block
 
 _NEWTON_STEPS = 15

@@ -27,10 +27,8 @@ class _Metric:
     def step(self, rows: Array, pull: Array, density: Array) -> Array:
         """Return for each row the d that minimises ½·density·dᵀ·metric·d − pull·d, with ‖row + d‖ ≤ 1."""
         curvature = density[:, None] * self._squares
-        target, shift = (
-            pull @ self._directions + (rows @ self._directions) * curvature,
-            np.zeros((len(rows), 1)),
-        )
+        target = pull @ self._directions + (rows @ self._directions) * curvature
+        shift = np.zeros((len(rows), 1))
         # Newton's method on 1/‖z‖ = 1 rises monotonically from no shift.
         for _ in range(_NEWTON_STEPS):
             z = target / (curvature + shift)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array, added
-from sparsemc.linalg.directions import unit_rows
 from sparsemc.linalg.lanczos import Lanczos
 from sparsemc.linalg.operator import Operator
+from sparsemc.linalg.orthogonal import unit_rows
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix, per_matrix
 from sparsemc.matrix.passes import run_pass

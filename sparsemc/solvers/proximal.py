@@ -88,13 +88,11 @@ class ProximalSolver:
         seed: int,
         earlier: LowRank | None = None,
     ) -> None:
-        self.measured, self.regulariser, self._tol, self._seed, self._earlier = (
-            measured,
-            regulariser,
-            tol,
-            seed,
-            earlier,
-        )
+        self.measured = measured
+        self.regulariser = regulariser
+        self._tol = tol
+        self._seed = seed
+        self._earlier = earlier
         self._recent: list[tuple[LowRank, View]] = []
 
     def on(self, measured: Measurements) -> "ProximalSolver":
@@ -162,11 +160,11 @@ class ProximalSolver:
         product -= basis @ (basis.T @ product)
         basis = np.hstack([basis, orthonormal_complement(basis, product, random)])
         image = target.times(basis, dtype)
-        squares, turn = (part[..., ::-1] for part in np.linalg.eigh(tall_gram(image)))
+        squares, rotation = (part[..., ::-1] for part in np.linalg.eigh(tall_gram(image)))
         found = np.sqrt(np.maximum(squares, 0))
         s, multiplier = regulariser.shrunk(step * found, step)
-        left = image.mapped(np.matmul, len(s), (turn[:, : len(s)] * (-s / found[: len(s)])).astype(dtype))
-        basis = basis @ turn[:, : padded(len(s) + _SPARE_VECTORS)]
+        left = image.mapped(np.matmul, len(s), (rotation[:, : len(s)] * (-s / found[: len(s)])).astype(dtype))
+        basis = basis @ rotation[:, : padded(len(s) + _SPARE_VECTORS)]
         x = LowRank(left, basis[:, : len(s)].copy())
         cost, bend = np.sum(
             run_pass(_arrive, measured.observed, self._fitted(x), gradients, *at, measured.loss), axis=0

@@ -9,7 +9,7 @@ from sparsemc.kernels.lanes import width_of
 from sparsemc.kernels.panels import aligned_zeros, realigned
 from sparsemc.kernels.ridge import solve_rows
 from sparsemc.linalg.block_products import block_times
-from sparsemc.linalg.directions import mean_direction
+from sparsemc.linalg.orthogonal import mean_direction
 from sparsemc.matrix.block import Block
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array, added
-from sparsemc.linalg.directions import unit_rows
+from sparsemc.linalg.orthogonal import unit_rows
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.state import RowState
 from sparsemc.solvers.alternating import balancing

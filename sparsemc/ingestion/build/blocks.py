@@ -108,13 +108,8 @@ def _deal(
     cuts = even_cuts(lines, -(-int(lines.sum()) // run_lines))
     runs = [(scratch.path / f"run-{start}", segments[start:stop]) for start, stop in itertools.pairwise(cuts)]
     work = Blockwise([Held(run) for run in runs], costs=np.add.reduceat(lines, cuts[:-1]))
-    return list(
-        zip(
-            (path for path, _ in runs),
-            run_pass(_write_run, work, root, bounds, timed, selection),
-            strict=True,
-        )
-    )
+    written = run_pass(_write_run, work, root, bounds, timed, selection)
+    return list(zip((path for path, _ in runs), written, strict=True))
 
 
 def _write_run(

@@ -109,11 +109,8 @@ def write_log(
             transaction.unfinished / f"{fingerprint(part.fingerprint, k)}.json" if inputs.are_files else None
         )
         first = (old, declared) if k == 0 else (None, None)
-        runs.append(
-            _Run(
-                part, transaction.root, f"{transaction.prefix}-{k:03}", progress, kind, memory, ahead, *first
-            )
-        )
+        prefix = f"{transaction.prefix}-{k:03}"
+        runs.append(_Run(part, transaction.root, prefix, progress, kind, memory, ahead, *first))
     with stage("Reading") as update:
         first_read, *later = run_pass(_read_run, each(runs)) if on_workers else [_read_run(runs[0], update)]
         inputs.check_unchanged()
@@ -203,10 +200,8 @@ def _resumed(
 ) -> tuple[KindJudge, tuple[int, int], list[Segment], tuple[IdType, IdType], Array]:
     """Take up the segments of an interrupted run of the same input."""
     note = json.loads(path.read_bytes())
-    segments, judge = (
-        [Segment(**segment) for segment in note["segments"]],
-        KindJudge(run.kind, **note["judge"]),
-    )
+    segments = [Segment(**segment) for segment in note["segments"]]
+    judge = KindJudge(run.kind, **note["judge"])
     lines = np.zeros(sum(s.new_rows for s in (*(run.old.segments if run.old else ()), *segments)), np.int64)
     for segment in segments:
         np.add.at(lines, read_segment(run.root, segment, "row"), 1)

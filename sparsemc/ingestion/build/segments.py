@@ -92,10 +92,8 @@ class SegmentWriter:
 
     def _write(self) -> None:
         parts = self._pending or [{"row": np.empty(0, np.int32), "col": np.empty(0, np.int32)}]
-        arrays, self._pending = (
-            {name: np.concatenate([part[name] for part in parts]) for name in parts[0]},
-            [],
-        )
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self._pending = []
         new_rows, new_cols = self.rows.take_new(), self.cols.take_new()
         if len(arrays["row"]) or len(new_rows) or len(new_cols):
             if len(self.rows) > len(self._row_lines):

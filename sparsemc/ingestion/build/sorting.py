@@ -1,5 +1,6 @@
 """Planning the sort of a log into blocks: their bounds, its memory and its scratch space."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,10 +12,9 @@ from sparsemc.execution.memory import require, return_freed_memory
 from sparsemc.execution.progress import stage
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.build.blocks import merge_blocks
-from sparsemc.ingestion.build.bounds import block_entries, cut_rows
 from sparsemc.ingestion.build.selection import Selection
 from sparsemc.kernels.graph import count_occurrences
-from sparsemc.matrix.passes import each, run_pass
+from sparsemc.matrix.passes import each, even_cuts, run_pass
 from sparsemc.matrix.reductions import Total
 from sparsemc.store.arrays import read_array
 from sparsemc.store.files import ScratchFolder, members, remove
@@ -22,6 +22,10 @@ from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import BlockRecord, RepeatRule, Segment, Snapshot, Transaction
 
 _SORTING_BYTES = 100
+_FEWEST_ENTRIES = 1 << 16
+MOST_ROWS = 1 << 17
+# Sorting a block takes about 100 bytes an entry, and may have a fifth of a thread's memory.
+_MEMORY_PER_ENTRY = 500
 
 
 def lines_by_row(root: Location, segments: Sequence[Segment], rows: int, selection: Selection) -> Array:
@@ -60,12 +64,8 @@ def sort_log(
         bounds = cut_rows(row_entries, target, old_bounds)
     largest, threads = int(np.add.reduceat(row_entries, bounds[:-1]).max()), runtime.executor.worker_threads()
     working = min(threads, len(bounds) - 1) * _SORTING_BYTES * largest
-    require(
-        working,
-        runtime.executor.worker_memory(),
-        f"Sorting a block of {largest:,} lines",
-        ", or use fewer --threads",
-    )
+    task = f"Sorting a block of {largest:,} lines"
+    require(working, runtime.executor.worker_memory(), task, ", or use fewer --threads")
     pa.default_memory_pool().release_unused()
     return_freed_memory()
     with stage("Sorting into blocks"):
@@ -74,17 +74,27 @@ def sort_log(
             remove(left_over)
         scratch = ScratchFolder(runtime.scratch or transaction.unfinished / "runs")
         try:
+            folder = folder or transaction.root / "blocks"
             return merge_blocks(
-                transaction,
-                old,
-                segments,
-                bounds,
-                cols,
-                rule,
-                folder or transaction.root / "blocks",
-                scratch,
-                4 * target,
-                selection,
+                transaction, old, segments, bounds, cols, rule, folder, scratch, 4 * target, selection
             )
         finally:
             scratch.remove()
+
+
+def block_entries(entries: int, thread_memory: int) -> int:
+    """Return a block's size. It grows as √entries, to balance the cost of each block against their number."""
+    return max(min(math.isqrt(entries << 15), thread_memory // _MEMORY_PER_ENTRY), _FEWEST_ENTRIES)
+
+
+def cut_rows(row_entries: Array, target: int, old_bounds: Array) -> Array:
+    """Return the blocks' bounds. An old bound stays unless its block is under half the target."""
+    costs = row_entries + max(target / MOST_ROWS, 1)
+    before = np.concatenate([[0], np.cumsum(costs)])
+    bounds = [0]
+    for stop in np.unique([*old_bounds, len(costs)])[1:].tolist():
+        start = bounds[-1]
+        size = before[stop] - before[start]
+        if size >= target / 2 or stop == len(costs):
+            bounds += [start + cut for cut in even_cuts(costs[start:stop], max(round(size / target), 1))[1:]]
+    return np.array(bounds)

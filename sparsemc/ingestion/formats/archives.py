@@ -40,13 +40,10 @@ def load_arrays(source: str, file: BinaryIO) -> Any:
         if isinstance(found := np.load(file, allow_pickle=False), np.ndarray):
             return found
         if "format" not in found:
-            return (
-                found[found.files[0]]
-                if len(found) == 1
-                else pa.table(
-                    {name: found[name] for name in found if found[name].ndim == 1 and name != "shape"}
-                )
-            )
+            if len(found) == 1:
+                return found[found.files[0]]
+            vectors = [name for name in found if found[name].ndim == 1 and name != "shape"]
+            return pa.table({name: found[name] for name in vectors})
         file.seek(0)
         matrix = scipy.sparse.load_npz(file)
         if hasattr(matrix, "check_format"):

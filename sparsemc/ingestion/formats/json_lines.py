@@ -52,13 +52,8 @@ def _part(
     if uses_all:
         known = set(names)
         late = np.array([not known.issuperset(found or ()) for found in objects])
-        faults.note(
-            late,
-            lambda k: (
-                f"it has a key that the first {_LINES_FOR_KEYS} lines lack. Give that, as null, on line 1."
-            ),
-            of_file=True,
-        )
+        fault = f"it has a key that the first {_LINES_FOR_KEYS} lines lack. Give that, as null, on line 1."
+        faults.note(late, lambda k: fault, of_file=True)
     return [
         pa.array([_text(found.get(name)) if found else "" for found in objects], pa.large_string())
         for name in names

@@ -103,10 +103,8 @@ def _entries(
     source: str, header: _Header, records: Records, done: int, bad: BadLines, reading: Reading
 ) -> Iterator[Batch]:
     lines, width = line_numbers(records), 1 if header.is_array else 2 + header.has_values
-    faults, columns = (
-        Faults(lambda k: f"{source}, line {lines[k]}", records.as_written),
-        [records.column(k) for k in range(width)],
-    )
+    faults = Faults(lambda k: f"{source}, line {lines[k]}", records.as_written)
+    columns = [records.column(k) for k in range(width)]
     faults.note(
         records.table[:, FILLED] != width, lambda k: f"it should have {width} fields. Fix or remove it."
     )

@@ -103,11 +103,8 @@ def without_comments(records: Records, width: int) -> Records:
     marks = records.table[:, MARK]
     if not marks.any():
         return records
-    misfit = (
-        (records.table[:, FIELDS] < width)
-        | (records.table[:, FILLED] > width)
-        | (records.table[:, FILLED] < 2)
-    )
+    fields, filled = records.table[:, [FIELDS, FILLED]].T
+    misfit = (fields < width) | (filled > width) | (filled < 2)
     return records.select(~((marks == REMARK) | ((marks == HASH) & misfit)))
 
 

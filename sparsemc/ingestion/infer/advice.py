@@ -56,14 +56,8 @@ def _first_lines(table: Table, doubt: DoubtError) -> list[str]:
             if not isinstance(k, bool):
                 roles.setdefault(k, f"{role}?")
     shown = sorted(sorted(range(len(table.names)), key=lambda k: k not in roles)[:_COLUMNS])
-    columns = [
-        [
-            roles.get(k, ""),
-            label(k, table.names),
-            *(repr(cell[:_CHARACTERS]) for cell in table.sample[k][:_LINES]),
-        ]
-        for k in shown
-    ]
+    cells = {k: [repr(cell[:_CHARACTERS]) for cell in table.sample[k][:_LINES]] for k in shown}
+    columns = [[roles.get(k, ""), label(k, table.names), *cells[k]] for k in shown]
     widths = [max(map(len, column)) for column in columns]
     return [
         "  ".join(["", *map(str.ljust, cells, widths)]).rstrip()

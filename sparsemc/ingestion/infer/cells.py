@@ -4,20 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?")
-MISSING_WORDS = (
-    "\\N",
-    "NA",
-    "N/A",
-    "n/a",
-    "<NA>",
-    "NULL",
-    "null",
-    "NaN",
-    "nan",
-    "None",
-    *_SPREADSHEET_ERRORS,
-)
+_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?")
+MISSING_WORDS = ("\\N", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "NaN", "nan", "None", *_SHEET_ERRORS)
 # In lower case, what stands for no number in a table.
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 _NUMBER = re.compile(r"[+−-]?(\d+([ \u00a0\u202f'’]\d{3})*([.,]\d+)*\.?|[.,]\d+)([eE][+-]?\d+)?")

@@ -19,11 +19,8 @@ _INFINITIES = ("inf", "-inf", "infinity")
 
 def find_header(source: str, lines: list[Line], body: list[Line], reading: Reading) -> Line | None:
     width = usual_fields(body, filled=True)
-    asked = {
-        name.casefold()
-        for name in (reading.row, reading.col, reading.value, reading.time, reading.event)
-        if isinstance(name, str) and not name.isdecimal()
-    }
+    told = reading.row, reading.col, reading.value, reading.time, reading.event
+    asked = {name.casefold() for name in told if isinstance(name, str) and not name.isdecimal()}
     for at, line in enumerate(lines[:TITLE_LINES]):
         cells = bare_cells(line)
         has_numbers = any(map(is_number, cells))
