@@ -20,7 +20,7 @@ PENALTY = 12.0
 
 
 def third_sweep(data, method):
-    solver = method.solver(data, Settings())
+    solver = method.setup(data, Settings()).solver
     return partial(solver.step, solver.step(solver.step(solver.start())))
 
 

@@ -7,14 +7,14 @@ from benchmark_scale import shape
 
 def sweep_seconds(store, runtime, streamed, repeats):
     import sparsemc as smc
-    from sparsemc.execution.memory import Reservation, reserving
+    from sparsemc.execution.memory import reserving
     from sparsemc.execution.resources import serial_blas
     from sparsemc.fitting.method import Settings
 
     # With all the memory reserved, no block is cached and all row-side state goes to disk.
-    reservation = Reservation(10**15 if streamed else 10**9)
-    with smc.runtime(memory="10GB", scratch=store.parent, **runtime), reserving(reservation), serial_blas():
-        solver = smc.methods.Bayes(rank=30, widen=1).solver(smc.open(store), Settings())
+    reserved = 10**15 if streamed else 10**9
+    with smc.runtime(memory="10GB", scratch=store.parent, **runtime), reserving(reserved), serial_blas():
+        solver = smc.methods.Bayes(rank=30, widen=1).setup(smc.open(store), Settings()).solver
         state = solver.step(solver.start())
         return timed(lambda: solver.step(state), repeats)[0]
 

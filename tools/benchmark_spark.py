@@ -54,7 +54,7 @@ def main():
     )
     with tempfile.TemporaryDirectory(dir=options.data) as folder:
         files = Path(folder) / "train.parquet", Path(folder) / "test.parquet"
-        write_split(store, *files, overwrite=False, share=0.02)
+        write_split(store, train=files[0], test=files[1], share=0.02)
         header("Fit", "Time", "RMSE", "Ratio")
         job = *files, options.penalty, options.repeats
         ours = with_dask(*job, SWEEPS)
