@@ -52,9 +52,9 @@ def _as_keywords(match: re.Match[str]) -> str:
 
 
 def _keyword(flag: str, value: str | None) -> str:
-    name = flag.removeprefix("no-").replace("-", "_")
+    name = "rows" if flag == "for" else flag.removeprefix("no-").replace("-", "_")
     return name + ("" if value is None else f"={value}")
 
 
 def _literal(word: str) -> str:
-    return word if re.fullmatch(r"0|[1-9]\d*", word) else repr(word)
+    return word if re.fullmatch(r"(0|[1-9]\d*)(\.\d+)?", word) else repr(word)

@@ -64,7 +64,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, (field, hint) in declared(type(self)).items():
             if (value := getattr(self, name)) is not None:
-                _check(name, value, alternatives(hint), field.metadata["range"])
+                _check(name, value, hint, field.metadata["range"])
 
     @classmethod
     def among(cls, keywords: Mapping[str, Any]) -> Self:
@@ -96,21 +96,31 @@ def _is_same(value: Any, default: Any) -> bool:
     return value is default or (type(value) is type(default) and value == default)
 
 
-def _check(name: str, value: Any, allowed: list[Any], limits: Range) -> None:
+def _check(name: str, value: Any, hint: Any, limits: Range | None = None) -> None:
+    allowed = alternatives(hint)
     if len(allowed) == 1 and typing.get_origin(allowed[0]) is Literal:
         *others, last = choices = typing.get_args(allowed[0])
         if value not in choices:
             raise InputError(f"{flag_of(name)} must be {', '.join(others)} or {last}, not {value!r}.")
-    elif allowed in ([int], [float]):
+    # The name lets NumPy's in too. Text such as "no" would count as true.
+    elif allowed == [bool] and type(value).__name__ not in ("bool", "bool_"):
+        raise InputError(f"{flag_of(name)} must be True or False, not {value!r}.")
+    elif allowed == [str] and not isinstance(value, str):
+        raise InputError(f"{flag_of(name)} must be text, not {value!r}.")
+    elif limits and allowed in ([int], [float]):
         kind, noun = (numbers.Integral, "whole number") if allowed == [int] else (numbers.Real, "number")
+        noun += " of seconds" if DURATION in getattr(hint, "__metadata__", ()) else ""
         if not isinstance(value, kind) or math.isnan(value) or not limits.holds(typing.cast(float, value)):
-            raise InputError(f"{flag_of(name)} must be a {noun}{limits}, not {value}.")
+            raise InputError(f"{flag_of(name)} must be a {noun}{limits}, not {value!r}.")
 
 
 def takes(*groups: type[Options]) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Say which options a public function's `**options` are. Any other keyword is refused."""
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        parameters = inspect.signature(function).parameters.values()
+        switches = {one.name for one in parameters if isinstance(one.default, bool)}
+
         @functools.wraps(function)
         def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
             known = keywords_of(checked)
@@ -118,6 +128,8 @@ def takes(*groups: type[Options]) -> Callable[[Callable[Arguments, Result]], Cal
                 raise InputError(
                     " ".join(_unknown(function.__name__, name, known) for name in sorted(unknown))
                 )
+            for name in switches & keywords.keys():
+                _check(name, keywords[name], bool)
             return function(*arguments, **keywords)
 
         checked.option_groups = groups  # type: ignore[attr-defined]
@@ -138,5 +150,7 @@ _SYNONYMS = {"k": "top", "n": "top", "N": "top", "exclude": "deny", "factors": "
 
 
 def _unknown(function: str, name: str, known: Iterable[str]) -> str:
+    if name in ("memory", "threads", "workers", "scheduler", "client", "scratch"):
+        return f"{function} has no option `{name}`. Call it inside `with sparsemc.runtime({name}=...)`."
     nearest = difflib.get_close_matches(_SYNONYMS.get(name, name), known, 1, 0.5)
     return f"{function} has no option `{name}`." + (f" The nearest is `{nearest[0]}`." if nearest else "")

@@ -11,6 +11,7 @@ from sparsemc.cli.commands import COMMANDS
 from sparsemc.cli.flags import flags_of
 from sparsemc.fingerprints import fingerprint
 from sparsemc.methods import METHODS
+from sparsemc.model.estimate import Folding
 from tests.nights import QUICK, ratings
 from tests.samples import REPOSITORY, dense, plant
 from tools.write_reference import generated
@@ -99,3 +100,38 @@ def test_a_fingerprint_ignores_a_new_option_and_a_new_name():
     after = dataclasses.make_dataclass("After", [("fresh", bool, False), ("top", int, 10)])
     assert fingerprint(before(top=5)) == fingerprint(after(top=np.int64(5)))
     assert len({fingerprint(one) for one in (after(), after(top=5), after(fresh=True))}) == 3
+
+
+def test_text_is_no_switch(model, tmp_path):
+    model.save(tmp_path / "model")
+    with pytest.raises(smc.InputError, match="`overwrite` must be True or False, not 'no'"):
+        model.save(tmp_path / "model", overwrite="no")
+    with pytest.raises(smc.InputError, match="`force` must be True or False"):
+        smc.nightly(tmp_path / "logs", tmp_path / "home", force="false")
+    model.save(tmp_path / "model", overwrite=np.True_)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sep": 5}, "`sep` must be text"),
+        ({"rank": "3"}, "not '3'"),
+        ({"method": ["als"]}, "`method` must be one of"),
+        ({"method": "ranking", "half_life": "7d"}, "number of seconds"),
+        ({"threads": 2}, r"sparsemc.runtime\(threads="),
+    ],
+)
+def test_a_misplaced_option_is_explained(options, message):
+    with pytest.raises(smc.InputError, match=message):
+        smc.fit(ratings(80, 30), **options)
+
+
+def test_a_row_id_given_as_the_row_column_is_not_ignored(model):
+    with pytest.raises(smc.InputError, match="Choose rows with `rows`"):
+        smc.recommend(model, row="u7")
+
+
+def test_a_model_without_a_rule_folds_no_row_in(model):
+    bare = dataclasses.replace(model, estimate=dataclasses.replace(model.estimate, folding=Folding()))
+    with pytest.raises(smc.InputError, match="no rule for new rows"):
+        bare.fold_in(ratings(80, 30))

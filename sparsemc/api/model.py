@@ -76,6 +76,7 @@ class Model(FittedModel):
         right = RowState.from_array(values.right[:-1], np.array([0, self.shape[1]]))
         return values.left.to_dask()[:, : self.rank], right.to_dask()[:, : self.rank]
 
+    @takes()
     def save(self, path: Address, *, overwrite: bool = False) -> None:
         """Write the model as a Zarr folder, whole or not at all."""
         check_replaceable(locate(path), "model", MODEL.is_at, overwrite)

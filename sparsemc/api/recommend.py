@@ -38,6 +38,8 @@ def recommend(
         history: A file of entries. Its rows are folded in from them, without a refit.
     """
     fitted, overwrite = as_model(model), Output.among(options).overwrite
+    if history is None and (options.get("row"), options.get("col")) != (None, None):
+        raise InputError("--row and --col name the columns of a --history. Choose rows with --for.")
     listing = Listing.among(with_lists_read(fitted, options))
     if isinstance(out, str | os.PathLike | Remote) and not locate(out).suffix:
         if rows is not None or history is not None:

@@ -53,7 +53,7 @@ class MethodChoice(Options):
 def asked_method(method: Tunable | str | None, keywords: dict[str, Any]) -> Tunable:
     """Return a method, or the one of this name, with its options among the keywords."""
     if not isinstance(method, Tunable):
-        if (method or "auto") not in METHODS:
+        if str(method or "auto") not in METHODS:
             raise InputError(f"--method must be one of {', '.join(METHODS)}, not {method!r}.")
         method = METHODS[method or "auto"]()
     given = {name: value for name, value in keywords.items() if value is not None}

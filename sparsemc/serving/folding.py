@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.errors import InputError
 from sparsemc.ingestion.build.lines import every_line
 from sparsemc.linalg.orthogonal import mean_direction
 from sparsemc.matrix.block import Block
@@ -77,6 +78,8 @@ def _fold(
     variance: Array | None,
     places: Array | None,
 ) -> None:
+    if not (folding.linear or folding.by_loss or folding.ridge):
+        raise InputError("This model's method has no rule for new rows. Fit it again with them.")
     if places is not None:
         places[:] = mean_direction(block, col_places)
     if folding.scaling:
