@@ -6,17 +6,13 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 import sparsemc as smc
 from sparsemc.cli import results
 from sparsemc.cli.display import Display, reporting, say
-from sparsemc.cli.flags import Flag, flags_of, keywords_given
+from sparsemc.cli.flags import flags_of, keywords_given
 from sparsemc.options import keywords_of
-
-_MANY_PATHS = ("inputs", "data", "test", "pairs")
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,7 @@ class Command:
             positional = {flag.keyword: argument for flag, argument in zip(flags, arguments, strict=False)}
             self._run(keywords_given(flags, positional | parsed))
 
-        parameters = [_positional(flag) for flag in flags[: self.arguments]]
+        parameters = [flag.positional() for flag in flags[: self.arguments]]
         parameters += [one for flag in flags[self.arguments :] for one in flag.parameters()]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -96,14 +92,6 @@ class Command:
 
 def _taken_by(function: Callable[..., Any], given: dict[str, Any]) -> dict[str, Any]:
     return {keyword: given[keyword] for keyword in given.keys() & keywords_of(function)}
-
-
-def _positional(flag: Flag) -> inspect.Parameter:
-    kind: Any = list[str] if flag.keyword in _MANY_PATHS else str
-    annotation = Annotated[kind | None, Parameter(help=flag.help, negative="")]
-    default = inspect.Parameter.empty if flag.is_required else flag.default
-    positional = inspect.Parameter.POSITIONAL_ONLY
-    return inspect.Parameter(flag.keyword, positional, default=default, annotation=annotation)
 
 
 COMMANDS = (

@@ -18,6 +18,7 @@ from cyclopts import Group, Parameter, Token
 from sparsemc.errors import InputError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31557600}
+_MANY_PATHS = ("inputs", "data", "test", "pairs")
 _HEADINGS = ("Options", "Fitting", "Reading input", "Running")
 _GROUPS = {heading: Group(heading, sort_key=place) for place, heading in enumerate(_HEADINGS)}
 
@@ -73,9 +74,18 @@ class Flag:
         cyclopts = Parameter(
             group=group, show=bool(self.heading), show_default=bool(self.default), **settings
         )
+        return self._annotated(keyword, inspect.Parameter.KEYWORD_ONLY, kind, cyclopts)
+
+    def positional(self) -> inspect.Parameter:
+        kind = list[str] if self.keyword in _MANY_PATHS else str
+        cyclopts = Parameter(help=self.help, negative="")
+        return self._annotated(self.keyword, inspect.Parameter.POSITIONAL_ONLY, kind, cyclopts)
+
+    def _annotated(self, keyword: str, passing: Any, kind: Any, cyclopts: Parameter) -> inspect.Parameter:
         default = inspect.Parameter.empty if self.is_required else self.default
-        hint = Annotated[kind | None, cyclopts]
-        return inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint)
+        return inspect.Parameter(
+            keyword, passing, default=default, annotation=Annotated[kind | None, cyclopts]
+        )
 
 
 @functools.cache

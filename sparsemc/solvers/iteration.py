@@ -25,6 +25,15 @@ class State(Protocol):
     def stop(self) -> Stop | None: ...
 
 
+@dataclass(frozen=True, kw_only=True)
+class Iterate:
+    """The fields that make a record a `State`."""
+
+    iteration: int = 0
+    change: float = 1.0
+    stop: Stop | None = None
+
+
 class Solver(Protocol):
     """It only steps: `converge` loops, and the driver reports and keeps checkpoints."""
 

@@ -16,7 +16,7 @@ from sparsemc.linalg.low_rank import LowRank
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.view import View
-from sparsemc.solvers.iteration import Stop
+from sparsemc.solvers.iteration import Iterate
 from sparsemc.solvers.max_norm_ball import sweep_on_pattern, sweep_whole
 from sparsemc.solvers.measurements import Entries
 
@@ -29,7 +29,7 @@ _LEAST_SCALE = 0.25
 
 
 @dataclass(frozen=True)
-class PrimalDualState:
+class PrimalDualState(Iterate):
     """`change` is the relative gap at the last check. `lower` and `upper` are certified, as of `certified_at`."""
 
     x: LowRank
@@ -39,9 +39,6 @@ class PrimalDualState:
     lower: float = 0.0
     upper: float = 0.0
     certified_at: int = -1
-    iteration: int = 0
-    change: float = 1.0
-    stop: Stop | None = None
 
 
 class PrimalDualSolver:

@@ -20,7 +20,7 @@ from sparsemc.linalg.orthogonal import orthonormal_complement
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.view import View
-from sparsemc.solvers.iteration import Stop, stop_if
+from sparsemc.solvers.iteration import Iterate, stop_if
 from sparsemc.solvers.measurements import Loss, Measurements
 
 _SPARE_VECTORS = 4
@@ -54,7 +54,7 @@ class Regulariser:
 
 
 @dataclass(frozen=True)
-class ProximalState:
+class ProximalState(Iterate):
     """`x.right` is the start of the orthonormal `basis`, and `s` are x's singular values.
 
     `penalty` is this stage's, and `multiplier` the penalty that a radius amounts to. `run` counts the steps since
@@ -71,9 +71,6 @@ class ProximalState:
     multiplier: float = 0.0
     run: int = 0
     patience: int = 0
-    iteration: int = 0
-    change: float = 1.0
-    stop: Stop | None = None
 
 
 class ProximalSolver:

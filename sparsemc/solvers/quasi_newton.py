@@ -15,7 +15,7 @@ from sparsemc.linalg.low_rank import LowRank
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.state import RowState
-from sparsemc.solvers.iteration import Stop, stop_if
+from sparsemc.solvers.iteration import Iterate, stop_if
 from sparsemc.solvers.measurements import Measurements
 
 MEMORY = 4
@@ -24,16 +24,13 @@ _PATIENCE_STEPS = 3
 
 
 @dataclass(frozen=True)
-class QuasiNewtonState:
+class QuasiNewtonState(Iterate):
     """`history` has side by side the last steps, newest first, their changes of gradient, and the gradient."""
 
     x: LowRank
     history: LowRank
     objective: float
     patience: int = 0
-    iteration: int = 0
-    change: float = 1.0
-    stop: Stop | None = None
 
 
 class QuasiNewtonSolver:
@@ -94,8 +91,9 @@ class QuasiNewtonSolver:
         change = (state.objective - objective) / max(state.objective, self._floor, 1e-300)
         patience = state.patience + 1 if change < self._tol and self._tol else 0
         history = self._remembering(history, scaled, gradient, length)
+        stop = stop_if(patience >= _PATIENCE_STEPS)
         return QuasiNewtonState(
-            x, history, objective, patience, state.iteration + 1, change, stop_if(patience >= _PATIENCE_STEPS)
+            x, history, objective, patience, iteration=state.iteration + 1, change=change, stop=stop
         )
 
     def _gradient(self, x: LowRank) -> tuple[LowRank, float]:
