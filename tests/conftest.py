@@ -133,6 +133,18 @@ def site(tmp_path, no_charts):
 
 @pytest.fixture
 def always_threads(monkeypatch):
-    """Share even a tiny pass among the threads, and read ahead in it."""
-    for name in ("_WORTH_THREADS", "_WORTH_A_READER"):
-        monkeypatch.setattr(f"sparsemc.matrix.passes.{name}", 0)
+    """Share even a tiny pass among the threads, and each block's rows too."""
+    monkeypatch.setattr("sparsemc.matrix.passes._WORTH_THREADS", 0)
+    monkeypatch.setattr("sparsemc.matrix.passes._RUN_ENTRIES", 200)
+
+
+@pytest.fixture
+def cut_up(small_blocks, monkeypatch):
+    """Return a function that gives even a small matrix several slices, and so many bytes of room for a stripe."""
+
+    def cut(room):
+        monkeypatch.setattr("sparsemc.matrix.state._SHORTEST_SLICE", 16)
+        monkeypatch.setattr("sparsemc.execution.memory._TABLE_SHARE", 0)
+        monkeypatch.setattr("sparsemc.execution.memory._LEAST_TABLE", room)
+
+    return cut

@@ -11,7 +11,7 @@ import scipy.sparse
 
 import sparsemc as smc
 from sparsemc.ingestion.build.segments import SegmentWriter
-from sparsemc.kernels.entries import sweep_biases
+from sparsemc.kernels.entries import add_residuals
 from tests.samples import cells, dense, plant, relative
 
 
@@ -63,9 +63,9 @@ def test_a_kernel_follows_offsets_past_32_bits(tmp_path):
     indices = np.asarray(np.memmap(tmp_path / "indices", np.int32, "w+", shape=start + 2))
     data = np.asarray(np.memmap(tmp_path / "data", np.float32, "w+", shape=start + 2))
     indices[start:], data[start:] = [0, 1], [3, 4]
-    row_sums, col_sums = np.empty(1), np.zeros(2)
-    sweep_biases(np.array([start, start + 2]), indices, data, None, 0.0, np.zeros(2), 0.0, row_sums, col_sums)
-    assert (row_sums.tolist(), col_sums.tolist()) == ([7], [-0.5, 0.5])
+    sums = np.zeros(1)
+    squares = add_residuals(0, 1, np.array([start, start + 2]), indices, data, None, np.array([1.0, 0]), sums)
+    assert (sums.tolist(), squares) == ([6], 20)
 
 
 def test_ranks_of_a_3_by_3_matrix(caplog):
@@ -116,7 +116,7 @@ os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.resources import serial_blas
 with serial_blas():
-    print({current_runtime().executor.slots(), *(pool["num_threads"] for pool in threadpoolctl.threadpool_info())})
+    print({current_runtime().slots, *(pool["num_threads"] for pool in threadpoolctl.threadpool_info())})
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "{1}\n"
 

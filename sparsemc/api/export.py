@@ -38,13 +38,14 @@ def export(model: Model | Address, out: Address, *, ranking: bool = False, **opt
         return pa.table({"row": ids[start : start + len(left)], "factors": factors, "bias": bias})
 
     rows.write(map(row_side, values.left.bounds, values.left.blocks()))
-    right = values.right[:-1]
-    col_side = {
-        "factors": _lists(right[:, :rank]),
-        "bias_scale": right[:, rank:].sum(axis=1),
-        "offset": values.offset[:-1],
-    }
-    cols.write([pa.table({"col": fitted.col_ids.to_arrow(), **col_side})])
+    right, col_ids = values.right.resized(fitted.shape[1]), fitted.col_ids.to_arrow()
+
+    def col_side(start: int, part: Array) -> pa.Table:
+        own = slice(start, start + len(part))
+        columns = {"factors": _lists(part[:, :rank]), "bias_scale": part[:, rank:].sum(axis=1)}
+        return pa.table({"col": col_ids[own], **columns, "offset": values.offset[own]})
+
+    cols.write(map(col_side, right.bounds, right.blocks()))
     return Summary(rows=fitted.shape[0], cols=fitted.shape[1], rank=rank, out=str(out))
 
 

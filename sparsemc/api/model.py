@@ -4,14 +4,12 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from sparsemc.api.inputs import lined_up
 from sparsemc.arrays import Array
 from sparsemc.ingestion.id_lists import read_id_list
 from sparsemc.ingestion.reading import Reading
-from sparsemc.matrix.state import RowState
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import read_model, write_model
 from sparsemc.model.reshaping import in_memory
@@ -73,7 +71,7 @@ class Model(FittedModel):
     def factors(self) -> tuple[Any, Any]:
         """Return the low-rank part as two Dask arrays, of rows × rank and columns × rank, in the order of the ids."""
         values = self.estimate.values
-        right = RowState.from_array(values.right[:-1], np.array([0, self.shape[1]]))
+        right = values.right.resized(self.shape[1])
         return values.left.to_dask()[:, : self.rank], right.to_dask()[:, : self.rank]
 
     @takes()

@@ -14,7 +14,9 @@ from sparsemc.errors import InputError
 from sparsemc.linalg.lanczos import BLOCK, SVD, Lanczos
 from sparsemc.linalg.limits import LARGEST_RANK, Stopping, usable_rank
 from sparsemc.linalg.operator import Operator
-from sparsemc.matrix.state import RowState
+from sparsemc.linalg.orthogonal import random_like
+from sparsemc.matrix.columns import column_squares
+from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.matrix.view import View
 from sparsemc.options import takes
 
@@ -51,24 +53,24 @@ class _ForeignOperator:
     def shape(self) -> tuple[int, int]:
         return int(self.operator.shape[0]), int(self.operator.shape[1])
 
-    def gram(self, dense: Array, dtype: DTypeLike) -> Array:
-        return np.array(self.operator.rmatmat(self.operator.matmat(dense.astype(np.float64))), np.float64)
+    def gram(self, dense: ColumnState, dtype: DTypeLike) -> ColumnState:
+        return self.gram_and_image(dense, dtype)[0]
 
-    def gram_and_image(self, dense: Array, dtype: DTypeLike) -> tuple[Array, RowState]:
-        image = np.array(self.operator.matmat(dense.astype(np.float64)), np.float64)
+    def gram_and_image(self, dense: ColumnState, dtype: DTypeLike) -> tuple[ColumnState, RowState]:
+        image = np.array(self.operator.matmat(np.asarray(dense, np.float64)), np.float64)
         gram = np.array(self.operator.rmatmat(image), np.float64)
-        return gram, RowState.from_array(image, np.array([0, len(image)]))
+        return ColumnState.of(gram), RowState.from_array(image, np.array([0, len(image)]))
 
 
-def _heavy_start(view: View, seed: int) -> Array:
+def _heavy_start(view: View, seed: int) -> ColumnState:
     """Return a random block that leans to the heavy columns, as a skewed matrix's top vectors do.
 
     That saves two or three passes. A twentieth of its length is spread evenly, so no direction is missed.
     """
-    cols, squares = view.shape[1], view.column_squares()
+    cols, squares = view.shape[1], column_squares(view)
     lean = (squares / max(squares.max(), 1e-300)) ** 3
     lean = lean / max(float(np.linalg.norm(lean)), 1) + 0.05 / math.sqrt(cols)
-    return np.asarray(lean[:, None] * np.random.default_rng(seed).standard_normal((cols, min(BLOCK, cols))))
+    return random_like(ColumnState.blank(cols, 0), min(BLOCK, cols), (seed,)).scaled(lean)
 
 
 def truncate(operator: Any, rank: int, *, tol: float = 1e-7, seed: int = 0) -> SVD:
@@ -90,9 +92,12 @@ def hard_threshold(operator: Any, level: float, *, tol: float = 1e-7, seed: int 
             )
         found = svd(operator, min(2 * len(found.s), most, LARGEST_RANK), tol=tol, seed=seed)
     rank = int(np.count_nonzero(found.s > level))
-    u = found.u.mapped(np.matmul, rank, np.eye(len(found.s), rank))
     return dataclasses.replace(
-        found, u=u, s=found.s[:rank], v=found.v[:, :rank], residuals=found.residuals[:rank]
+        found,
+        u=found.u.first(rank),
+        s=found.s[:rank],
+        right=found.right.first(rank),
+        residuals=found.residuals[:rank],
     )
 
 
@@ -117,6 +122,6 @@ def linear_operator(data: Any, **options: Any) -> Any:
         if np.iscomplexobj(dense):
             return transposed_times(dense.real) + 1j * transposed_times(dense.imag)
         vectors = np.asarray(dense, np.float64).reshape(len(dense), -1)
-        return operator.transposed_times(matrix.view.by_row(vectors))
+        return np.asarray(operator.transposed_times(matrix.view.by_row(vectors)))
 
     return LinearOperator(matrix.shape, times, transposed_times, times, np.float64, transposed_times)

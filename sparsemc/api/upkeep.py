@@ -9,11 +9,12 @@ from sparsemc.execution.progress import stage
 from sparsemc.matrix import matrix
 from sparsemc.matrix.block import StoredBlock
 from sparsemc.matrix.passes import each, run_pass
+from sparsemc.matrix.pieces import StoredArray
 from sparsemc.matrix.trees import stored_pieces
 from sparsemc.nights.home import Home
 from sparsemc.nights.runs import denied_keys
 from sparsemc.options import DURATION, takes
-from sparsemc.store.arrays import read_array, read_attributes
+from sparsemc.store.arrays import read_attributes
 from sparsemc.store.files import remove, size_and_age
 from sparsemc.store.formats import HOME, MODEL, STORE
 from sparsemc.store.locations import Address, Location, locate
@@ -46,10 +47,11 @@ def verify(path: Address) -> Summary:
     root, is_store = _root(path)
     if is_store:
         data = matrix.open(root)
-        snapshot, parts = data.snapshot, list[StoredBlock | tuple[Location, int]]()
+        snapshot, parts = data.snapshot, list[StoredBlock | StoredArray]()
         for segment in snapshot.segments:
             parts += [
-                (root / "segments" / segment.name / name, segment.lines) for name in segment.array_names
+                StoredArray(root / "segments" / segment.name / name, segment.lines, "", 0)
+                for name in segment.array_names
             ]
         parts += [StoredBlock.whole(root, record, snapshot) for record in snapshot.blocks]
     else:
@@ -93,12 +95,10 @@ def _lost(path: Location) -> DamagedError:
     return DamagedError(f"{path} is missing or damaged. Restore it from a backup.")
 
 
-def _read(part: StoredBlock | tuple[Location, int]) -> None:
+def _read(part: StoredBlock | StoredArray) -> None:
     if isinstance(part, StoredBlock):
         read_attributes(part.path)
-        part.read()
-    else:
-        read_array(*part)
+    part.read()
 
 
 @takes()

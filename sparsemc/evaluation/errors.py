@@ -6,9 +6,9 @@ import numpy as np
 
 from sparsemc.arrays import Array, added
 from sparsemc.matrix.block import Block
+from sparsemc.matrix.columns import column_sums
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import Total
+from sparsemc.matrix.passes import run_pass, summed
 from sparsemc.model.factored import Cells
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.predictor import Predictor, predictors_of
@@ -28,30 +28,31 @@ def degree_band(degrees: Array) -> Array:
 
 def value_errors(model: FittedModel, test: Matrix) -> Summary:
     bounds, col_degrees = test.view.bounds, model.col_degrees_in(test.shape[1])
-    by_band, by_col, weighted = Total(len(BAND_NAMES), 8), Total(test.shape[1], 8), Total(3)
     predictors = predictors_of(model, bounds), predictors_of(model, bounds, of_baseline=True)
-    run_pass(_add_errors, test.view, *predictors, col_degrees, by_band, by_col, weighted)
+    terms = test.view.derive(_terms, *predictors, col_degrees)
+    found_by_block = run_pass(_sums, terms, test.view, model.row_degrees.extended(bounds), col_degrees)
+    (row_bands, col_bands), weighted = (added(parts) for parts in zip(*found_by_block, strict=True))
     has_intervals = model.estimate.variance is not None
-    found = _figures(by_band.value.sum(axis=0), has_intervals)
-    errors, baseline_errors, size = np.sqrt(weighted.value).tolist()
+    found = _figures(row_bands.sum(axis=0), has_intervals)
+    errors, baseline_errors, size = np.sqrt(weighted).tolist()
     found["weighted_error"], found["baseline_weighted_error"] = (
         e / size if size else None for e in (errors, baseline_errors)
     )
-    col_bands = np.eye(len(BAND_NAMES))[degree_band(col_degrees)].T @ by_col.value
-    for name, groups in (("by_row_degree", by_band.value), ("by_col_degree", col_bands)):
+    for name, groups in (("by_row_degree", row_bands), ("by_col_degree", col_bands)):
         bands = zip(BAND_NAMES, groups, strict=True)
         found[name] = [
             Summary(degree=band, **_figures(sums, has_intervals)) for band, sums in bands if sums[0]
         ]
     if has_intervals:
-        shares = added(run_pass(_count_covered, test.view, predictors[0])) / found.entries
+        shares = summed(_count_covered, test.view, predictors[0]) / found.entries
         found["calibration"] = [
             Summary(level=a, coverage=b) for a, b in zip(_LEVELS, shares.tolist(), strict=True)
         ]
     scaling = model.baseline.folding.scaling
     if scaling and np.ptp(scaling.scale):
         # A pooled error would hide the columns with small units, so the worst come first.
-        sums, tested = by_col.value, np.flatnonzero(by_col.value[:, 0])
+        sums = np.column_stack([column_sums(terms.derive(_term, at)) for at in range(row_bands.shape[1])])
+        tested = np.flatnonzero(sums[:, 0])
         worst = tested[np.argsort(-sums[tested, 2] / np.maximum(sums[tested, 5], 1e-200), kind="stable")]
         listed = zip(test.col_ids.take(worst[:_MOST_COLUMNS_LISTED]).to_pylist(), worst, strict=False)
         found["by_column"] = [Summary(col=col, **_figures(sums[j], has_intervals)) for col, j in listed]
@@ -77,26 +78,30 @@ def _figures(sums: Array, has_intervals: bool) -> Summary:
     return found
 
 
-def _add_errors(
-    block: Block,
-    model: Predictor,
-    baseline: Predictor,
-    col_degrees: Array,
-    by_band: Array,
-    by_col: Array,
-    weighted: Array,
-) -> None:
+def _terms(block: Block, model: Predictor, baseline: Predictor, col_degrees: Array) -> Block:
+    """Return the block with a row of terms in place of each value."""
     cells, truth = Cells.of(block), block.data.astype(np.float64)
-    row_degrees = block.per_entry(model.row_degrees)
-    predictions = [model.predict(cells), baseline.predict(cells)]
-    terms = [np.ones(len(truth)), (row_degrees == 0) | (col_degrees[block.indices] == 0)]
-    # W is the product of the degrees, up to a factor that cancels.
-    weights = row_degrees * (col_degrees[block.indices] / col_degrees.sum())
-    for at, found in enumerate(predictions):
+    terms = [
+        np.ones(len(truth)),
+        (block.per_entry(model.row_degrees) == 0) | (col_degrees[block.indices] == 0),
+    ]
+    for found in (model.predict(cells), baseline.predict(cells)):
         errors = found["value"] - truth
         is_covered = (found.get("low", np.inf) <= truth) & (truth <= found.get("high", 0))
         terms += [errors**2, np.abs(errors), is_covered]
-        weighted[at] += np.sum((weights * errors) ** 2)
-    weighted[2] += np.sum((weights * truth) ** 2)
-    for groups, sums in ((degree_band(row_degrees), by_band), (block.indices, by_col)):
-        sums += np.column_stack([np.bincount(groups, term, len(sums)) for term in terms])
+    return Block(block.indptr, block.indices, np.array(terms).T)
+
+
+def _term(terms: Block, at: int) -> Block:
+    return terms.with_data(np.ascontiguousarray(terms.data[:, at]))
+
+
+def _sums(terms: Block, truth: Block, row_degrees: Array, col_degrees: Array) -> tuple[Array, Array]:
+    """Return the terms' sums by the row's band and by the column's, and the weighted squares of errors and values."""
+    degrees = terms.per_entry(row_degrees), col_degrees[terms.indices]
+    bands = map(degree_band, degrees)
+    by_band = [[np.bincount(side, term, len(BAND_NAMES)) for term in terms.data.T] for side in bands]
+    # W is the product of the degrees, up to a factor that cancels.
+    weights = degrees[0] * (degrees[1] / col_degrees.sum())
+    squares = terms.data[:, 2], terms.data[:, 5], np.square(truth.data, dtype=np.float64)
+    return np.array(by_band).swapaxes(1, 2), np.array(squares) @ weights**2

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.linalg.low_rank import LowRank
+from sparsemc.linalg.low_rank import principal_rotations, tall_gram
 from sparsemc.matrix.passes import run_pass
 from sparsemc.model.estimate import Estimate
-from sparsemc.solvers.row_rules import value_lanes
 from sparsemc.summaries import Summary
 
 # A dimension with less than this share of the largest singular value is not counted in the rank.
@@ -17,13 +16,13 @@ _NEGLIGIBLE = 0.01
 
 def spectrum(estimate: Estimate) -> Summary:
     """μ is the largest squared row norm of U, or of V, times that side's length over the rank. It is at least 1."""
-    left = estimate.values.left.viewed(value_lanes, estimate.rank, estimate.rank)
-    right = estimate.values.right[:-1, : estimate.rank]
-    row_rotation, s, col_rotation = LowRank(left, right).principal_rotations()
+    left = estimate.values.left.first(estimate.rank)
+    right = estimate.values.right.first(estimate.rank).resized(len(estimate.values.right) - 1)
+    row_rotation, s, col_rotation = principal_rotations(tall_gram(left), tall_gram(right))
     rank, coherence = int(np.count_nonzero(s >= _NEGLIGIBLE * s.max(initial=0))), None
     if rank:
         rows = len(left) * max(run_pass(_longest, left, row_rotation[:, :rank]))
-        coherence = max(rows, len(right) * _longest(right, col_rotation[:, :rank])) / rank
+        coherence = max(rows, len(right) * max(run_pass(_longest, right, col_rotation[:, :rank]))) / rank
     return Summary(singular_values=s.tolist(), effective_rank=rank, coherence=coherence)
 
 

@@ -4,7 +4,7 @@ import threading
 import uuid
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast
 
@@ -19,7 +19,7 @@ Item = TypeVar("Item", bound=Sized)
 
 @dataclass
 class _Family:
-    items: dict[int, Any] = field(default_factory=dict)
+    items: dict[Hashable, Any] = field(default_factory=dict)
     nbytes: int = 0
 
 
@@ -39,7 +39,7 @@ class Cache:
     def nbytes(self) -> int:
         return sum(family.nbytes for family in list(self._families.values()))
 
-    def fetch(self, family: str, index: int, make: Callable[[], Item], *, evict: bool = True) -> Item:
+    def fetch(self, family: str, index: Hashable, make: Callable[[], Item], *, evict: bool = True) -> Item:
         """Return an item, making it if need be. Without `evict`, it is kept only in spare room."""
         with self._lock:
             new = family not in self._families
@@ -57,10 +57,13 @@ class Cache:
                 own.nbytes += item.nbytes
         return item
 
-    def peek(self, family: str, index: int) -> Any:
+    def peek(self, family: str, index: Hashable) -> Any:
         """Return an item if it is there."""
         own = self._families.get(family)
         return own.items.get(index) if own else None
+
+    def has_room(self, nbytes: int) -> bool:
+        return self.nbytes + nbytes <= self.budget
 
     def prepare(self, budget: int, live: Collection[str]) -> None:
         """Before a pass, forget the families that nobody holds and keep to the budget."""

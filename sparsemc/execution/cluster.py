@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-import functools
 import logging
 import os
 import tempfile
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +24,7 @@ from sparsemc.advice import worded
 from sparsemc.errors import SparsemcError
 from sparsemc.execution.cache import Cache, live_families
 from sparsemc.execution.memory import keep_within, return_freed_memory, size_text, spare
-from sparsemc.execution.threads import Merge, Result, Task, run_together
+from sparsemc.execution.threads import Result, Task, run_task
 from sparsemc.execution.workforce import Workforce, cluster_gone, new_key
 
 log = logging.getLogger(__name__)
@@ -67,12 +66,12 @@ class _Failure:
 class _Assignment:
     """One worker's share of a pass. Dask sees it as opaque, so it does not search it for keys."""
 
-    def __init__(self, lease: str, memory: int, tasks: Sequence[Task[Any]], merge: Merge[Any]) -> None:
+    def __init__(self, lease: str, memory: int, task: Task[Any], threads: int) -> None:
         self.lease = lease
         self.lease_check = _LEASE_CHECK
         self.memory = memory
-        self.tasks = tasks
-        self.merge = merge
+        self.task = task
+        self.threads = threads
         self.live = live_families()
         self.cache_budget = spare(memory)
         self.version = _VERSION
@@ -88,7 +87,7 @@ class _Assignment:
         cache.prepare(self.cache_budget, self.live)
         keep_within(self.memory)
         try:
-            return run_together(self.tasks, self.merge, cache)
+            return run_task(self.task, cache, self.threads)
         except (SparsemcError, OSError) as error:
             return _Failure.of(error)
 
@@ -135,7 +134,7 @@ def _explaining_losses() -> Iterator[None]:
 
 
 class ClusterExecutor:
-    """Sends each worker one task a pass, which runs on that worker's threads and is summed there."""
+    """Sends each worker one task a pass, which runs on that worker's threads."""
 
     is_remote = True
 
@@ -147,8 +146,8 @@ class ClusterExecutor:
         self._checked_workers = self._check_versions()
         self._workforce = Workforce(client, patience)
 
-    def slots(self) -> int:
-        return sum(worker["nthreads"] for worker in self._workers().values())
+    def crews(self) -> list[int]:
+        return [worker["nthreads"] for worker in self._workers().values()]
 
     def worker_threads(self) -> int:
         return int(max(worker["nthreads"] for worker in self._workers().values()))
@@ -166,32 +165,31 @@ class ClusterExecutor:
 
     def state_limit(self) -> int:
         # State held in memory travels with every task, so anything larger goes through Zarr.
-        return 4 << 20
+        return 1 << 16
 
-    def run(self, tasks: Sequence[Task[Result]], merge: Merge[Result]) -> Result:
-        workers, futures = self._workers(), {}
-        slots = sum(worker["nthreads"] for worker in workers.values())
-        start = dealt = 0
-        lease = self._workforce.lease
+    def run(self, tasks: Mapping[int, Task[Result]]) -> list[Result]:
+        workers = list(self._workers().items())
+        # A worker may have gone since the tasks were cut.
+        chosen = [workers[number % len(workers)] for number in tasks]
+        futures = []
         try:
             with _explaining_losses():
-                for address, worker in workers.items():
-                    dealt += worker["nthreads"]
-                    stop = -(-dealt * len(tasks) // slots)
-                    if stop > start:
-                        assignment = _Assignment(lease, self._memory_of(worker), tasks[start:stop], merge)
-                        futures[address] = self._submit(assignment, address)
-                    start = stop
-                results = self._workforce.gather(futures, threads=len(tasks))
+                for task, (address, worker) in zip(tasks.values(), chosen, strict=True):
+                    assignment = _Assignment(
+                        self._workforce.lease, self._memory_of(worker), task, worker["nthreads"]
+                    )
+                    futures.append(self._submit(assignment, address))
+                results = self._workforce.gather(
+                    futures, threads=sum(worker["nthreads"] for _, worker in chosen)
+                )
         finally:
             # Left to the garbage collector, results could stay on the workers after the job.
-            for future in futures.values():
+            for future in futures:
                 future.release()
-        for address, result in results.items():
+        for result, (address, _) in zip(results, chosen, strict=True):
             if isinstance(result, _Failure):
                 raise result.explained(address)
-        merged: Result = functools.reduce(merge, [results[address] for address in futures])
-        return merged
+        return list(results)
 
     def _memory_of(self, worker: dict[str, Any]) -> int:
         wanted = self._memory or (worker["memory_limit"] or 0) // 2 or self._default_memory

@@ -1,4 +1,4 @@
-"""How a job's memory is shared out: working space first, then row-side state, then cached blocks."""
+"""How a job's memory is shared out: working space first, then state, then cached blocks."""
 
 import contextlib
 import ctypes
@@ -18,6 +18,7 @@ BASE = 300_000_000
 _USABLE = 0.9
 _STATE_SHARE = 0.7
 _OUTPUT_SHARE = 1 / 16
+_TABLE_SHARE, _LEAST_TABLE = 0.28, 1 << 24
 # Ids are held as text and in a hash table, and either may be copied as it is put together.
 ID_COPIES = 3
 
@@ -53,7 +54,7 @@ def spare(memory: int) -> int:
 
 
 class Holding:
-    """Counts bytes of row-side state as being in memory, for as long as it lives."""
+    """Counts bytes of state as being in memory, for as long as it lives."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -71,6 +72,11 @@ def room_for_state(memory: int) -> int:
     return int(_STATE_SHARE * spare(memory)) - held()
 
 
+def table_room(memory: int) -> int:
+    """Return the room for one stripe: for its state as one table, or for its entries as they are transposed."""
+    return max(int(_TABLE_SHARE * usable(memory)), _LEAST_TABLE)
+
+
 def size_text(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
@@ -80,9 +86,13 @@ def output_bytes(memory: int) -> int:
     return min(int(_OUTPUT_SHARE * memory), 1 << 28)
 
 
+def needed_memory(working: int) -> int:
+    """Return how much memory would do. The room for results grows with it, so that is allowed for."""
+    return -(-int((working + BASE) / (_USABLE - _OUTPUT_SHARE)) // 10**8) * 10**8
+
+
 def shortage(working: int, memory: int, what: str, remedies: str = "") -> str:
-    """Say how much memory would do. The room for results grows with it, so that is allowed for."""
-    needed = -(-int((working + BASE) / (_USABLE - _OUTPUT_SHARE)) // 10**8) * 10**8
+    needed = needed_memory(working)
     return f"{what} needs {size_text(needed)} of memory, and may use {size_text(memory)}. Raise --memory{remedies}."
 
 

@@ -2,15 +2,19 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
-from collections.abc import Iterator, Sequence
+import os
+import time
+from collections.abc import Hashable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol
+from weakref import WeakKeyDictionary
 
 from sparsemc.errors import InputError
 from sparsemc.execution.resources import allowed_cores, allowed_memory, parse_size
-from sparsemc.execution.threads import Merge, Result, Task, ThreadExecutor
+from sparsemc.execution.threads import Result, Task, ThreadExecutor
 from sparsemc.options import NO_FLAG, Options, Seconds, option, takes
 
 # In seconds. A batch system's queue may be long.
@@ -23,7 +27,7 @@ class Executor(Protocol):
         """Whether tasks run in other processes."""
 
     def worker_threads(self) -> int:
-        """Return the most tasks that share one process."""
+        """Return the most threads that a process has."""
 
     def worker_memory(self) -> int:
         """Return the least memory that a process may use."""
@@ -31,14 +35,14 @@ class Executor(Protocol):
     def compute(self, delayed: Any) -> None:
         """Run a user's Dask collection here."""
 
-    def slots(self) -> int:
-        """Return how many tasks run at once."""
+    def crews(self) -> list[int]:
+        """Return how many threads each process has."""
 
     def state_limit(self) -> int:
-        """Return the most bytes of new row-side state that may stay in memory."""
+        """Return the most bytes of new state that may stay in memory."""
 
-    def run(self, tasks: Sequence[Task[Result]], merge: Merge[Result]) -> Result:
-        """Run the tasks and merge their results in order."""
+    def run(self, tasks: Mapping[int, Task[Result]]) -> list[Result]:
+        """Run each task in the process of that number, and return their results in order."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,30 @@ class Runtime:
     threads: int
     memory: int
     scratch: Any = None
+    _kept: "WeakKeyDictionary[object, dict[Hashable, Any]]" = dataclasses.field(
+        default_factory=WeakKeyDictionary, init=False, repr=False
+    )
+
+    @contextlib.contextmanager
+    def in_force(self) -> Iterator["Runtime"]:
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+            self._kept.clear()
+
+    @property
+    def slots(self) -> int:
+        """How many threads there are in all."""
+        return sum(self.executor.crews())
+
+    def kept_for(self, owner: object) -> dict[Hashable, Any]:
+        """Return a place for what is worked out from `owner`, which must not refer to it.
+
+        That may rest on this runtime's memory and scratch folder, so it goes when either the owner or the runtime does.
+        """
+        return self._kept.setdefault(owner, {})
 
     @property
     def thread_memory(self) -> int:
@@ -59,7 +87,17 @@ _current: ContextVar[Runtime | None] = ContextVar("sparsemc_runtime", default=No
 def current_runtime() -> Runtime:
     if (chosen := _current.get()) is not None:
         return chosen
-    threads, memory = allowed_cores(), allowed_memory() // 2
+    return _on_threads(*_whole_machine(os.getpid(), int(time.monotonic())))
+
+
+@functools.lru_cache(1)
+def _whole_machine(_process: int, _second: int) -> tuple[int, int]:
+    """Asking the system takes longer than a small pass, so it is asked once a second."""
+    return allowed_cores(), allowed_memory() // 2
+
+
+@functools.lru_cache(1)
+def _on_threads(threads: int, memory: int) -> Runtime:
     return Runtime(ThreadExecutor(threads, memory), threads, memory)
 
 
@@ -112,15 +150,8 @@ def runtime(**options: Any) -> Iterator[Runtime]:
             patience = _WORKER_WAIT if asked.worker_wait is None else asked.worker_wait
             executor = cluster.ClusterExecutor(client, stated, budget, patience)
             stack.callback(executor.release)
-        chosen = Runtime(executor, own_threads, budget, asked.scratch)
-        stack.callback(_current.reset, _current.set(chosen))
-        yield chosen
+        yield stack.enter_context(Runtime(executor, own_threads, budget, asked.scratch).in_force())
 
 
-@contextlib.contextmanager
-def using_scratch(folder: Any) -> Iterator[None]:
-    token = _current.set(dataclasses.replace(current_runtime(), scratch=folder))
-    try:
-        yield
-    finally:
-        _current.reset(token)
+def using_scratch(folder: Any) -> contextlib.AbstractContextManager[Runtime]:
+    return dataclasses.replace(current_runtime(), scratch=folder).in_force()

@@ -7,11 +7,13 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.fitting.preprocessing import preprocessed
-from sparsemc.kernels.entries import sweep_biases
+from sparsemc.kernels.entries import add_residuals
 from sparsemc.matrix.block import Block
+from sparsemc.matrix.columns import along_columns
 from sparsemc.matrix.matrix import Matrix, per_matrix
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import Total
+from sparsemc.matrix.passes import in_runs, summed
+from sparsemc.matrix.state import ColumnState, RowState
+from sparsemc.matrix.tiles import Tiles, along_rows
 from sparsemc.matrix.view import View
 from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
@@ -20,6 +22,8 @@ from sparsemc.solvers.measurements import Entries, Offsets
 from sparsemc.solvers.row_rules import LinearRule
 
 _SWEEPS = 6
+# The sweeps end sooner if the columns' biases move by less than this share of the noise's variance.
+_SETTLED = 1e-7
 _REWEIGHTINGS = 5
 _USUAL_SHRINKAGE = 5.0
 _SHRINKAGES = np.geomspace(1e-2, 1e6, 65)
@@ -42,13 +46,20 @@ class Biases:
 
     def estimate(self, data: Matrix) -> Estimate:
         offset, cols = self.offset, data.shape[1]
-        values = Factored(data.view.by_row(self.rows[:, None]), np.ones((cols + 1, 1)), offset, offset)
+        values = Factored(
+            data.view.by_row(self.rows[:, None]),
+            ColumnState.blank(cols + 1, 1, np.float64).viewed(np.ones_like, 1),
+            offset,
+            offset,
+        )
         # Only a new row's bias is in doubt, so that a row folded in needs no variance of its own.
         known = self.noise * (1 + 1 / (np.append(data.degrees[1], 0) + self.col_shrinkage))
         variance = dataclasses.replace(
             Factored.by_column(data.view.bounds, known), cold_start=known + self.noise / self.row_shrinkage
         )
-        rule = LinearRule(np.zeros((cols, 0)), np.zeros(cols), 1.0, offset, self.row_shrinkage)
+        rule = LinearRule(
+            ColumnState.blank(cols, 0, np.float64), np.zeros(cols), 1.0, offset, self.row_shrinkage
+        )
         return Estimate(0, values, Folding(linear=rule), own_fallback=True, variance=variance)
 
 
@@ -83,20 +94,23 @@ def _working_response(block: Block, loss: Squares | Link, rows: Array, offset: A
 
 def _least_squares(view: View, row_degrees: Array, col_degrees: Array) -> Biases:
     """How far to shrink the biases is learned, so data that have none get none. A degree is a sum of weights."""
-    total, entries = np.sum(run_pass(_sum_and_count, view), axis=0)
+    total, entries = summed(_sum_and_count, view)
     mean = float(total / row_degrees.sum())
     shrinkage = _USUAL_SHRINKAGE
-    cols = np.zeros(view.shape[1])
+    cols, by_rows, by_cols = np.zeros(view.shape[1]), along_rows(view, 8), along_columns(view, 8)
     for _ in range(_SWEEPS):
-        col_sums, row_shrinkage = Total(view.shape[1]), shrinkage
-        sums, squares = zip(*run_pass(_sweep, view, mean, cols, row_shrinkage, col_sums), strict=True)
-        row_sums, (row_squares, col_squares) = np.concatenate(sums), np.sum(squares, axis=0)
+        row_sums, row_squares = _residual_sums(by_rows, ColumnState.of(mean + cols))
+        row_shrinkage = shrinkage
+        rows = row_sums / (row_degrees + row_shrinkage)
+        col_sums, col_squares = _residual_sums(by_cols, view.by_row(mean + rows))
         shrinkage = _likeliest_shrinkage(row_sums, row_degrees, row_squares, entries)
-        col_shrinkage = _likeliest_shrinkage(col_sums.value, col_degrees, col_squares, entries)
-        cols = col_sums.value / (col_degrees + col_shrinkage)
-    rows = np.concatenate(run_pass(_row_sums, view, mean + cols)) / (row_degrees + row_shrinkage)
+        col_shrinkage = _likeliest_shrinkage(col_sums, col_degrees, col_squares, entries)
+        before, cols = cols, col_sums / (col_degrees + col_shrinkage)
+        if shrinkage == row_shrinkage and col_degrees @ (cols - before) ** 2 <= _SETTLED * col_squares:
+            break
+    rows = _residual_sums(by_rows, ColumnState.of(mean + cols))[0] / (row_degrees + row_shrinkage)
     # The penalised sum of squares, which unlike the plain one is not flattered by fitting.
-    left_over = col_squares - cols @ col_sums.value + row_shrinkage * (rows @ rows)
+    left_over = col_squares - cols @ col_sums + row_shrinkage * (rows @ rows)
     return Biases(mean, rows, cols, max(float(left_over / entries), 0), row_shrinkage, col_shrinkage)
 
 
@@ -104,16 +118,15 @@ def _sum_and_count(block: Block) -> tuple[float, int]:
     return float(weighted(block, block.data).sum(dtype=np.float64)), len(block.data)
 
 
-def _row_sums(block: Block, shift: Array) -> Array:
-    return block.row_sums(weighted(block, block.data - shift[block.indices]))
+def _residual_sums(tiles: Tiles, offsets: RowState) -> tuple[Array, float]:
+    """Return the sums of one side's values less the other side's offsets, and the sum of those terms' squares."""
+    sums = tiles.new(dtype=np.float64)
+    squares = summed(_add_residuals, tiles, tiles.across(offsets), sums)
+    return np.asarray(sums.state), float(squares)
 
 
-def _sweep(
-    block: Block, mean: float, cols: Array, shrinkage: float, col_sums: Array
-) -> tuple[Array, tuple[float, float]]:
-    row_sums = np.empty(block.rows)
-    weights = block.beside.get("weight")
-    return row_sums, sweep_biases(*block.csr, weights, mean, cols, shrinkage, row_sums, col_sums)
+def _add_residuals(tile: Block, offsets: Array, sums: Array) -> float:
+    return float(sum(in_runs(add_residuals, *tile.csr, tile.beside.get("weight"), offsets, sums)))
 
 
 def _likeliest_shrinkage(sums: Array, degrees: Array, squares: float, entries: float) -> float:

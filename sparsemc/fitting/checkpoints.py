@@ -96,6 +96,8 @@ class Checkpoints:
 
 def _as_group(state: Any) -> Any:
     """Only the version that wrote a checkpoint reads it, so the fields' own names will do."""
+    if isinstance(state, tuple):
+        return Group({str(number): part for number, part in enumerate(state)})
     if not dataclasses.is_dataclass(state):
         return state
     return Group({field.name: _as_group(getattr(state, field.name)) for field in dataclasses.fields(state)})
@@ -104,5 +106,7 @@ def _as_group(state: Any) -> Any:
 def _from_group(group: Any, hint: Any) -> Any:
     if not isinstance(group, Group):
         return group
+    if typing.get_origin(hint) is tuple:
+        return tuple(group[str(number)] for number in range(len(group)))
     hints = typing.get_type_hints(kind := alternatives(hint)[0])
     return kind(**{name: _from_group(value, hints[name]) for name, value in group.items()})

@@ -63,7 +63,7 @@ def fit(
             row_ids=data.row_ids,
             col_ids=data.col_ids,
             kind=data.kind,
-            seen=data.view,
+            seen=data.view.detached(),
             row_degrees=data.view.by_row(data.degrees[0]),
             col_degrees=data.degrees[1],
             baseline=method.own_baseline(data) or baseline(data),

@@ -7,7 +7,7 @@ from sparsemc.evaluation.lists import list_metrics, spread_rows
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import combined
 from sparsemc.model.factored import Factored
-from sparsemc.serving.top_k import Scorer, TopKIndex
+from sparsemc.serving.top_k import Scorer, laid_out
 
 _JUDGED_ROWS = 5000
 
@@ -23,8 +23,8 @@ class ListJudge:
 
     def losses(self, scores: Factored) -> Array:
         """Return each judged row's nDCG, negated. `scores.right` may use only the first columns of `scores.left`."""
-        index = TopKIndex.of(scores.right, scores.offset, self._offered)
-        popular = TopKIndex.of(scores.right[:, :0], scores.cold_start, self._offered)
+        index = laid_out(scores.right, scores.offset, self._offered)
+        popular = laid_out(None, scores.cold_start, self._offered)
         scorers = combined(Scorer, self._degrees, self._train.view, scores.left, index, popular)
         gains = list_metrics(scorers, self._held.view, self._rows)[:, 0]
         # A row whose held-out entries all repeat earlier ones has nothing to find.

@@ -70,6 +70,8 @@ class Method(Tunable, ABC):
     # Also for it: the size of the numbers that a fit works in, and whether it keeps to `rank` as it works.
     number_bytes: ClassVar[int] = 4
     works_at_rank: ClassVar[bool] = True
+    # Whether its solver has the columns' factors as one array on the client, and not as state.
+    holds_columns: ClassVar[bool] = False
     starts_warm: ClassVar[bool] = True
     # Options that suited a past this many times smaller would hold the model back.
     growth_to_retune: ClassVar[float] = 8

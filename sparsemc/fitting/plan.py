@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sparsemc.errors import InputError
-from sparsemc.execution.memory import BASE, ID_COPIES, output_bytes, reserving, shortage, size_text, usable
+from sparsemc.execution.memory import BASE, ID_COPIES, needed_memory, output_bytes, reserving, shortage, size_text, table_room, usable
+from sparsemc.kernels.panels import padded
+from sparsemc.matrix.columns import TRANSPOSING_BYTES
+from sparsemc.matrix.state import slice_length
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.fitting.method import Method
 from sparsemc.fitting.recipe import Recipe
@@ -16,12 +19,14 @@ from sparsemc.matrix.matrix import Matrix
 from sparsemc.summaries import Summary
 
 _SEARCHED_RANKS = (256, 128, 64, 32)
-# Tuning may have higher ranks only while they leave this share free for caching.
+# Tuning may have higher ranks only while the columns' state stays in memory, and leaves this share free.
 _FREE_SHARE = 0.1
 # Measured, in bytes: a row's id and numbers on the client, and a block's entry as it is decoded and mapped.
 _PER_ROW, _PER_BLOCK_ENTRY = 90, 44
-# An entry as it is cached: as stored, and in about three views.
-_PER_CACHED_ENTRY = 30
+# Also measured: a column's numbers, and how many of a block's states a visit has at once.
+_PER_COLUMN, _ROW_COPIES = 170, 6
+# An entry as it is cached: as stored and transposed, and in two views of each. And as it is transposed twice.
+_PER_CACHED_ENTRY, _PER_SPILLED_ENTRY = 36, 16
 # The largest block is up to this many times the size aimed at.
 _BLOCK_SPREAD = 1.5
 
@@ -69,18 +74,27 @@ class Plan:
             memory_peak=self.peak,
             highest_rank=self.most_rank,
             cached_share=self.cached_share,
-            scratch_disk=self.state if self.cached_share < 1 else 0,
+            scratch_disk=self.state + _PER_SPILLED_ENTRY * size.entries if self.cached_share < 1 else 0,
             passes=recipe.usual_passes,
         )
 
 
-def _working(size: Size, rank: int, threads: int, number_bytes: int) -> tuple[int, int]:
-    """Return the bytes that go with the columns, and all the others."""
+def _column_state(size: Size, method: Method, rank: int) -> int:
+    """Return the bytes of the Lanczos basis, twice, and of the factors that are kept meanwhile."""
     lanes = max(rank, 16)
-    # The Lanczos basis twice, each thread's sums, and the factors that are kept meanwhile.
-    per_col = 2 * number_bytes * (lanes + max(lanes, 128)) + lanes * (24 + (8 + number_bytes) * threads) + 500
-    per_thread = _PER_BLOCK_ENTRY * size.block_entries + 8 * number_bytes * lanes * size.block_rows
-    return per_col * size.cols, _PER_ROW * size.rows + ID_COPIES * size.id_bytes + threads * per_thread
+    return size.cols * (2 * method.number_bytes * (lanes + max(lanes, 128)) + 24 * lanes)
+
+
+def _working(size: Size, method: Method, rank: int, memory: int) -> int:
+    """Return the bytes that must stay in memory."""
+    lanes, threads = padded(max(rank + 2, 16)), current_runtime().executor.worker_threads()
+    row_bytes, room = method.number_bytes * lanes, table_room(memory)
+    numbers = _PER_ROW * size.rows + _PER_COLUMN * size.cols + ID_COPIES * size.id_bytes
+    stripe = min(max(row_bytes * max(size.rows, size.cols), TRANSPOSING_BYTES * size.entries), room)
+    of_block = _PER_BLOCK_ENTRY * size.block_entries + _ROW_COPIES * row_bytes * size.block_rows
+    of_slice = _column_state(size, method, rank) * slice_length(size.cols) // max(size.cols, 1 << 11)
+    whole_columns = method.holds_columns * _column_state(size, method, rank)
+    return numbers + stripe + threads * max(of_block, of_slice) + whole_columns
 
 
 def _ranks(size: Size, method: Method, given: int | None) -> list[int]:
@@ -96,7 +110,11 @@ def _most_working(size: Size, method: Method, rank: int) -> int:
         block_entries=max(size.block_entries, int(_BLOCK_SPREAD * uncut.block_entries)),
         block_rows=max(size.block_rows, min(int(_BLOCK_SPREAD * uncut.block_rows), MOST_ROWS)),
     )
-    return sum(_working(largest, rank, current_runtime().executor.worker_threads(), method.number_bytes))
+    working = _working(largest, method, rank, memory=0)
+    # The room for a stripe grows with the memory too.
+    for _ in range(5):
+        working = _working(largest, method, rank, needed_memory(working))
+    return working
 
 
 @contextlib.contextmanager
@@ -126,11 +144,12 @@ def make_plan(size: Size, recipe: Recipe) -> Plan:
     memory, threads = runtime.executor.worker_memory(), runtime.executor.worker_threads()
     given = recipe.working_rank
     ranks = _ranks(size, method, given)
-    needs = {rank: _working(size, rank, threads, method.number_bytes) for rank in ranks}
-    rank = next((rank for rank in ranks if sum(needs[rank]) <= (1 - _FREE_SHARE) * usable(memory)), ranks[-1])
-    for_cols, working = needs[rank][0], sum(needs[rank])
+    needs = {rank: _working(size, method, rank, memory) for rank in ranks}
+    in_memory = {rank: needs[rank] + (not method.holds_columns) * _column_state(size, method, rank) for rank in ranks}
+    rank = next((rank for rank in ranks if in_memory[rank] <= (1 - _FREE_SHARE) * usable(memory)), ranks[-1])
+    working, for_cols = needs[rank], _column_state(size, method, rank)
     remedies = [", give a lower --rank" * (rank > 16), ", or fewer --threads" * (threads > 1)]
-    if size.cols > size.rows and 2 * for_cols > working:
+    if method.holds_columns and size.cols > size.rows and 2 * for_cols > working:
         remedies.append(
             f". The {size.cols:,} columns take {size_text(for_cols)}, so swapping --row and --col would help"
         )
@@ -138,7 +157,7 @@ def make_plan(size: Size, recipe: Recipe) -> Plan:
         what = f"Fitting {size.rows:,} × {size.cols:,} at rank {rank}"
         raise InputError(shortage(_most_working(size, method, rank), memory, what, "".join(remedies)))
     # Two generations of means and variances, and the features.
-    state = 20 * max(rank if given else min(rank, 32), 16) * size.rows
+    state = 20 * max(rank if given else min(rank, 32), 16) * size.rows + (not method.holds_columns) * for_cols
     wanted = state + _PER_CACHED_ENTRY * size.entries
     cached = min(wanted, usable(memory) - working)
     return Plan(working, rank, BASE + working + cached, state, cached / wanted)

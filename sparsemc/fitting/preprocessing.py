@@ -7,12 +7,13 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.fitting.values import is_rating_scale, outlier_caps
-from sparsemc.kernels.entries import describe_columns
+from sparsemc.kernels.entries import describe_rows
 from sparsemc.matrix.block import Block
+from sparsemc.matrix.columns import along_columns
 from sparsemc.matrix.matrix import Matrix, per_matrix
-from sparsemc.matrix.passes import Reduction, run_pass
+from sparsemc.matrix.passes import in_runs, run_pass
 from sparsemc.model.estimate import Estimate
-from sparsemc.model.scaling import Scaling, scaled
+from sparsemc.model.scaling import Scaling
 
 _WELL_SAMPLED = 20
 _TABLE_DENSITY, _TABLE_COLUMNS = 0.2, 100
@@ -61,9 +62,9 @@ def prepare(data: Matrix, centred: bool | None) -> Preprocessed:
 @per_matrix
 def in_units(data: Matrix) -> Preprocessed:
     """Only divide by the values' RMS, for methods that solve a formula on the values as they are."""
-    squares = data.view.column_squares()
+    squares = data.view.squared().row_sums()
     scaling = Scaling.by_unit(data.shape[1], float(np.sqrt(squares.sum() / data.entries)) or 1.0)
-    return Preprocessed(data.mapped(scaled, scaling.table), scaling)
+    return Preprocessed(data.with_values(scaling.applied(data.view)), scaling)
 
 
 @dataclass(frozen=True)
@@ -78,31 +79,25 @@ class _Columns:
     high: Array
 
 
-class _Facts(Reduction):
-    def __init__(self, cols: int) -> None:
-        self.cols = cols
-
-    def open(self) -> Array:
-        return np.tile([0, 0, 0, 0, -np.inf, -np.inf], (self.cols, 1))
-
-    def merge(self, first: Array, second: Array) -> Array:
-        return np.hstack([first[:, :4] + second[:, :4], np.maximum(first[:, 4:], second[:, 4:])])
-
-
 def _describe(data: Matrix, caps: Array) -> _Columns:
-    counts, mean = np.maximum(data.degrees[1], 1), np.zeros(data.shape[1])
+    counts, mean, tiles = np.maximum(data.degrees[1], 1), np.zeros(data.shape[1]), along_columns(data.view, 0)
     # Twice, so that the squares are taken about the means.
     for _ in range(2):
-        facts = _Facts(data.shape[1])
-        run_pass(_add_facts, data.view, np.column_stack([caps, mean]), facts)
-        sums, squares, capped, fractions, negated_low, high = facts.value.T
+        facts = tiles.new(7, dtype=np.float64, merge=_merged_facts)
+        run_pass(_add_facts, tiles, tiles.own(np.column_stack([caps, mean])), facts)
+        sums, squares, capped, fractions, _, low, high = np.asarray(facts.state).T
         mean = mean + sums / counts
-    deviation = np.where(high > -negated_low, np.sqrt(squares / counts), 0)
-    return _Columns(mean, deviation, capped, fractions, -negated_low, high)
+    deviation = np.where(high > low, np.sqrt(squares / counts), 0)
+    return _Columns(mean, deviation, capped, fractions, low, high)
 
 
-def _add_facts(block: Block, cols: Array, facts: Array) -> None:
-    describe_columns(block.indices, block.data, cols, facts)
+def _add_facts(tile: Block, table: Array, facts: Array) -> None:
+    in_runs(describe_rows, tile.indptr, tile.data, table, facts)
+
+
+def _merged_facts(first: Array, second: Array) -> Array:
+    extremes = np.minimum(first[:, 5], second[:, 5]), np.maximum(first[:, 6], second[:, 6])
+    return np.column_stack([first[:, :5] + second[:, :5], *extremes])
 
 
 @per_matrix
@@ -131,7 +126,7 @@ def preprocessed(data: Matrix) -> Preprocessed:
             on_scale | ((found.fractions == 0) & (levels <= np.minimum(degrees / 2, 101)))
         )
         limits[:cols][own_range] = np.column_stack([found.low, found.high])[own_range]
-    prepared, clipped = data.mapped(scaled, table), np.isfinite(limits).any()
+    prepared, clipped = data.with_values(Scaling(table).applied(data.view)), np.isfinite(limits).any()
     return Preprocessed(
         prepared, Scaling(table), limits if clipped else None, by_column, int(found.capped.sum())
     )

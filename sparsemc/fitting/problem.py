@@ -11,6 +11,7 @@ from sparsemc.fitting.biases import fitted_offsets
 from sparsemc.fitting.preprocessing import Preprocessed
 from sparsemc.linalg.low_rank import LowRank, side_by_side
 from sparsemc.matrix.block import Block
+from sparsemc.matrix.state import ColumnState
 from sparsemc.matrix.view import View
 from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
@@ -18,7 +19,6 @@ from sparsemc.solvers.iteration import Setup
 from sparsemc.solvers.losses import Decay, Link, LossRule, Squares
 from sparsemc.solvers.measurements import Entries, Measurements
 from sparsemc.solvers.proximal import ProximalState, Regulariser
-from sparsemc.solvers.row_rules import value_lanes
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Problem:
             return None
         values, rank = estimate.values, estimate.rank
         scale = self.prepared.scaling.scale[:-1, None] if self.prepared else 1
-        return LowRank(values.left.viewed(value_lanes, rank, rank), values.right[:-1, :rank] / scale)
+        return LowRank(values.left.first(rank), values.right[:-1, :rank] / scale)
 
     def setup(self, solving: Setup[Solution]) -> Setup[Estimate]:
         return Setup(solving.solver, lambda state: self.estimate(solving.finish(state)))
@@ -88,11 +88,10 @@ class Problem:
     def estimate(self, outcome: Solution) -> Estimate:
         entries, offsets, (x, s) = self.entries, self.entries.offsets, outcome.x.balanced(outcome.rank)
         link = entries.loss if isinstance(entries.loss, Link) else None
-        values = Factored.product(x.left, x.right)
+        values = Factored.product(x.left, ColumnState.of(x.right))
         if offsets:
             left = x.left.mapped(side_by_side, x.rank + 1, offsets.rows)
-            right = np.pad(values.right, ((0, 0), (0, 1)), constant_values=1)
-            values = Factored(left, right, offsets.cols, offsets.cols)
+            values = Factored.with_biases(left, ColumnState.of(x.right), offsets.cols)
         if outcome.ridge is None:
             noise = 2 * entries.cost(entries.forward(x)) / entries.hessian_diagonal[0].sum()
             ridge = (noise + 1e-6) * len(x.left) / np.maximum(s, 1e-30)

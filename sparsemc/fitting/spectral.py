@@ -9,13 +9,10 @@ from sparsemc.arrays import Array
 from sparsemc.fitting.biases import biases
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.preprocessing import Preprocessed, in_units
-from sparsemc.kernels.entries import add_squares
 from sparsemc.linalg.lanczos import SVD, Lanczos, LanczosState
 from sparsemc.linalg.operator import Operator
-from sparsemc.matrix.block import Block
+from sparsemc.matrix.columns import column_sums
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.view import View
 from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
@@ -125,16 +122,15 @@ class Projector:
         base = biases(self.prepared.data) if self.centred else None
         per_row = self.view.by_row(np.column_stack([self.row_gain, *([base.rows] if base else [])]))
         left = svd.u.mapped(_left_factors, rank + self.centred, per_row, root)
-        values = Factored.product(left, self.col_gain[:, None] * svd.v[:, :rank] * root)
+        v = svd.right.first(rank)
+        right = v.scaled(self.col_gain).viewed(np.multiply, rank, root)
         resolved = svd.s[:rank] * (svd.s[:rank] > 1e-9 * svd.s[0])
-        vectors = self.col_scale[:, None] * svd.v[:, :rank] * (root * reciprocal(resolved))
+        vectors = v.scaled(self.col_scale).viewed(np.multiply, rank, root * reciprocal(resolved))
         rule = LinearRule(vectors, self.mass, self.base)
         if base:
-            values = Factored(
-                left, np.pad(values.right, ((0, 0), (0, 1)), constant_values=1), base.offset, base.offset
-            )
             rule = dataclasses.replace(rule, shift=base.offset, shrinkage=base.row_shrinkage)
-        return Estimate(rank, values, Folding(linear=rule), directions=svd.v.astype(np.float32))
+        values = Factored.with_biases(left, right, base.offset) if base else Factored.product(left, right)
+        return Estimate(rank, values, Folding(linear=rule), directions=svd.right.astype(np.float32))
 
 
 def _shifts(data: Matrix, centred: bool) -> tuple[Array | float, Array | float]:
@@ -152,19 +148,15 @@ def _relative_sizes(data: Matrix, values: View) -> list[Array]:
 
     On the longer side they are all 1: there, a size rests on few entries and is mostly noise.
     """
-    col_squares = Total(data.shape[1])
-    row_squares = np.concatenate(run_pass(_sum_squares, values, col_squares))
-    mean_square = row_squares.sum() / data.entries or 1.0
     shorter = int(data.shape[1] <= data.shape[0])
-    squares, degrees = (row_squares, col_squares.value)[shorter], data.degrees[shorter]
+    squares, degrees = (
+        column_sums(values.squared()) if shorter else values.squared().row_sums(),
+        data.degrees[shorter],
+    )
+    mean_square = squares.sum() / data.entries or 1.0
     sizes = [np.ones(length) for length in data.shape]
     sizes[shorter] = np.sqrt((squares / mean_square + degrees.mean()) / (degrees + degrees.mean()))
     return sizes
-
-
-def _sum_squares(block: Block, col_squares: Array) -> Array:
-    add_squares(block.indices, block.data, col_squares)
-    return block.row_sums(block.data**2)
 
 
 def _left_factors(u: Array, per_row: Array, root: Array) -> Array:

@@ -20,8 +20,9 @@ from sparsemc.fitting.search import tuning_split
 from sparsemc.fitting.spectral import Projector, Shrinkage
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import Total
+from sparsemc.matrix.passes import summed
+from sparsemc.matrix.state import ColumnState
+from sparsemc.matrix.tiles import along_rows
 from sparsemc.options import NO_FLAG, option
 from sparsemc.pattern.weights import Weights
 
@@ -107,21 +108,23 @@ def best_rank(project: Callable[[Matrix], Projector], data: Matrix, settings: Se
 
 def _spectrum(projector: Projector, held: Matrix, rank: int, seed: int) -> Spectrum:
     svd = projector.lanczos(rank, _SEARCH_TOL, seed).solve()
-    row_gain, right = held.view.by_row(projector.row_gain), svd.v * projector.col_gain[:, None]
-    grams = Total(FOLDS, len(svd.s) + 1, len(svd.s) + 1)
-    first_folds = held.view.by_row(np.arange(held.shape[0]) % FOLDS)
-    run_pass(_add_grams, projector.target(held), svd.u, row_gain, right, first_folds, grams)
-    return Spectrum(svd.s, grams.value)
+    target, right = projector.target(held), svd.right.scaled(projector.col_gain)
+    tiles = along_rows(target, 8 * len(svd.s))
+    row_gain, row_folds = held.view.by_row(projector.row_gain), held.view.by_row(np.arange(held.shape[0]))
+    col_folds = tiles.across(ColumnState.of(np.arange(held.shape[1])))
+    return Spectrum(svd.s, summed(_grams, tiles, svd.u, row_gain, tiles.across(right), row_folds, col_folds))
 
 
-def _add_grams(
-    target: Block, u: Array, row_gain: Array, right: Array, first_folds: Array, grams: Array
-) -> None:
+def _grams(
+    target: Block, u: Array, row_gain: Array, right: Array, row_folds: Array, col_folds: Array
+) -> Array:
     rows = target.per_entry(np.arange(target.rows))
-    folds = (first_folds[rows] + target.indices) % FOLDS
+    folds = (row_folds[rows] + col_folds[target.indices]) % FOLDS
+    grams = np.zeros((FOLDS, u.shape[1] + 1, u.shape[1] + 1))
     for fold, gram in enumerate(grams):
         cells = np.flatnonzero(folds == fold)
         for some in np.array_split(cells, len(cells) // _CELLS_AT_ONCE + 1):
             components = u[rows[some]] * row_gain[rows[some], None] * right[target.indices[some]]
             terms = np.column_stack([components, target.data[some]])
             gram += terms.T @ terms
+    return grams

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.compiler import compiled
+from sparsemc.kernels.compiler import compiled, inlined
 from sparsemc.kernels.words import mix
 
 
@@ -43,66 +43,81 @@ def rescale(indptr: Array, indices: Array, data: Array, rows: Array, cols: Array
 
 
 @compiled
-def sweep_biases(
+def add_residuals(
+    first: int,
+    last: int,
     indptr: Array,
     indices: Array,
     data: Array,
     weights: Array | None,
-    mean: float,
-    col_bias: Array,
-    row_shrinkage: float,
-    row_sums: Array,
-    col_sums: Array,
-) -> tuple[float, float]:
-    """Sum each row less the column biases, then each column less the row biases that follow.
-
-    Return the sums of squares of the terms, for the rows and for the columns.
-    """
-    row_squares = col_squares = 0.0
-    for i in range(len(indptr) - 1):
-        entries = range(np.uintp(indptr[i]), np.uintp(indptr[i + 1]))
-        row_sum = degree = 0.0
-        for e in entries:
-            weight = 1.0 if weights is None else weights[e]
-            term = data[e] - mean - col_bias[indices[e]]
-            degree += weight
-            row_sum += weight * term
-            row_squares += weight * term * term
-        row_sums[i] = row_sum
-        row_bias = row_sum / (degree + row_shrinkage)
-        for e in entries:
-            weight = 1.0 if weights is None else weights[e]
-            term = data[e] - mean - row_bias
-            col_sums[indices[e]] += weight * term
-            col_squares += weight * term * term
-    return row_squares, col_squares
+    offsets: Array,
+    sums: Array,
+) -> float:
+    """Add up each row's values less their columns' offsets. Return the sum of the squares of those terms."""
+    squares = 0.0
+    for i in range(first, last):
+        row_sum = row_squares = 0.0
+        for e in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            term = data[e] - offsets[indices[e]]
+            weighted = term if weights is None else weights[e] * term
+            row_sum += weighted
+            row_squares += weighted * term
+        sums[i] += row_sum
+        squares += row_squares
+    return squares
 
 
 @compiled
-def add_squares(indices: Array, data: Array, col_squares: Array) -> None:
-    for e in range(len(indices)):
-        col_squares[indices[e]] += np.float64(data[e]) ** 2
+def add_squares(first: int, last: int, indptr: Array, data: Array, squares: Array) -> None:
+    for i in range(first, last):
+        even = odd = 0.0
+        for e in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            # Two sums take turns, so that each addition need not wait for the one before.
+            even, odd = odd, even + np.float64(data[e]) ** 2
+        squares[i] += even + odd
 
 
 @compiled
-def describe_columns(indices: Array, data: Array, cols: Array, facts: Array) -> None:
-    """Update each column's facts: the sum and squares of its capped values about a centre, how many are capped,
-    how many are fractions, and its largest negated and plain value. `cols` holds (low, high, centre).
+def describe_rows(first: int, last: int, indptr: Array, data: Array, table: Array, facts: Array) -> None:
+    """Update each row's facts: the sum and squares of its capped values about a centre, how many are capped, how many
+    are fractions, and of those not capped, their count, lowest and highest. `table` holds (low, high, centre).
     """
-    for e in range(len(indices)):
-        j, value = indices[e], np.float64(data[e])
-        kept = min(max(value, cols[j, 0]), cols[j, 1])
-        facts[j, 0] += kept - cols[j, 2]
-        facts[j, 1] += (kept - cols[j, 2]) ** 2
-        facts[j, 2] += kept != value
-        facts[j, 3] += value != np.floor(value)
-        if kept == value:
-            facts[j, 4], facts[j, 5] = max(facts[j, 4], -value), max(facts[j, 5], value)
+    for i in range(first, last):
+        low, high, centre = table[i, 0], table[i, 1], table[i, 2]
+        lowest, highest = (facts[i, 5], facts[i, 6]) if facts[i, 4] else (np.inf, -np.inf)
+        total = squares = 0.0
+        capped = fractions = 0
+        for e in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            value = np.float64(data[e])
+            kept = min(max(value, low), high)
+            total += kept - centre
+            squares += (kept - centre) ** 2
+            fractions += value != np.floor(value)
+            if kept == value:
+                lowest, highest = min(lowest, value), max(highest, value)
+            else:
+                capped += 1
+        for at, more in enumerate((total, squares, float(capped), float(fractions))):
+            facts[i, at] += more
+        facts[i, 4] += indptr[i + 1] - indptr[i] - capped
+        facts[i, 5], facts[i, 6] = lowest, highest
+
+
+@inlined
+def _standardised(value: float, table: Array, j: int) -> float:
+    return (min(max(value, table[j, 0]), table[j, 1]) - table[j, 2]) / table[j, 3]  # type: ignore[no-any-return]
 
 
 @compiled
 def standardise(indices: Array, data: Array, cols: Array, out: Array) -> None:
     """out = (data, capped, − centre)/scale. `cols` holds (low, high, centre, scale)."""
     for e in range(len(indices)):
-        j = indices[e]
-        out[e] = (min(max(data[e], cols[j, 0]), cols[j, 1]) - cols[j, 2]) / cols[j, 3]
+        out[e] = _standardised(data[e], cols, indices[e])
+
+
+@compiled
+def standardise_rows(indptr: Array, data: Array, rows: Array, out: Array) -> None:
+    """The same for a transposed block."""
+    for i in range(len(indptr) - 1):
+        for e in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            out[e] = _standardised(data[e], rows, i)

@@ -19,6 +19,7 @@ from numba.extending import models, overload, register_model
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.compiler import intrinsic
+from sparsemc.kernels.words import emit_prefetch
 
 LANES = 16
 # A whole row is a multiple of this many numbers.
@@ -81,6 +82,20 @@ def load_row(typing: Any, array: Any, row: Any, part: Any, width: Any) -> Any:
 
 
 @intrinsic
+def fetch_row(typing: Any, array: Any, row: Any, width: Any) -> Any:
+    """Start fetching what `load_row` would return."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        dense = context.make_array(array)(context, builder, args[0])
+        index = context.cast(builder, args[1], row, types.uintp)
+        start = builder.mul(index, builder.extract_value(dense.shape, 1))
+        for at in range(0, ROW_STEP * len(width), LANES):
+            emit_prefetch(builder, builder.gep(dense.data, [builder.add(start, start.type(at))]))
+
+    return types.void(array, row, width), build
+
+
+@intrinsic
 def store(typing: Any, array: Any, row: Any, part: Any, value: Any) -> Any:
     """Overwrite what `load` or `load_row` would return."""
 
@@ -119,21 +134,6 @@ def reaches(typing: Any, panel: Any, bar: Any) -> Any:
         return builder.icmp_unsigned("!=", builder.bitcast(found, ir.IntType(LANES)), ir.IntType(LANES)(0))
 
     return types.boolean(panel, bar), build
-
-
-@intrinsic
-def widen(typing: Any, panel: Any) -> Any:
-    """Return a panel in float64."""
-    wide = Vector(types.float64)
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if panel == wide:
-            return args[0]
-        return cgutils.pack_array(
-            builder, [builder.fpext(builder.extract_value(args[0], 0), context.get_value_type(wide).element)]
-        )
-
-    return wide(panel), build
 
 
 @intrinsic

@@ -1,10 +1,11 @@
 """Ridge regressions by warm, diagonally preconditioned conjugate gradients, in float32.
 
-Each row x minimises Σ weight·(x·z)² − 2·data·(x·z) + Σ ridge·(x − prior)², summed over its entries'
-column vectors z. With no weights, that is least squares on the data. With `posterior_variance`, the variances of the z,
-it is the expectation of the same. Vector where `free` is 0 hold constants.
+Each row x minimises Σ weight·(data − x·z)² + Σ ridge·(x − prior)², where z is the row of `table` that an entry names.
+With a `bonus`, each entry also takes bonus·data·(2·x·z − 1) off that loss, as implicit feedback needs. With `doubts`,
+the sums of the variances of the z, it is the expectation of the same. Lanes where `free` is 0 hold constants.
 
-A row's regression needs only its block. The columns' regressions are solved all at once, a pass a step.
+The entries come in through two sums, `_survey` and `_curve`. If a row's entries are all in one tile, `solve` takes
+those as it goes. If not, `add_survey` and `add_curve` add them up over the tiles, and `solve` is given their record.
 """
 
 from typing import Any
@@ -13,195 +14,209 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.compiler import compiled, inlined
-from sparsemc.kernels.lanes import LANES, ROW_STEP, Width, load_row, splat, store, total
-from sparsemc.kernels.words import prefetch
+from sparsemc.kernels.lanes import ROW_STEP, Width, fetch_row, load_row, splat, store, total
 
 # How many entries ahead to fetch: enough to cover a read from main memory.
-_AHEAD = 32
+_AHEAD, _FARTHEST = 32, 256
+# A long row is summed in stretches of this many entries, to bound its rounding error.
+_STRETCH = 2048
 _TINY = 1e-20
 
 
 @inlined
-def _fetch(table: Array, row: int, numbers: int) -> None:
-    for at in range(0, numbers, LANES):
-        prefetch(table, np.uintp(row) * np.uintp(table.shape[1]) + np.uintp(at))
-
-
-@inlined
-def _flushed(x: Any) -> Any:
-    """Round away what would soon be denormal, and slow."""
-    return (x + splat(1e-10, x)) - splat(1e-10, x)
-
-
-@inlined
-def _advance(
-    x: Any, residual: Any, direction: Any, image: Any, diagonal: Any, size: float
-) -> tuple[Any, Any, Any, float]:
-    """Take one step. Where the curvature has vanished, stay."""
-    curvature = total(direction * image)
-    if not (size > _TINY and curvature > np.float32(1e-6) * total(direction * direction * diagonal)):
-        return x, residual, splat(0, x), np.float32(0)  # type: ignore[return-value]
-    step = splat(size / curvature, x)
-    residual = residual - step * image
-    scaled = residual / diagonal
-    new_size = total(residual * scaled)
-    return x + step * direction, residual, scaled + splat(new_size / size, x) * direction, new_size
-
-
-@compiled
-def solve_rows(
+def _survey(
     width: Width,
-    indptr: Array,
+    start: int,
+    stop: int,
     indices: Array,
     data: Array,
     weights: Array | None,
-    columns: Array,
-    posterior_variance: Array | None,
-    terms: Array,
-    prior: Array | None,
-    noise: float,
-    steps: int,
-    left: Array,
-    sums: Array | None,
-) -> tuple[float, float]:
-    """Improve `left`. With `posterior_variance`, each of its rows is followed by its variances.
-
-    `terms` has three rows: free, the ridge, and the ridge that each entry adds. To `sums` is added what
-    starts the columns' regressions: each one's gradient, and then its diagonal.
-    Return the expected squared error, and Σ 2·data·(x·z) − weight·(x·z)².
-    """
-    free, lanes = load_row(terms, 0, 0, width), ROW_STEP * len(width)
-    zero, last = splat(0, free), np.uintp(max(len(indices) - 1, 0))
-    error = explained = 0.0
-    for i in range(len(indptr) - 1):
-        start, stop = np.uintp(indptr[i]), np.uintp(indptr[i + 1])
-        x, squares, doubts = load_row(left, i, 0, width), zero, zero
-        ridge = load_row(terms, 1, 0, width) + splat(stop - start, free) * load_row(terms, 2, 0, width)
-        residual = ridge * (zero - x if prior is None else load_row(prior, i, 0, width) - x)
-        for e in range(start, stop):
-            _fetch(columns, indices[min(e + np.uintp(_AHEAD), last)], lanes)
-            z = load_row(columns, indices[e], 0, width)
-            weight = np.float32(1) if weights is None else weights[e]
-            residual = residual + splat(data[e] - weight * total(z * x), z) * z
-            squares = squares + splat(weight, z) * z * z
-            if posterior_variance is not None:
-                _fetch(posterior_variance, indices[min(e + np.uintp(_AHEAD), last)], lanes)
-                doubts = doubts + splat(weight, z) * load_row(posterior_variance, indices[e], 0, width)
-        residual, ridge = (residual - doubts * x) * free, ridge + doubts
-        diagonal = squares + ridge + splat(_TINY, x)
-        direction = residual / diagonal
-        size = total(residual * direction)
-        enough = np.float32(1e-12) * size
-        for step in range(steps):
-            if size <= enough:
-                break
-            image = ridge * direction
-            for e in range(start, stop):
-                if sums is not None and step == 0 and e < start + np.uintp(_AHEAD):
-                    _fetch(sums, indices[e], 2 * lanes)
-                z = load_row(columns, indices[e], 0, width)
-                weight = np.float32(1) if weights is None else weights[e]
-                image = image + splat(weight * total(z * direction), z) * z
-            x, residual, direction, size = _advance(x, residual, direction, image * free, diagonal, size)
-        x, variance = _flushed(x), zero
-        store(left, i, 0, x)
-        if posterior_variance is not None:
-            variance = splat(noise, x) / diagonal * free
-            store(left, i, 1, variance)
-            error += total(variance * (squares + doubts) + x * x * doubts)
-        if sums is not None:
-            moments = x * x + variance
-            for e in range(start, stop):
-                _fetch(sums, indices[min(e + np.uintp(_AHEAD), last)], 2 * lanes)
-                j = indices[e]
-                z = load_row(columns, j, 0, width)
-                weight = np.float32(1) if weights is None else weights[e]
-                fitted = total(z * x)
-                miss = data[e] - weight * fitted
-                if weights is None:
-                    error += miss * miss
-                else:
-                    error += miss * miss / max(weight, np.float32(_TINY))
-                    explained += fitted * (data[e] + miss)
-                gradient = load_row(sums, j, 0, width) + splat(miss, x) * x
-                if posterior_variance is not None:
-                    gradient = gradient - splat(weight, x) * variance * z
-                store(sums, j, 0, gradient)
-                store(sums, j, 1, load_row(sums, j, 1, width) + splat(weight, x) * moments)
-    return error, explained
+    bonus: float,
+    table: Array,
+    x: Any,
+) -> tuple[Any, Any, float]:
+    """Return the loss's gradient at x, halved and negated, the diagonal of its Hessian, and the loss."""
+    last, zero = np.uintp(len(indices) - 1), splat(0, x)
+    gradient, squares, loss = zero, zero, 0.0
+    for first in range(start, stop, _STRETCH):
+        some_gradient, some_squares, some_loss = zero, zero, np.float32(0)
+        for e in range(np.uintp(first), np.uintp(min(first + _STRETCH, stop))):
+            fetch_row(table, indices[min(e + np.uintp(_AHEAD), last)], width)
+            z = load_row(table, indices[e], 0, width)
+            fitted = total(z * x)
+            miss = data[e] - fitted
+            if weights is None:
+                some_gradient = some_gradient + splat(miss, z) * z
+                some_squares = some_squares + z * z
+                some_loss += miss * miss
+            else:
+                extra = np.float32(bonus) * data[e]
+                some_gradient = some_gradient + splat(weights[e] * miss + extra, z) * z
+                some_squares = some_squares + splat(weights[e], z) * z * z
+                some_loss += weights[e] * miss * miss + extra * (np.float32(1) - fitted - fitted)
+        gradient, squares, loss = gradient + some_gradient, squares + some_squares, loss + float(some_loss)
+    return gradient, squares, loss
 
 
-@compiled
-def column_product(
+@inlined
+def _curve(
     width: Width,
-    indptr: Array,
+    start: int,
+    stop: int,
     indices: Array,
     weights: Array | None,
-    left: Array,
-    variances: bool | None,
-    directions: Array,
-    sums: Array,
-) -> None:
-    """Add each column's Hessian, less its ridge, times its direction. `variances`: `left` has them."""
-    lanes, last = ROW_STEP * len(width), np.uintp(max(len(indices) - 1, 0))
-    for i in range(len(indptr) - 1):
-        x = load_row(left, i, 0, width)
-        variance = x if variances is None else load_row(left, i, 1, width)
-        for e in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
-            soon, j = indices[min(e + np.uintp(_AHEAD), last)], indices[e]
-            _fetch(directions, soon, lanes)
-            _fetch(sums, soon, lanes)
-            direction = load_row(directions, j, 0, width)
-            if weights is not None:
-                direction = splat(weights[e], x) * direction
-            image = load_row(sums, j, 0, width) + splat(total(x * direction), x) * x
-            store(sums, j, 0, image if variances is None else image + variance * direction)
+    table: Array,
+    direction: Any,
+    ahead: int,
+) -> Any:
+    """Return the loss's Hessian, halved, times the direction."""
+    last, image = np.uintp(len(indices) - 1), splat(0, direction)
+    for first in range(start, stop, _STRETCH):
+        some = splat(0, direction)
+        for e in range(np.uintp(first), np.uintp(min(first + _STRETCH, stop))):
+            if ahead:
+                fetch_row(table, indices[min(e + np.uintp(ahead), last)], width)
+            z = load_row(table, indices[e], 0, width)
+            along = total(z * direction)
+            some = some + splat(along if weights is None else weights[e] * along, z) * z
+        image = image + some
+    return image
 
 
 @compiled
-def start_columns(
+def add_survey(
+    first: int,
+    last: int,
+    indptr: Array,
     width: Width,
-    columns: Array,
-    degrees: Array,
-    terms: Array,
-    prior: Array | None,
+    indices: Array,
+    data: Array,
+    weights: Array | None,
+    bonus: float,
+    table: Array,
+    start: Array,
     sums: Array,
-    directions: Array,
-    sizes: Array,
+    tallies: Array,
 ) -> None:
-    """Turn `sums` into each column's residual and whole diagonal, and set its first direction."""
-    free = load_row(terms, 0, 0, width)
-    for j in range(len(columns)):
-        z = load_row(columns, j, 0, width)
-        ridge = load_row(terms, 1, 0, width) + splat(degrees[j], z) * load_row(terms, 2, 0, width)
-        pull = splat(0, z) - z if prior is None else load_row(prior, j, 0, width) - z
-        residual = (load_row(sums, j, 0, width) + ridge * pull) * free
-        diagonal = load_row(sums, j, 1, width) + ridge + splat(_TINY, z)
-        store(sums, j, 0, residual)
-        store(sums, j, 1, diagonal)
-        store(directions, j, 0, residual / diagonal)
-        sizes[j] = total(residual * residual / diagonal)
+    """Add to each row's gradient and diagonal, which are side by side, and to its loss and its count of entries."""
+    for i in range(first, last):
+        x = load_row(start, i, 0, width)
+        gradient, squares, loss = _survey(
+            width, indptr[i], indptr[i + 1], indices, data, weights, bonus, table, x
+        )
+        store(sums, i, 0, load_row(sums, i, 0, width) + gradient)
+        store(sums, i, 1, load_row(sums, i, 1, width) + squares)
+        tallies[i, 0] += loss
+        tallies[i, 1] += indptr[i + 1] - indptr[i]
 
 
 @compiled
-def step_columns(
+def add_curve(
+    first: int,
+    last: int,
+    indptr: Array,
     width: Width,
-    columns: Array,
-    degrees: Array,
-    terms: Array,
+    indices: Array,
+    weights: Array | None,
+    table: Array,
+    directions: Array,
     images: Array,
-    sums: Array,
-    directions: Array,
-    sizes: Array,
 ) -> None:
-    """Take one step in every column, given `column_product` of the directions."""
+    for i in range(first, last):
+        direction = load_row(directions, i, 0, width)
+        image = _curve(width, indptr[i], indptr[i + 1], indices, weights, table, direction, _AHEAD)
+        store(images, i, 0, load_row(images, i, 0, width) + image)
+
+
+@compiled
+def solve(
+    first: int,
+    last: int,
+    indptr: Array,
+    width: Width,
+    indices: Array,
+    data: Array,
+    weights: Array | None,
+    bonus: float,
+    table: Array,
+    record: Array | None,
+    terms: Array,
+    prior: Array,
+    doubts: Array,
+    row_weights: Array,
+    noise: float,
+    steps: int,
+    start: Array,
+    means: Array,
+    variances: Array,
+    tallies: Array,
+) -> None:
+    """Take `steps` from `start` to `means`. Leave each row's expected loss there, and its degree, in `tallies`.
+
+    `terms` has three rows: free, the ridge, and the ridge that each entry adds. `prior`, `doubts`, `row_weights` and
+    `variances` may be empty. A `record` has a survey and then the curves so far, side by side, and comes with its
+    `tallies`. If it has too few for the steps, `means` gets the direction of the next curve.
+    """
     free = load_row(terms, 0, 0, width)
-    for j in range(len(columns)):
-        z, direction = load_row(columns, j, 0, width), load_row(directions, j, 0, width)
-        ridge = load_row(terms, 1, 0, width) + splat(degrees[j], z) * load_row(terms, 2, 0, width)
-        image = (load_row(images, j, 0, width) + ridge * direction) * free
-        residual, diagonal = load_row(sums, j, 0, width), load_row(sums, j, 1, width)
-        z, residual, direction, sizes[j] = _advance(z, residual, direction, image, diagonal, sizes[j])
-        store(columns, j, 0, _flushed(z))
-        store(sums, j, 0, residual)
-        store(directions, j, 0, direction)
+    zero = splat(0, free)
+    known = steps if record is None else record.shape[1] // (ROW_STEP * len(width)) - 2
+    for i in range(first, last):
+        x = origin = load_row(start, i, 0, width)
+        if record is None:
+            gradient, squares, loss = _survey(
+                width, indptr[i], indptr[i + 1], indices, data, weights, bonus, table, x
+            )
+            tallies[i, 1] = indptr[i + 1] - indptr[i]
+        else:
+            gradient, squares, loss = (
+                load_row(record, i, 0, width),
+                load_row(record, i, 1, width),
+                tallies[i, 0],
+            )
+        lightness = splat(1 / row_weights[i] if len(row_weights) else 1, x)
+        ridge = lightness * (
+            load_row(terms, 1, 0, width) + splat(tallies[i, 1], x) * load_row(terms, 2, 0, width)
+        )
+        doubt = load_row(doubts, i, 0, width) if len(doubts) else zero
+        centre = load_row(prior, i, 0, width) if len(prior) else zero
+        residual = (gradient - doubt * x + ridge * (centre - x)) * free
+        ridge = ridge + doubt
+        diagonal = squares + ridge + splat(_TINY, x)
+        inverse = free / diagonal
+        direction = residual * inverse
+        size = total(residual * direction)
+        enough = max(np.float32(1e-12) * size, np.float32(_TINY))
+        gradients = gradient + gradient
+        for step in range(known):
+            if not size > enough:
+                break
+            if record is None:
+                # This row is in the cache by now, so the memory is free to fetch the next.
+                ahead = min(indptr[i + 1] - indptr[i], _FARTHEST) + _AHEAD if step == 1 else 0
+                curve = _curve(width, indptr[i], indptr[i + 1], indices, weights, table, direction, ahead)
+            else:
+                curve = load_row(record, i, 2 + step, width)
+            image = (curve + ridge * direction) * free
+            curvature = total(direction * image)
+            if not curvature > np.float32(1e-6) * total(direction * direction * diagonal):
+                direction = zero
+                break
+            length = splat(size / curvature, x)
+            x, gradients, residual = (
+                x + length * direction,
+                gradients - length * curve,
+                residual - length * image,
+            )
+            before, size = size, total(residual * residual * inverse)
+            direction = residual * inverse + splat(size / before, x) * direction
+        if known < steps:
+            store(means, i, 0, direction if size > enough else zero)
+            continue
+        # Round away what would soon be denormal, and slow.
+        x = (x + splat(1e-10, x)) - splat(1e-10, x)
+        store(means, i, 0, x)
+        variance = splat(noise, x) * lightness * inverse
+        if len(variances):
+            store(variances, i, 0, variance)
+        # A quadratic falls by the move times the sum of its gradients at the two ends.
+        tallies[i, 0] = loss + total(variance * (squares + doubt) + x * x * doubt - (x - origin) * gradients)

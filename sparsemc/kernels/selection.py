@@ -72,7 +72,8 @@ def select_top(
     """Fill in each row's list, best first. A tie goes to the earlier column. Unused places get NO_COLUMN.
 
     Row k skips `indices[seen[k, 0]:seen[k, 1]]`. `bounds[p]` is the largest norm and offset from panel p on.
-    If there are logit factors, a positive score is multiplied by the probability that they give.
+    If there are logit factors, a positive score is multiplied by the probability that they give. The columns'
+    are in the order of the panels.
     """
     rows, rank, top = len(left), left.shape[1], scores.shape[1]
     scores[:], cols[:] = -np.inf, NO_COLUMN
@@ -123,7 +124,7 @@ def select_top(
                             ):
                                 continue
                             if len(logit_right) and score > 0:
-                                score *= _chance(logit_left, k, logit_right, col)
+                                score *= _chance(logit_left, k, logit_right, panel * LANES + lane)
                             if _is_worse(scores[k, 0], cols[k, 0], score, col):
                                 _replace_worst(scores, cols, k, top, score, col)
     for k in range(rows):

@@ -35,15 +35,19 @@ def write_word(typing: Any, text: Any, start: Any, word: Any) -> Any:
     return types.void(text, start, types.uint64), build
 
 
+def emit_prefetch(builder: Any, address: Any) -> None:
+    byte_pointer, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [byte_pointer, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, byte_pointer), int32(0), int32(3), int32(1)])
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, flat_index: Any) -> Any:
     """Start fetching an element. An address out of bounds is harmless."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address, int32 = _address(context, builder, signature, args, 8), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, int32(0), int32(3), int32(1)])
+        emit_prefetch(builder, _address(context, builder, signature, args, 8))
 
     return types.void(array, flat_index), build
 

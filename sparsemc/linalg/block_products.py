@@ -12,7 +12,16 @@ def block_times(block: Block, dense: Array, data: Array | None = None) -> Array:
     """Return the block, or its pattern holding `data`, times `dense`."""
     product = zero_panels(block.rows, dense.shape[1], dense.dtype)
     values = block.data if data is None else data
-    multiply(block.indptr, block.indices, values, as_panels(dense, dense.dtype), product)
+    multiply(
+        0,
+        block.rows,
+        block.indptr,
+        block.indices,
+        values,
+        as_panels(dense, dense.dtype),
+        np.empty(0),
+        product,
+    )
     return product[:, : dense.shape[1]]
 
 

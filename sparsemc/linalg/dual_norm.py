@@ -31,7 +31,7 @@ def ascend(operator: Operator, start: LowRank, sweeps: int = SWEEPS) -> Ascent:
     left, right = start.left, unit_rows(start.right)
     for _ in range(sweeps):
         left = left.mapped(_relaxed, start.rank, operator.times(right))
-        gradient = operator.transposed_times(left)
+        gradient = np.asarray(operator.transposed_times(left))
         right = _relaxed(right, gradient)
     return Ascent(LowRank(left, right), float(np.linalg.norm(gradient, axis=1).sum()))
 
@@ -45,7 +45,7 @@ def upper_bound(operator: Operator, near: LowRank, tol: float, seed: int) -> flo
     rows = np.concatenate(run_pass(_lengths, operator.times(near.right)))
     sides = (
         side + 0.1 * tol * side.mean() + 1e-100
-        for side in (rows, _lengths(operator.transposed_times(near.left)))
+        for side in (rows, _lengths(np.asarray(operator.transposed_times(near.left))))
     )
     return spectral_bound(operator.rescaled(*(np.sqrt(side.sum() / side) for side in sides)), tol / 2, seed)
 
@@ -70,7 +70,7 @@ def spectral_bound(operator: Operator, slack: float, seed: int) -> float:
     )
     diagonal, beside = [], [np.zeros(BLOCK)]
     for _ in range(min(steps, 2 * cols)):
-        image = operator.gram(vectors, np.float64) - beside[-1] * before
+        image = np.asarray(operator.gram(vectors, np.float64)) - beside[-1] * before
         diagonal.append(np.sum(image * vectors, axis=0))
         image -= diagonal[-1] * vectors
         lengths = np.linalg.norm(image, axis=0)

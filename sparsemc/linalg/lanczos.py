@@ -1,6 +1,7 @@
 """Truncated SVD by block Lanczos on AᵀA, with thick restarts and full reorthogonalisation."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -10,8 +11,10 @@ from numpy.typing import DTypeLike
 from sparsemc.arrays import Array
 from sparsemc.execution.resources import serial_blas
 from sparsemc.kernels.panels import padded
-from sparsemc.linalg.orthogonal import orthonormal_complement, tall_svd
-from sparsemc.matrix.state import RowState
+from sparsemc.linalg.low_rank import inner
+from sparsemc.linalg.orthogonal import Seed, combination, orthonormal_complement, random_like, tall_svd
+from sparsemc.matrix.passes import summed
+from sparsemc.matrix.state import ColumnState, RowState
 
 BLOCK = 16
 # A product's rounding error, as a share of σ₁².
@@ -28,9 +31,9 @@ class Products(Protocol):
     @property
     def cancelling(self) -> float: ...
 
-    def gram(self, dense: Array, dtype: DTypeLike) -> Array: ...
+    def gram(self, dense: ColumnState, dtype: DTypeLike) -> ColumnState: ...
 
-    def gram_and_image(self, dense: Array, dtype: DTypeLike) -> tuple[Array, RowState]: ...
+    def gram_and_image(self, dense: ColumnState, dtype: DTypeLike) -> tuple[ColumnState, RowState]: ...
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class SVD:
     Attributes:
         u: The left vectors, cut like the blocks. `numpy.asarray(u)` gathers them.
         s: The singular values, descending.
-        v: The right vectors, as columns.
+        right: The right vectors, cut into slices. `v` gathers them, as columns.
         passes: How many times the matrix was read.
         converged: Whether each residual met the tolerance, or was down to rounding error.
         residuals: ‖AᵀAv − σ²v‖/σ² for each pair, from a fresh product.
@@ -49,20 +52,26 @@ class SVD:
 
     u: RowState
     s: Array
-    v: Array
+    right: ColumnState
     passes: int
     converged: bool
     residuals: Array
     history: Array
 
+    @functools.cached_property
+    def v(self) -> Array:
+        v = np.asarray(self.right, np.float64)
+        # A step of Newton and Schulz takes out what float32 left of their overlaps.
+        return np.asarray(v @ (1.5 * np.eye(v.shape[1]) - v.T @ v / 2))
+
 
 @dataclass(frozen=True)
 class LanczosState:
-    """`projected` is basisᵀ·AᵀA·basis. Only as many columns of `basis` are in use. `block` is next to join."""
+    """`basis` is blocks of vectors, and `projected` is basisᵀ·AᵀA·basis. `block` is next to join."""
 
-    basis: Array
+    basis: tuple[ColumnState, ...]
     projected: Array
-    block: Array
+    block: ColumnState
     precision: str
     history: Array
     iteration: int = 0
@@ -87,7 +96,7 @@ class Lanczos:
     tol: float
     seed: int = 0
 
-    def solve(self, max_iter: int = 1000, guess: Array | None = None) -> SVD:
+    def solve(self, max_iter: int = 1000, guess: ColumnState | None = None) -> SVD:
         """Solve from a random block, of which `guess` replaces the first columns."""
         with serial_blas():
             state = self.start(guess)
@@ -95,47 +104,39 @@ class Lanczos:
                 state = self.step(state)
             return self.finish(state)
 
-    def start(self, guess: Array | None = None) -> LanczosState:
+    def start(self, guess: ColumnState | None = None) -> LanczosState:
         return self._begin(self._blank(), BLOCK if guess is None else padded(guess.shape[1]), guess)
 
-    def restart(self, earlier: Array) -> LanczosState:
+    def restart(self, earlier: ColumnState) -> LanczosState:
         """Start from vectors that nearly span the answer."""
-        lengths = np.linalg.norm(earlier, axis=0)
-        guess = earlier[:, lengths > 0] / lengths[lengths > 0]
-        if guess.shape[1] > _WIDEST_RESTART:
-            guess = guess @ np.random.default_rng(self.seed).standard_normal(
-                (guess.shape[1], _WIDEST_RESTART)
-            )
-        return self._begin(self._blank(), padded(max(guess.shape[1], 1)), guess * np.sqrt(len(guess)))
+        lengths = np.sqrt(np.diag(inner(earlier, earlier)))
+        mix = np.eye(len(lengths))[:, lengths > 0] * np.sqrt(len(earlier)) / lengths[lengths > 0]
+        if mix.shape[1] > _WIDEST_RESTART:
+            mix = mix @ np.random.default_rng(self.seed).standard_normal((mix.shape[1], _WIDEST_RESTART))
+        guess = earlier.viewed(np.matmul, mix.shape[1], mix)
+        return self._begin(self._blank(), padded(max(mix.shape[1], 1)), guess)
 
     def step(self, state: LanczosState) -> LanczosState:
-        # A basis that comes from a checkpoint is in C order, in which products round differently.
-        state = dataclasses.replace(state, basis=np.asfortranarray(state.basis))
         old, width = len(state.projected), state.block.shape[1]
-        size = old + width
-        state.basis[:, old:size] = state.block
-        basis = state.basis[:, :size]
-        image = self.operator.gram(state.block, state.precision).astype(state.precision, copy=False)
-        overlap = basis.T @ image
-        image -= basis @ overlap
-        projected = np.pad(state.projected, (0, width))
-        projected[:, old:], projected[old:] = overlap, overlap.T
-        block = orthonormal_complement(basis, image, self._random(state))
+        size, basis = old + width, (*state.basis, state.block)
+        image = self.operator.gram(state.block, state.precision).astype(state.precision)
+        block, overlap = orthonormal_complement(basis, image, self._seed(state))
+        projected = np.zeros((size, size))
+        projected[:old, :old], projected[:, old:], projected[old:] = state.projected, overlap, overlap.T
         squares, vectors = _descending_eigh(projected)
-        residuals = np.linalg.norm((block.T @ image) @ vectors[old:, : self.rank], axis=0)
+        residuals = np.linalg.norm(inner(block, image) @ vectors[old:, : self.rank], axis=0)
         wanted = squares[: self.rank]
         history = np.append(state.history, _relative(residuals, wanted).max())
         state = LanczosState(
-            state.basis, projected, block, state.precision, history, state.iteration + 1, state.passes + 1
+            basis, projected, block, state.precision, history, state.iteration + 1, state.passes + 1
         )
         # A margin, so that the fresh product's own rounding seldom fails the check.
         if size >= self.rank and np.all(residuals <= self._allowed(wanted, state.precision, 0.9)):
-            return self._conclude(state, wanted, basis @ vectors[:, : self.rank], width)
-        if size + block.shape[1] > state.basis.shape[1]:
+            return self._conclude(state, wanted, combination(basis, vectors[:, : self.rank]), width)
+        if size + block.shape[1] > self.rank + max(self.rank, 8 * BLOCK, 3 * width):
             keep = self.rank + (size - self.rank) // 3
-            restarted = np.zeros(state.basis.shape, state.precision, order="F")
-            np.matmul(basis, vectors[:, :keep].astype(state.precision), out=restarted[:, :keep])
-            return dataclasses.replace(state, basis=restarted, projected=np.diag(squares[:keep]))
+            kept = combination(basis, vectors[:, :keep])
+            return dataclasses.replace(state, basis=(kept,), projected=np.diag(squares[:keep]))
         return state
 
     def finish(self, state: LanczosState) -> SVD:
@@ -143,34 +144,32 @@ class Lanczos:
         if state.svd:
             return state.svd
         squares, vectors = _descending_eigh(state.projected)
-        vectors = np.asfortranarray(state.basis)[:, : len(squares)] @ vectors[:, : self.rank]
-        if not (missing := self.rank - vectors.shape[1]):
-            return self._decompose(state, vectors, squares[: self.rank])
-        filler = np.zeros((len(vectors), missing))
-        filler[:, : state.block.shape[1]] = state.block[:, :missing]
-        filler = orthonormal_complement(vectors, filler, self._random(state))
-        return self._decompose(state, np.hstack([vectors, filler]))
+        found = combination(state.basis, vectors[:, : self.rank])
+        if not (missing := self.rank - found.shape[1]):
+            return self._decompose(state, found, squares[: self.rank])
+        filler = state.block.viewed(np.matmul, missing, np.eye(state.block.shape[1], missing))
+        filler, _ = orthonormal_complement([found], filler, self._seed(state))
+        return self._decompose(state, combination([found, filler], np.eye(self.rank)))
 
     def sketch(self, steps: int) -> SVD:
         """Return the best that a few steps find, after those that the rank itself needs."""
         return self.solve(-(-self.rank // BLOCK) + steps)
 
     def _blank(self) -> LanczosState:
-        nothing = np.empty((self.operator.shape[1], 0))
         precision = "float32" if self.tol >= _FLOAT32_TOL else "float64"
-        return LanczosState(nothing, np.empty((0, 0)), nothing, precision, np.empty(0))
+        return LanczosState(
+            (), np.empty((0, 0)), ColumnState.blank(self.operator.shape[1], 0), precision, np.empty(0)
+        )
 
-    def _begin(self, state: LanczosState, width: int, guess: Array | None) -> LanczosState:
-        cols, random = self.operator.shape[1], self._random(state)
-        block = random.standard_normal((cols, min(width, cols)))
-        if guess is not None:
-            block[:, : guess.shape[1]] = guess
-        most = min(self.rank + max(self.rank, 8 * BLOCK, 3 * width), cols)
-        basis = np.zeros((cols, most), state.precision, order="F")
-        block = orthonormal_complement(np.empty((cols, 0)), block, random).astype(state.precision)
-        return dataclasses.replace(state, basis=basis, projected=np.empty((0, 0)), block=block)
+    def _begin(self, state: LanczosState, width: int, guess: ColumnState | None) -> LanczosState:
+        width, seed = min(width, self.operator.shape[1]), self._seed(state)
+        block = random_like(state.block.astype(state.precision), width, (*seed, 0, 0))
+        block, _ = orthonormal_complement((), block.mapped(_begun_with, width, guess), seed)
+        return dataclasses.replace(state, basis=(), projected=np.empty((0, 0)), block=block)
 
-    def _conclude(self, state: LanczosState, squares: Array, vectors: Array, width: int) -> LanczosState:
+    def _conclude(
+        self, state: LanczosState, squares: Array, vectors: ColumnState, width: int
+    ) -> LanczosState:
         if (
             width < self.rank
             and state.block.shape[1]
@@ -185,9 +184,9 @@ class Lanczos:
             if svd.converged:
                 return dataclasses.replace(state, svd=svd)
         # Values below float32's reach are noise, so their vectors would only mislead.
-        found = squares > 100 * self._rounding(squares[0], "float32")
+        found = int(np.count_nonzero(squares > 100 * self._rounding(squares[0], "float32")))
         state = dataclasses.replace(state, precision="float64")
-        return self._begin(state, padded(self.rank), vectors[:, found])
+        return self._begin(state, padded(self.rank), vectors.first(found))
 
     def _may_hide_copies(self, squares: Array, width: int, precision: str) -> bool:
         """A block finds at most `width` copies of one value, and would put smaller values in the others' place."""
@@ -196,21 +195,21 @@ class Lanczos:
         repeated = squares[first] - squares[width - 1 :] <= close[first]
         return bool(np.any(repeated & (squares[first] - squares[-1] > close[first])))
 
-    def _decompose(self, state: LanczosState, v: Array, squares: Array | None = None) -> SVD:
+    def _decompose(self, state: LanczosState, v: ColumnState, squares: Array | None = None) -> SVD:
         """Find u, and the true residuals, from a fresh product. `squares` are v's Ritz values, if it has any."""
         # Signs are fixed, so that runs which agree also agree in sign.
-        v = v * np.where(np.einsum("ij,ij,ij->j", v, v, v) < 0, -1, 1)
+        signs, rank = np.where(summed(_cubes, v) < 0, -1.0, 1.0), v.shape[1]
         # A·v/σ is orthonormal only while the smallest σ² is well above rounding error.
         margin = 1 if state.precision == "float32" else 1e7
         if squares is not None and squares[-1] > margin * self._rounding(squares[0], state.precision):
             s = np.sqrt(squares)
-            product, u = self.operator.gram_and_image(v / s, state.precision)
-            product *= s
+            product, u = self.operator.gram_and_image(v.viewed(np.multiply, rank, signs / s), state.precision)
+            v, rotation = v.mapped(np.multiply, rank, signs), np.diag(s)
         else:
-            product, image = self.operator.gram_and_image(v, state.precision)
+            product, image = self.operator.gram_and_image(v.viewed(np.multiply, rank, signs), state.precision)
             u, s, rotation = tall_svd(image)
-            v, product = v @ rotation, product @ rotation
-        residuals = np.array([np.linalg.norm(product[:, k] - s[k] ** 2 * v[:, k]) for k in range(len(s))])
+            v = v.mapped(np.matmul, rank, signs[:, None] * rotation)
+        residuals = np.sqrt(summed(_squared_residuals, v, product, rotation, s**2))
         allowed = np.maximum(self.tol * s**2, 10 * self._rounding(s[0] ** 2, "float64"))
         converged = bool(np.all(residuals <= allowed))
         return SVD(u, s, v, state.passes + 1, converged, _relative(residuals, s**2), state.history)
@@ -222,9 +221,22 @@ class Lanczos:
         largest, cancelling, share = np.sqrt(largest_square), self.operator.cancelling, _ROUNDING[precision]
         return float(share * (largest + cancelling) * (largest + share * cancelling))
 
-    def _random(self, state: LanczosState) -> np.random.Generator:
-        # Drawn afresh from the state, so that a resumed solve repeats the original.
-        return np.random.default_rng([self.seed, state.passes])
+    def _seed(self, state: LanczosState) -> Seed:
+        # It follows from the state, so that a resumed solve repeats the original.
+        return self.seed, state.passes
+
+
+def _begun_with(random: Array, guess: Array | None) -> Array:
+    return random if guess is None else np.hstack([guess, random[:, guess.shape[1] :]])
+
+
+def _cubes(vectors: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij,ij->j", vectors, vectors, vectors))
+
+
+def _squared_residuals(vectors: Array, products: Array, rotation: Array, squares: Array) -> Array:
+    residuals = products @ rotation - vectors * squares
+    return np.asarray(np.einsum("ij,ij->j", residuals, residuals))
 
 
 def _descending_eigh(matrix: Array) -> tuple[Array, Array]:

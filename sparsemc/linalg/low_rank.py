@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsemc.arrays import Array, added
+from sparsemc.arrays import Array
 from sparsemc.linalg.orthogonal import unit_rows
-from sparsemc.matrix.passes import each, run_pass
+from sparsemc.matrix.passes import each, run_pass, summed
 from sparsemc.matrix.state import RowState
 
 
@@ -46,8 +46,7 @@ class LowRank:
         return self + other * -1
 
     def rescaled(self, rows: Array, cols: Array) -> "LowRank":
-        left = self.left.viewed(np.multiply, self.rank, RowState.from_array(rows[:, None], self.left.bounds))
-        return LowRank(left, self.right * cols[:, None])
+        return LowRank(self.left.scaled(rows), self.right * cols[:, None])
 
     def norm(self) -> float:
         """Return the Frobenius norm. A difference of near factors loses no more digits than its entries would."""
@@ -57,11 +56,7 @@ class LowRank:
         return math.sqrt(sum(run_pass(_turned_squares, self.left, root.astype(self.left.dtype))))
 
     def principal_rotations(self) -> tuple[Array, Array, Array]:
-        """Return P, s and Q such that left·P and right·Q are the singular vectors, for each s above zero."""
-        roots = _root(tall_gram(self.left)), _root(gram_of(self.right))
-        u, s, vt = np.linalg.svd(roots[0].T @ roots[1])
-        kept = s > 1e-7 * s.max(initial=0)
-        return roots[1] @ vt[kept].T / s[kept], s[kept], roots[0] @ u[:, kept] / s[kept]
+        return principal_rotations(tall_gram(self.left), gram_of(self.right))
 
     def balanced(self, rank: int | None = None) -> tuple["LowRank", Array]:
         """Return U·√s and V·√s, and s. They are truncated or padded with zeros to any `rank`."""
@@ -70,6 +65,14 @@ class LowRank:
         roots = np.sqrt(s)[:, None] * np.eye(len(s), rank)
         left = self.left.mapped(np.matmul, rank, row_rotation @ roots)
         return LowRank(left, self.right @ (col_rotation @ roots)), np.sum(roots**2, axis=0)
+
+
+def principal_rotations(left_gram: Array, right_gram: Array) -> tuple[Array, Array, Array]:
+    """Return P, s and Q such that left·P and right·Q are the singular vectors of left·rightᵀ, for each s above zero."""
+    roots = _root(left_gram), _root(right_gram)
+    u, s, vt = np.linalg.svd(roots[0].T @ roots[1])
+    kept = s > 1e-7 * s.max(initial=0)
+    return roots[1] @ vt[kept].T / s[kept], s[kept], roots[0] @ u[:, kept] / s[kept]
 
 
 def side_by_side(*blocks: Array) -> Array:
@@ -82,7 +85,16 @@ def gram_of(factors: Array) -> Array:
 
 
 def tall_gram(tall: RowState) -> Array:
-    return added(run_pass(gram_of, tall))
+    return summed(gram_of, tall)
+
+
+def inner(first: RowState, second: RowState) -> Array:
+    """Return firstᵀ·second."""
+    return summed(_inner, first, second)
+
+
+def _inner(first: Array, second: Array) -> Array:
+    return np.asarray(first.T @ second)
 
 
 def _root(gram: Array) -> Array:

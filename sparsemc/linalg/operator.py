@@ -1,27 +1,35 @@
-"""A matrix known by its products: a view, plus perhaps a low-rank part."""
+"""A matrix known by its products: a view, perhaps scaled, plus perhaps a low-rank part."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.panels import as_panels, padded, zero_panels
-from sparsemc.kernels.products import gram, multiply, multiply_transposed
-from sparsemc.linalg.low_rank import LowRank
+from sparsemc.kernels.panels import padded
+from sparsemc.kernels.products import multiply
+from sparsemc.linalg.low_rank import LowRank, inner
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import ColumnSums, Total
-from sparsemc.matrix.state import NewRowState, RowState
+from sparsemc.matrix.columns import along_columns
+from sparsemc.matrix.passes import in_runs, run_pass
+from sparsemc.matrix.state import ColumnState, RowState
+from sparsemc.matrix.tiles import Tiles, along_rows
 from sparsemc.matrix.view import View
+
+_UNSCALED = np.empty(0)
 
 
 @dataclass(frozen=True)
 class Operator:
-    """Each product is one pass. It is worked out in `dtype`, and sums over rows come back in float64."""
+    """diag(scales[0])·sparse·diag(scales[1]) + low_rank. Each product is one pass, and is worked out in `dtype`.
+
+    What it multiplies may be state, or on the column side a plain array.
+    """
 
     sparse: View
     low_rank: LowRank | None = None
+    scales: tuple[Array, Array] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -34,89 +42,73 @@ class Operator:
 
     def rescaled(self, rows: Array, cols: Array) -> "Operator":
         """Return diag(rows)·A·diag(cols)."""
-        sparse = self.sparse.rescaled(row_scale=rows, col_scale=cols, dtype=np.float64)
-        return Operator(sparse, self.low_rank and self.low_rank.rescaled(rows, cols))
+        scales = (rows, cols) if self.scales is None else (rows * self.scales[0], cols * self.scales[1])
+        return Operator(self.sparse, self.low_rank and self.low_rank.rescaled(rows, cols), scales)
 
-    def gram(self, dense: Array, dtype: DTypeLike) -> Array:
+    def gram(self, dense: ColumnState | Array, dtype: DTypeLike) -> ColumnState:
         """Return AᵀA·dense."""
-        return self._gram(dense, dtype, None)
+        return self.gram_and_image(dense, dtype)[0]
 
-    def gram_and_image(self, dense: Array, dtype: DTypeLike) -> tuple[Array, RowState]:
+    def gram_and_image(self, dense: ColumnState | Array, dtype: DTypeLike) -> tuple[ColumnState, RowState]:
         """Return AᵀA·dense, and A·dense."""
-        image = NewRowState(self.sparse.bounds, dense.shape[1:], dtype)
-        return self._gram(dense, dtype, image), image.state
+        image = self.times(dense, dtype)
+        return self.transposed_times(image), image
 
-    def times(self, dense: Array, dtype: DTypeLike = np.float64) -> RowState:
+    def times(self, dense: ColumnState | Array, dtype: DTypeLike = np.float64) -> RowState:
         """Return A·dense."""
-        image = NewRowState(self.sparse.bounds, dense.shape[1:], dtype)
-        run_pass(_times, self.sparse, as_panels(dense, dtype), *self._low_rank_parts(dense, dtype), image)
-        return image.state
+        dense = ColumnState.of(dense) if isinstance(dense, np.ndarray) else dense
+        tiles = along_rows(self.sparse, padded(dense.shape[1]) * np.dtype(dtype).itemsize)
+        return self._product(0, tiles, dense, dtype)
 
-    def transposed_times(self, tall: RowState) -> Array:
-        """Return Aᵀ·tall."""
-        sums, inner = self._totals(tall.shape[1], tall.dtype)
-        run_pass(_transposed_times, self.sparse, tall, self.low_rank and self.low_rank.left, sums, inner)
-        return self._joined(sums, inner)
+    def transposed_times(self, tall: RowState) -> ColumnState:
+        """Return Aᵀ·tall, in its precision."""
+        tiles = along_columns(self.sparse, padded(tall.shape[1]) * tall.dtype.itemsize)
+        product = self._product(1, tiles, tall, tall.dtype)
+        assert isinstance(product, ColumnState)
+        return product
 
-    def _gram(self, dense: Array, dtype: DTypeLike, image: NewRowState | None) -> Array:
-        sums, inner = self._totals(dense.shape[1], dtype)
-        run_pass(
-            _gram,
-            self.sparse,
-            as_panels(dense, dtype),
-            *self._low_rank_parts(dense, dtype),
-            sums,
-            inner,
-            image,
-        )
-        return self._joined(sums, inner)
+    def _product(self, side: int, tiles: Tiles, dense: RowState, dtype: DTypeLike) -> RowState:
+        width = dense.shape[1]
+        own_factors = weights = own_scales = None
+        if self._factors:
+            own_factors, weights = tiles.once(self._factors[side]), inner(self._factors[1 - side], dense)
+        if self._scales:
+            own_scales = self._scales[side]
+            dense = dense.viewed(_scaled, width, self._scales[1 - side], dtype=dtype)
+        product = tiles.new(padded(width), dtype=dtype)
+        table = tiles.across(dense, padded(width), dtype)
+        run_pass(_multiply, tiles, self.sparse.has_values, table, own_scales, own_factors, weights, product)
+        state: RowState = product.state
+        return state.first(width)
 
-    def _low_rank_parts(self, dense: Array, dtype: DTypeLike) -> tuple[RowState | None, Array | None]:
-        if self.low_rank is None:
-            return None, None
-        return self.low_rank.left, as_panels(self.low_rank.right.T @ dense, dtype)
+    @functools.cached_property
+    def _factors(self) -> tuple[RowState, ColumnState] | None:
+        return (self.low_rank.left, ColumnState.of(self.low_rank.right)) if self.low_rank else None
 
-    def _totals(self, width: int, dtype: DTypeLike) -> tuple[ColumnSums, Total]:
-        rank = self.low_rank.right.shape[1] if self.low_rank else 0
-        return ColumnSums(self.shape[1], width, dtype), Total(rank, padded(width))
-
-    def _joined(self, sums: ColumnSums, inner: Total) -> Array:
-        if self.low_rank is None:
-            return sums.value
-        return np.asarray(sums.value + self.low_rank.right @ inner.value[:, : sums.width])
+    @functools.cached_property
+    def _scales(self) -> tuple[RowState, ColumnState] | None:
+        if self.scales is None:
+            return None
+        rows, cols = (np.ascontiguousarray(side, np.float64) for side in self.scales)
+        return self.sparse.by_row(rows), ColumnState.of(cols)
 
 
-def _gram(
-    block: Block,
-    dense: Array,
-    left: Array | None,
+def _scaled(block: Array, scales: Array) -> Array:
+    return np.asarray(block * scales.astype(block.dtype, copy=False)[:, None])
+
+
+def _multiply(
+    tile: Block,
+    has_values: bool,
+    table: Array,
+    scales: Array | None,
+    factors: Array | None,
     weights: Array,
-    sums: tuple[Array, Array],
-    inner: Array,
-    image: Array | None,
+    product: Array,
 ) -> None:
-    product = zero_panels(0 if left is None and image is None else block.rows, dense.shape[1], dense.dtype)
-    if left is not None:
-        np.matmul(left, weights, out=product, casting="same_kind")
-    gram(*block.csr, dense, product, *sums)
-    if left is not None:
-        inner += left.T @ product
-    if image is not None:
-        image[:] = product[:, : image.shape[1]]
-
-
-def _times(block: Block, dense: Array, left: Array | None, weights: Array, image: Array) -> None:
-    product = zero_panels(block.rows, dense.shape[1], dense.dtype)
-    multiply(*block.csr, dense, product)
-    if left is not None:
-        product += left @ weights
-    image[:] = product[:, : image.shape[1]]
-
-
-def _transposed_times(
-    block: Block, tall: Array, left: Array | None, sums: tuple[Array, Array], inner: Array
-) -> None:
-    panels = as_panels(tall, tall.dtype)
-    multiply_transposed(*block.csr, panels, *sums)
-    if left is not None:
-        inner += left.T @ panels
+    data = tile.data if has_values else None
+    in_runs(
+        multiply, tile.indptr, tile.indices, data, table, _UNSCALED if scales is None else scales, product
+    )
+    if factors is not None:
+        product[:, : weights.shape[1]] += factors @ weights.astype(product.dtype)

@@ -1,61 +1,123 @@
 """Directions and orthonormal bases, on the column side and on the row side."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.linalg.block_products import block_times
-from sparsemc.matrix.block import Block
-from sparsemc.matrix.passes import each, run_pass
-from sparsemc.matrix.state import NewRowState, RowState
+from sparsemc.matrix.passes import Blockwise, combined, each, run_pass, summed
+from sparsemc.matrix.state import ColumnState, RowState, State
+
+Seed = tuple[int, ...]
+
+# Each round of `orthonormal_complement` enlarges a faint direction by up to 1/√(this × eps).
+_SHIFT = 30
+_ROUNDS_BEFORE_REPLACING = 2
 
 
-def orthonormal_complement(basis: Array, block: Array, random: np.random.Generator) -> Array:
-    """Return orthonormal columns that span `block`, which has had `basis` projected out of it once.
+def random_like(like: State, width: int, seed: Seed) -> State:
+    """Return standard normal numbers, which are drawn each time that they are used."""
+    blank = like.zeros(like.bounds, width, like.dtype)
+    return blank.viewed(_normal, width, each([(*seed, k) for k in range(len(like.pieces))]))
 
-    Directions that it lacks are filled in at random, until there is no more room.
+
+def _normal(blank: Array, seed: Seed) -> Array:
+    return np.random.default_rng(seed).standard_normal(dtype=blank.dtype, out=blank)
+
+
+def combination(basis: Sequence[State], coefficients: Array) -> State:
+    """Return the basis, which is blocks of vectors side by side, times the coefficients."""
+    new = basis[0].new(coefficients.shape[1])
+    run_pass(_combine, _listed(basis), coefficients.astype(basis[0].dtype), new)
+    return new.state
+
+
+def _listed(basis: Sequence[RowState]) -> Blockwise:
+    return combined(_arguments, *basis)
+
+
+def _arguments(*blocks: Array) -> tuple[Array, ...]:
+    return blocks
+
+
+def _combine(blocks: Sequence[Array], coefficients: Array, out: Array) -> None:
+    at = 0
+    for block in blocks:
+        out += block @ coefficients[at : at + block.shape[1]]
+        at += block.shape[1]
+
+
+def orthonormal_complement(
+    basis: Sequence[ColumnState], block: ColumnState, seed: Seed
+) -> tuple[ColumnState, Array]:
+    """Return orthonormal vectors that span what `block` adds to an orthonormal basis, and also basisᵀ·block.
+
+    Directions that it lacks are filled in at random, until there is no more room. A round is one pass. It takes the
+    basis out, and normalises by the Gram matrix, which is shifted so that faint directions survive to the next round.
     """
-    length, room, precision = len(basis), len(basis) - basis.shape[1], np.finfo(basis.dtype)
-    if room < block.shape[1]:
-        block = random.standard_normal((length, room), basis.dtype)
-    if not block.shape[1]:
-        return block
-    block = block / max(np.abs(block).max(), precision.tiny)
-    squares, directions = np.linalg.eigh(block.T @ block)
-    # The Gram matrix is quicker than Householder's QR, but loses directions below √eps of the largest.
-    well_conditioned = squares[0] > 100 * precision.eps * squares[-1]
-    block = block @ (directions / np.sqrt(squares)) if well_conditioned else np.linalg.qr(block)[0]
-    while True:
-        block -= basis @ (basis.T @ block)
-        squares, directions = np.linalg.eigh(block.T @ block)
-        lost = squares < 1e-4
-        block = block @ (directions / np.sqrt(np.where(lost, 1, squares)))
-        if squares[0] > 0.5:
-            return np.asarray(block)
-        block[:, lost] = random.standard_normal((length, lost.sum())) / np.sqrt(room)
+    size, (length, width) = sum(part.shape[1] for part in basis), block.shape
+    products = summed(_products, _listed([*basis, block]))
+    overlap, precision = products[:size], np.finfo(block.dtype.name)
+    if length - size < width:
+        block = random_like(block, length - size, seed)
+        products = summed(_products, _listed([*basis, block]))
+    rounds = 0
+    while width := block.shape[1]:
+        within, gram = products[:size], products[size:]
+        squares, directions = np.linalg.eigh(gram - within.T @ within)
+        largest = max(np.linalg.eigvalsh(gram)[-1], float(precision.tiny))
+        is_last = squares[0] > largest / 4
+        lengths = np.sqrt(
+            squares if is_last else np.maximum(squares, 0) + _SHIFT * float(precision.eps) * largest
+        )
+        rotation = directions / lengths
+        parts, coefficients = [*basis, block], np.vstack([-within @ rotation, rotation])
+        rounds += 1
+        if rounds > _ROUNDS_BEFORE_REPLACING and (lost := squares < 1e-4 * largest).any():
+            parts.append(random_like(block, width, (*seed, rounds)))
+            coefficients = np.vstack([coefficients * ~lost, np.diag(lost / np.sqrt(length - size))])
+        if is_last:
+            return combination(parts, coefficients), overlap
+        new = block.new(width)
+        products = summed(_next_round, _listed(parts), len(basis), coefficients.astype(block.dtype), new)
+        block = new.state
+    return block, overlap
 
 
-def tall_svd(tall: RowState) -> tuple[RowState, Array, Array]:
+def _products(blocks: Sequence[Array]) -> Array:
+    """Return the products of all the blocks with the last. Its own is in float64, where its squares have room."""
+    *basis, block = blocks
+    wide = block.astype(np.float64, copy=False)
+    return np.vstack([*(part.T @ block for part in basis), wide.T @ wide])
+
+
+def _next_round(blocks: Sequence[Array], in_basis: int, coefficients: Array, out: Array) -> Array:
+    _combine(blocks, coefficients, out)
+    return _products([*blocks[:in_basis], out])
+
+
+def extended_basis(basis: Array, block: Array, seed: Seed) -> Array:
+    """Return an orthonormal basis, in one array, with what `block` adds to it."""
+    more, _ = orthonormal_complement([ColumnState.of(basis)], ColumnState.of(block.astype(basis.dtype)), seed)
+    return np.hstack([basis, np.asarray(more)])
+
+
+def tall_svd(tall: State) -> tuple[State, Array, Array]:
     """Return U, s and V, by a QR of each block and then an SVD of their triangles."""
     triangles = run_pass(_triangle, tall)
     inner, s, vt = np.linalg.svd(np.concatenate(triangles), full_matrices=False)
     parts = np.split(inner, np.cumsum([len(triangle) for triangle in triangles])[:-1])
-    u = NewRowState(tall.bounds, s.shape, tall.dtype)
-    run_pass(_rotate, tall, each(parts), u)
-    return u.state, s, vt.T
+    return tall.mapped(_rotated, len(s), each(parts)), s, vt.T
 
 
 def _triangle(block: Array) -> Array:
     return np.asarray(np.linalg.qr(block.astype(np.float64), mode="r"))
 
 
-def _rotate(block: Array, part: Array, u: Array) -> None:
-    u[:] = np.linalg.qr(block.astype(np.float64))[0] @ part
+def _rotated(block: Array, part: Array) -> Array:
+    return np.asarray(np.linalg.qr(block.astype(np.float64))[0] @ part)
 
 
 def unit_rows(dense: Array) -> Array:
-    return np.asarray(dense / np.maximum(np.linalg.norm(dense, axis=1, keepdims=True), 1e-30))
-
-
-def mean_direction(block: Block, col_vectors: Array) -> Array:
-    """Return the direction of the sum of each row's columns' vectors."""
-    return unit_rows(block_times(block, col_vectors, np.ones(len(block.indices), np.float32)))
+    lengths = np.sqrt(np.einsum("ij,ij->i", dense, dense))
+    return np.asarray(dense / np.maximum(lengths, 1e-30)[:, None])

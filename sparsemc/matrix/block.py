@@ -1,7 +1,7 @@
 """A CSR block of rows, and how it is stored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from sparsemc.arrays import Array
 from sparsemc.errors import DamagedError
 from sparsemc.execution.cache import Cache
 from sparsemc.kernels.entries import count_kept
-from sparsemc.store.arrays import read_array, write_group
+from sparsemc.store.arrays import read_array, write_array, write_group
 from sparsemc.store.files import flush_tree
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import BlockRecord, Snapshot
@@ -58,6 +58,9 @@ class Block:
     def with_data(self, data: Array) -> "Block":
         return Block(self.indptr, self.indices, data, self.beside)
 
+    def without_values(self) -> "Block":
+        return Block(self.indptr, self.indices, np.empty(0, np.float32))
+
     def cell_keys(self, rows: Array) -> Array:
         """Return k << 32 | column for each entry of each `rows[k]`, which ascend."""
         degrees = self.indptr[rows + 1] - self.indptr[rows]
@@ -66,7 +69,8 @@ class Block:
 
     def where(self, keep: Array) -> "Block":
         beside = {name: array[keep] for name, array in self.beside.items()}
-        return Block(count_kept(self.indptr, keep), self.indices[keep], self.data[keep], beside)
+        data = self.data[keep] if len(self.data) else self.data
+        return Block(count_kept(self.indptr, keep), self.indices[keep], data, beside)
 
 
 def write_block(path: Location, block: Block, cols: int) -> None:
@@ -86,6 +90,7 @@ class StoredBlock:
     family: str = ""
     index: int = 0
     beside: tuple[str, ...] = ()
+    has_values: bool = True
 
     @staticmethod
     def whole(root: Location, record: BlockRecord, snapshot: Snapshot) -> "StoredBlock":
@@ -99,9 +104,13 @@ class StoredBlock:
         return cache.fetch(self.family, self.index, self.read, evict=evict)
 
     def load_pattern(self, cache: Cache) -> Block:
-        return cache.peek(self.family, self.index) or self.read(values=False)
+        """The values are read too if there is room to keep them, since a later pass will want them."""
+        if cache.peek(self.family, self.index) or cache.has_room(8 * (self.entries + self.rows)):
+            return self.load(cache, evict=False)
+        return self.read(values=False)
 
     def read(self, *, values: bool = True) -> Block:
+        values = values and self.has_values
         indptr = read_array(self.path / "indptr", self.rows + 1)
         indices = read_array(self.path / "indices", self.entries)
         data = read_array(self.path / "data", self.entries) if values else np.empty(0, np.float32)
@@ -117,3 +126,13 @@ class StoredBlock:
                 f"The block {self.path} is not a valid CSR matrix. Restore it, or build it again."
             )
         return Block(indptr, indices.view(np.uint32), data, beside)
+
+
+def spill_block(home: StoredBlock, block: Block) -> StoredBlock:
+    """Write a block to scratch, where speed matters more than size."""
+    home.path.mkdir(exist_ok=True)
+    arrays = {"indptr": block.indptr, "indices": block.indices.view(np.int32), "data": block.data}
+    for name, array in {**arrays, **block.beside}.items():
+        write_array(home.path / name, array, compress=False)
+    entries = len(block.indices)
+    return replace(home, entries=entries, beside=tuple(block.beside), has_values=len(block.data) == entries)

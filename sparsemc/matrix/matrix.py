@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,11 +12,11 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.cache import Lease
-from sparsemc.kernels.graph import count_occurrences
+from sparsemc.execution.runtime import current_runtime
 from sparsemc.matrix.block import Block, StoredBlock
+from sparsemc.matrix.columns import column_sums
 from sparsemc.matrix.ids import Ids, read_ids
 from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.view import View
 from sparsemc.store.locations import Address, Location, locate
 from sparsemc.store.locks import Lock
@@ -63,8 +62,8 @@ class Matrix:
     @functools.cached_property
     def degrees(self) -> tuple[Array, Array]:
         """How many entries each row has, and each column."""
-        cols = Total(self.shape[1], dtype=np.int64)
-        return np.concatenate(run_pass(_count_entries, self.view, cols)), cols.value
+        pattern = self.view.without_values()
+        return np.concatenate(run_pass(_degrees, pattern)), column_sums(pattern)
 
     @property
     def entries(self) -> int:
@@ -94,9 +93,9 @@ class Matrix:
         """Return the matrix that another view of the same rows shows, with times beside."""
         return dataclasses.replace(self, view=timed.derive(_untimed), timed=timed)
 
-    def mapped(self, change: Callable[..., Block], *arguments: Any) -> "Matrix":
-        """Return the same entries, without times, with the values of `change(block, *arguments)`."""
-        changed = self.through(self.view.derive(change, *arguments))
+    def with_values(self, view: View) -> "Matrix":
+        """Return the matrix that a view of the same entries shows. It has no times."""
+        changed = self.through(view)
         changed.__dict__["degrees"] = self.degrees
         return changed
 
@@ -106,13 +105,17 @@ class Matrix:
         view = self.view.derive(_chosen, choose, *arguments, filters=True)
         return dataclasses.replace(self, view=view, timed=timed)
 
-    def sample(self, entries: int) -> "Matrix":
-        """Return evenly spaced blocks with about this many entries between them, or the whole if it is near that."""
+    def sampled_blocks(self, entries: int) -> list[int]:
+        """Return evenly spaced blocks with about this many entries between them, or all if the whole is near that."""
         count = len(self.view.pieces)
         wanted = math.ceil(count * entries / self.entries)
-        if 2 * wanted > count:
+        wanted = count if 2 * wanted > count else wanted
+        return [(2 * k + 1) * count // (2 * wanted) for k in range(wanted)]
+
+    def sample(self, entries: int) -> "Matrix":
+        blocks, bounds, count = self.sampled_blocks(entries), self.view.bounds, len(self.view.pieces)
+        if len(blocks) == count:
             return self
-        blocks, bounds = [(2 * k + 1) * count // (2 * wanted) for k in range(wanted)], self.view.bounds
         rows = np.concatenate([np.arange(bounds[k], bounds[k + 1]) for k in blocks])
         row_ids = Ids(self.row_ids.text.take(rows), self.row_ids.type)
         timed = self.timed and self.timed.of_blocks(blocks)
@@ -151,14 +154,15 @@ class Matrix:
 
 
 def per_matrix(measure: Callable[[Matrix], Found]) -> Callable[[Matrix], Found]:
-    """Remember a measurement for as long as its matrix lives. The result must not refer to the matrix."""
-    found: weakref.WeakKeyDictionary[Matrix, Found] = weakref.WeakKeyDictionary()
+    """Remember a measurement for as long as its matrix and the runtime last. It must not refer to the matrix."""
 
     @functools.wraps(measure)
     def remembered(data: Matrix) -> Found:
-        if data not in found:
-            found[data] = measure(data)
-        return found[data]
+        kept = current_runtime().kept_for(data)
+        if measure not in kept:
+            kept[measure] = measure(data)
+        found: Found = kept[measure]
+        return found
 
     return remembered
 
@@ -179,8 +183,7 @@ def _untimed(block: Block) -> Block:
     return Block(*block.csr)
 
 
-def _count_entries(block: Block, cols: Array) -> Array:
-    count_occurrences(block.indices, cols)
+def _degrees(block: Block) -> Array:
     return block.degrees
 
 

@@ -1,7 +1,9 @@
-"""The pass: visit every block, on threads or on a cluster, and add the results up."""
+"""The pass: visit every block, on threads or on a cluster."""
 
-import contextlib
+import functools
 import itertools
+import operator
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,45 +11,22 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, added
 from sparsemc.execution.cache import Cache
 from sparsemc.execution.runtime import current_runtime
-from sparsemc.execution.threads import Workplace, read_ahead
-from sparsemc.kernels.panels import realigned
+from sparsemc.execution.threads import run_task, share_out
+from sparsemc.matrix.pieces import Applied, Held, Piece, whole_piece
 
-# Below this many entries, further threads only wait for each other, and so does one that reads ahead.
-_WORTH_THREADS, _WORTH_A_READER = 15_000, 100_000
-
-
-class Piece(Protocol):
-    """One block's part of something. It may be sent to a worker, which loads it there."""
-
-    def load(self, cache: Cache, evict: bool = True) -> Any: ...
-
-
-@dataclass(frozen=True)
-class Held:
-    """A piece that is in memory already."""
-
-    item: Any
-
-    def load(self, cache: Cache, evict: bool = True) -> Any:
-        return realigned(self.item)
-
-
-@dataclass(frozen=True)
-class Applied:
-    """A piece that is a function of others."""
-
-    function: Callable[..., Any]
-    parts: Sequence[Piece]
-
-    def load(self, cache: Cache, evict: bool = True) -> Any:
-        return self.function(*(part.load(cache, evict) for part in self.parts))
+# Below this many entries, further threads only wait for each other.
+_WORTH_THREADS = 30_000
+# What a thread takes from the queue at once: about a millisecond of work, in entries.
+_RUN_ENTRIES = 1 << 18
+# A row costs a kernel about as much as this many entries.
+ROW_COST = 4
 
 
 class Blockwise:
-    """An argument of which each visit gets its own block's piece.
+    """An argument of which each visit gets its own piece. If there are more visits, the pieces come round again.
 
     `owners` are kept alive as long as the pieces are: their leases and scratch folders.
     """
@@ -60,6 +39,10 @@ class Blockwise:
         return Blockwise([self.pieces[k] for k in blocks], self, self.costs[list(blocks)])
 
 
+class Shared(Blockwise):
+    """An argument whose piece is the same object for a run of visits. A process holds one of them at a time."""
+
+
 def each(items: Sequence[Any]) -> Blockwise:
     """Give the k-th visit the k-th item."""
     return Blockwise([Held(item) for item in items])
@@ -67,86 +50,115 @@ def each(items: Sequence[Any]) -> Blockwise:
 
 def combined(function: Callable[..., Any], *arguments: Any) -> Blockwise:
     """Give each visit `function` of its pieces of the blockwise arguments, and of the others whole."""
-    count = next(len(argument.pieces) for argument in arguments if isinstance(argument, Blockwise))
-    columns = [a.pieces if isinstance(a, Blockwise) else [Held(a)] * count for a in arguments]
-    return Blockwise([Applied(function, parts) for parts in zip(*columns, strict=True)], arguments)
+    sides = [argument if isinstance(argument, Blockwise) else _whole(argument) for argument in arguments]
+    count = _visits(arguments)
+    parts = zip(*(_pieces(side, range(count)) for side in sides), strict=True)
+    return Blockwise([Applied(function, own) for own in parts], sides)
+
+
+def _whole(argument: Any) -> Blockwise:
+    piece, owners = whole_piece(argument)
+    return Shared([piece], owners)
+
+
+def _visits(arguments: Sequence[Any]) -> int:
+    return max(len(argument.pieces) for argument in arguments if isinstance(argument, Blockwise))
+
+
+def _pieces(argument: Blockwise, visits: range) -> list[Piece]:
+    return [argument.pieces[k % len(argument.pieces)] for k in visits]
 
 
 class Reduction(ABC):
-    """An argument that the visits add to. After the pass, `value` is the total."""
+    """An argument that each thread has its own of. Its `merge` must be exact, as any thread may take any visit."""
 
     value: Any
 
     @abstractmethod
-    def open(self) -> Any:
-        """Return what the visits of one task are given."""
+    def open(self) -> Any: ...
 
-    def close(self, opened: Any) -> Any:
-        return opened
-
-    def merge(self, first: Any, second: Any) -> Any:
-        first += second
-        return first
+    @abstractmethod
+    def merge(self, first: Any, second: Any) -> Any: ...
 
 
-class Sink(Protocol):
-    def blank(self) -> Array: ...
+class Filling(Protocol):
+    """One task's share of an output."""
 
-    def keep(self, filled: Array, cache: Cache) -> Piece: ...
+    def take(self, visit: int, cache: Cache) -> Array: ...
+
+    def give_back(self, visit: int, filled: Array, cache: Cache) -> None: ...
+
+    def pieces(self) -> dict[int, Piece]: ...
 
 
 class Output(ABC):
-    """An argument that each visit fills in for its block."""
+    """An argument that each visit fills in for its block. If there are more visits, its `blocks` come round again."""
 
-    sinks: Sequence[Sink]
+    blocks: int
 
     @abstractmethod
-    def receive(self, pieces: Sequence[Piece]) -> None: ...
+    def filling(self, visits: range) -> Filling: ...
 
-
-@dataclass
-class _Outcome:
-    returned: list[Any]
-    kept: dict[int, list[Piece]]
-    totals: dict[int, tuple[Reduction, Any]]
-
-    def followed_by(self, later: "_Outcome") -> "_Outcome":
-        return _Outcome(
-            self.returned + later.returned,
-            {at: pieces + later.kept[at] for at, pieces in self.kept.items()},
-            {at: (how, how.merge(total, later.totals[at][1])) for at, (how, total) in self.totals.items()},
-        )
+    @abstractmethod
+    def receive(self, pieces: Sequence[dict[int, Piece]]) -> None:
+        """Take what each task has filled in, by block."""
 
 
 @dataclass(frozen=True)
-class _Group:
-    """One task: a run of blocks. Its arguments are sorted by kind, and keyed by position."""
+class _Outcome:
+    returned: list[Any]
+    filled: dict[int, dict[int, Piece]]
+    reduced: dict[int, Any]
+
+
+@dataclass(frozen=True)
+class _Task:
+    """One process's visits. Its arguments are sorted by kind, and keyed by position."""
 
     visit: Callable[..., Any]
-    length: int
-    whole: dict[int, Any]
-    pieces: dict[int, Sequence[Piece]]
-    sinks: dict[int, Sequence[Sink]]
+    visits: range
+    round_length: int
+    own: dict[int, list[Piece]]
+    shared: dict[int, list[Piece]]
+    fillings: dict[int, Filling]
     reductions: dict[int, Reduction]
-    reads_ahead: bool
+    adds_up: bool
+    is_tiny: bool
 
-    def __call__(self, place: Workplace) -> _Outcome:
-        shared = {at: realigned(argument) for at, argument in self.whole.items()}
-        shared |= {at: how.open() for at, how in self.reductions.items()}
-        outcome = _Outcome([], {at: [] for at in self.sinks}, {})
-        loads = (
-            {at: pieces[k].load(place.cache) for at, pieces in self.pieces.items()}
-            for k in range(self.length)
-        )
-        # The next block is read and decoded while this one is worked on.
-        with contextlib.closing(read_ahead(loads, int(self.reads_ahead))) as loaded:
-            for k, pieces in enumerate(itertools.takewhile(lambda _: not place.abandoned.is_set(), loaded)):
-                given = shared | pieces | {at: sinks[k].blank() for at, sinks in self.sinks.items()}
-                outcome.returned.append(self.visit(*(given[at] for at in range(len(given)))))
-                for at, sinks in self.sinks.items():
-                    outcome.kept[at].append(sinks[k].keep(given[at], place.cache))
-        outcome.totals = {at: (how, how.close(shared[at])) for at, how in self.reductions.items()}
-        return outcome
+    def __call__(self, cache: Cache) -> _Outcome:
+        return run_task(self._run, cache, threads=1) if self.is_tiny else self._run(cache)
+
+    def _run(self, cache: Cache) -> _Outcome:
+        by_thread: dict[int, dict[int, Any]] = {}
+        returned = []
+        for _, run in itertools.groupby(range(len(self.visits)), self._phase):
+            returned += self._run_sharing(list(run), by_thread, cache)
+        reduced = {
+            at: functools.reduce(how.merge, [opened[at] for opened in by_thread.values()] or [how.open()])
+            for at, how in self.reductions.items()
+        }
+        filled = {at: filling.pieces() for at, filling in self.fillings.items()}
+        return _Outcome([added(returned)] if self.adds_up else returned, filled, reduced)
+
+    def _phase(self, k: int) -> list[int]:
+        """Visits run side by side only if they share the same pieces, and write to different blocks."""
+        return [self.visits[k] // self.round_length, *(id(pieces[k]) for pieces in self.shared.values())]
+
+    def _run_sharing(self, run: list[int], by_thread: dict[int, dict[int, Any]], cache: Cache) -> list[Any]:
+        shared = {at: pieces[run[0]].load(cache) for at, pieces in self.shared.items()}
+
+        def visit(k: int) -> Any:
+            if (thread := threading.get_ident()) not in by_thread:
+                by_thread[thread] = {at: how.open() for at, how in self.reductions.items()}
+            given = shared | by_thread[thread]
+            given |= {at: pieces[k].load(cache) for at, pieces in self.own.items()}
+            given |= {at: filling.take(self.visits[k], cache) for at, filling in self.fillings.items()}
+            returned = self.visit(*[given[at] for at in range(len(given))])
+            for at, filling in self.fillings.items():
+                filling.give_back(self.visits[k], given[at], cache)
+            return returned
+
+        return share_out(visit, run)
 
 
 def run_pass(visit: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -156,38 +168,73 @@ def run_pass(visit: Callable[..., Any], *arguments: Any) -> list[Any]:
     `Output` for an array to fill in. Any other is sent whole. Only those two kinds may be written to,
     so a task can be run again.
     """
-    blockwise = {at: a for at, a in enumerate(arguments) if isinstance(a, Blockwise)}
+    return _run(visit, arguments, adds_up=False)
+
+
+def summed(visit: Callable[..., Any], *arguments: Any) -> Array:
+    """Run a pass, and return the sum of what the visits return, in float64. Each worker adds up its own."""
+    return added(_run(visit, arguments, adds_up=True))
+
+
+def _run(visit: Callable[..., Any], arguments: Sequence[Any], adds_up: bool) -> list[Any]:
     outputs = {at: a for at, a in enumerate(arguments) if isinstance(a, Output)}
     reductions = {at: a for at, a in enumerate(arguments) if isinstance(a, Reduction)}
-    whole = {at: a for at, a in enumerate(arguments) if at not in blockwise | outputs | reductions}
-    executor = current_runtime().executor
-    costs = 1 + np.sum([argument.costs for argument in blockwise.values()], axis=0)
-    # Costs of 1 are unknown ones.
-    is_tiny = len(costs) < costs.sum() < _WORTH_THREADS and not executor.is_remote
-    groups = [
-        _Group(
+    inputs = {
+        at: a if isinstance(a, Blockwise) else _whole(a)
+        for at, a in enumerate(arguments)
+        if at not in outputs and at not in reductions
+    }
+    executor, count = current_runtime().executor, _visits(arguments)
+    # The dearest argument alone decides, so that a block goes to the same worker in each pass.
+    costs = max(
+        (a.costs for a in inputs.values() if len(a.pieces) == count), key=operator.methodcaller("sum")
+    )
+    tasks = {
+        worker: _Task(
             visit,
-            stop - start,
-            whole,
-            {at: argument.pieces[start:stop] for at, argument in blockwise.items()},
-            {at: argument.sinks[start:stop] for at, argument in outputs.items()},
+            visits,
+            min((output.blocks for output in outputs.values()), default=count),
+            {at: _pieces(a, visits) for at, a in inputs.items() if not isinstance(a, Shared)},
+            {at: _pieces(a, visits) for at, a in inputs.items() if isinstance(a, Shared)},
+            {at: output.filling(visits) for at, output in outputs.items()},
             reductions,
-            stop - start > 2 and costs[start:stop].sum() > _WORTH_A_READER,
+            adds_up,
+            is_tiny=0 < costs.sum() < _WORTH_THREADS,
         )
-        for start, stop in itertools.pairwise(
-            even_cuts(costs, 1 if is_tiny else executor.slots()) if len(costs) else (0, 0)
-        )
-    ]
-    outcome = executor.run(groups, _Outcome.followed_by)
+        for worker, visits in _shares(costs + 1, executor.crews()).items()
+    }
+    outcomes = executor.run(tasks)
     for at, output in outputs.items():
-        output.receive(outcome.kept[at])
-    for at, reduction in reductions.items():
-        reduction.value = outcome.totals[at][1]
-    return outcome.returned
+        output.receive([outcome.filled[at] for outcome in outcomes])
+    for at, how in reductions.items():
+        how.value = functools.reduce(how.merge, [outcome.reduced[at] for outcome in outcomes])
+    return [returned for outcome in outcomes for returned in outcome.returned]
+
+
+def _shares(costs: Array, crews: list[int]) -> dict[int, range]:
+    """Give each worker a run of the visits, in proportion to its threads. Some may get none."""
+    if len(crews) == 1 or len(costs) < 2:
+        return {0: range(len(costs))}
+    cuts = [0, *_cuts_at(costs, np.cumsum(crews[:-1]) / sum(crews)), len(costs)]
+    return {worker: range(*ends) for worker, ends in enumerate(itertools.pairwise(cuts)) if ends[1] > ends[0]}
 
 
 def even_cuts(costs: Array, parts: int) -> list[int]:
     """Return the bounds of up to `parts` runs of about equal cost, none of them empty."""
+    return sorted({0, *_cuts_at(costs, np.arange(1, parts) / parts), len(costs)})
+
+
+def _cuts_at(costs: Array, shares: Array) -> list[int]:
     ends = np.cumsum(costs, dtype=np.float64)
-    inner = np.searchsorted(ends - costs / 2, ends[-1] * np.arange(1, parts) / parts)
-    return sorted({0, *inner.tolist(), len(costs)})
+    return list(np.searchsorted(ends - costs / 2, ends[-1] * shares).tolist())
+
+
+def in_runs(kernel: Callable[..., Any], indptr: Array, *arguments: Any) -> list[Any]:
+    """Within a visit, call `kernel(first row, last row + 1, indptr, *arguments)` on runs of rows that threads share."""
+    rows = len(indptr) - 1
+    runs = (int(indptr[-1]) + ROW_COST * rows) // _RUN_ENTRIES
+    if runs < 2:
+        return [kernel(0, rows, indptr, *arguments)]
+    inner = np.searchsorted(indptr, indptr[-1] * np.arange(1, runs) // runs).tolist()
+    cuts = sorted({0, *inner, rows})
+    return share_out(lambda ends: kernel(*ends, indptr, *arguments), itertools.pairwise(cuts))

@@ -1,43 +1,45 @@
-"""Row-side state: an array cut like the blocks, in memory when it fits and in Zarr when not."""
+"""State: an array with a row for each row or column of the matrix. It is in memory if it fits, or else in Zarr."""
 
 import functools
 import itertools
 import math
+import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
-from sparsemc.execution.memory import Holding
+from sparsemc.execution.memory import Holding, table_room
 from sparsemc.execution.runtime import current_runtime
-from sparsemc.kernels.panels import aligned_zeros, realigned
-from sparsemc.matrix.passes import Applied, Blockwise, Held, Output, Piece, combined, run_pass
-from sparsemc.store.arrays import read_array, write_array
+from sparsemc.kernels.panels import aligned_zeros
+from sparsemc.matrix.passes import Blockwise, Output, combined, run_pass
+from sparsemc.matrix.pieces import Applied, Cached, Held, Piece, StoredArray
+from sparsemc.store.arrays import write_array
 from sparsemc.store.files import ScratchFolder
 from sparsemc.store.locations import Location
 
+# Enough slices to share out, each long enough to be worth a visit, and short enough to be no burden.
+_SLICES, _SHORTEST_SLICE, _LONGEST_SLICE = 16, 1 << 11, 1 << 15
 
-@dataclass(frozen=True)
-class StoredArray:
-    path: Location
-    length: int
-    family: str
-    index: int
 
-    def load(self, cache: Cache, evict: bool = True) -> Array:
-        # State is cheaper to read again than the blocks that it would evict.
-        return cache.fetch(self.family, self.index, self.read, evict=False)
+def slice_length(cols: int) -> int:
+    """It is a power of two."""
+    return min(max(1 << (cols // _SLICES).bit_length(), _SHORTEST_SLICE), _LONGEST_SLICE)
 
-    def read(self) -> Array:
-        return realigned(read_array(self.path, self.length))
+
+def slice_bounds(cols: int) -> Array:
+    return np.array([*range(0, max(cols, 1), slice_length(cols)), cols])
 
 
 class RowState(Blockwise):
-    """An array with a row for each row of the matrix. `numpy.asarray` gathers it, `blocks` streams it."""
+    """An array with a row for each row of the matrix, cut like its blocks.
+
+    `numpy.asarray` gathers it, and `blocks` streams it. `whole` is the array that its pieces are parts of, if any.
+    """
 
     def __init__(
         self,
@@ -46,54 +48,96 @@ class RowState(Blockwise):
         row_shape: tuple[int, ...],
         dtype: DTypeLike,
         owners: object,
+        whole: Array | None = None,
     ) -> None:
-        super().__init__(pieces, owners, np.diff(bounds))
+        super().__init__(pieces, owners, bounds[1:] - bounds[:-1])
         self.bounds, self.shape, self.dtype = bounds, (int(bounds[-1]), *row_shape), np.dtype(dtype)
+        self.whole = whole
 
-    @staticmethod
-    def from_array(array: Array, bounds: Array) -> "RowState":
-        new = NewRowState(bounds, array.shape[1:], array.dtype)
-        parts = (array[start:stop] for start, stop in itertools.pairwise(bounds))
-        new.receive([sink.keep(part, Cache()) for sink, part in zip(new.sinks, parts, strict=True)])
-        return new.state
+    @classmethod
+    def from_array(cls, array: Array, bounds: Array) -> Self:
+        runtime = current_runtime()
+        parts = [array[start:stop] for start, stop in itertools.pairwise(bounds.tolist())]
+        if array.nbytes <= max(runtime.executor.state_limit(), 0):
+            pieces = [Held(part) for part in parts]
+            return cls(pieces, bounds, array.shape[1:], array.dtype, Holding(array.nbytes), array)
+        folder, lease = owners = ScratchFolder(runtime.scratch), Lease()
+        homes = [
+            StoredArray(folder.path / str(k), len(part), lease.family, k) for k, part in enumerate(parts)
+        ]
+        for home, part in zip(homes, parts, strict=True):
+            write_array(home.path, part, compress=False)
+        return cls(homes, bounds, array.shape[1:], array.dtype, owners)
 
-    @staticmethod
-    def zeros(bounds: Array, width: int, dtype: DTypeLike = np.float32) -> "RowState":
-        return RowState([], bounds[:1], (width,), dtype, None).extended(bounds)
+    @classmethod
+    def zeros(cls, bounds: Array, width: int, dtype: DTypeLike = np.float32) -> Self:
+        return cls([], bounds[:1], (width,), dtype, None).extended(bounds)
 
-    def mapped(self, change: Callable[..., Array], width: int, *arguments: Any) -> "RowState":
+    def new(self, *row_shape: int, dtype: DTypeLike | None = None) -> "NewState[Self]":
+        """Return blank state that is cut like this, for a pass to fill in."""
+        return NewState(type(self), self.bounds, row_shape, dtype or self.dtype)
+
+    def mapped(
+        self, change: Callable[..., Array], width: int, *arguments: Any, dtype: DTypeLike | None = None
+    ) -> Self:
         """Return `change(block, *arguments)` of each block, with arguments as in a pass."""
-        changed = NewRowState(self.bounds, (width,), self.dtype)
+        changed = self.new(width, dtype=dtype)
         run_pass(_fill, changed, change, self, *arguments)
         return changed.state
 
-    def viewed(self, change: Callable[..., Array], width: int, *arguments: Any) -> "RowState":
+    def viewed(
+        self, change: Callable[..., Array], width: int, *arguments: Any, dtype: DTypeLike | None = None
+    ) -> Self:
         """Like `mapped`, but worked out each time that a block is used, and never kept."""
-        recipes = combined(change, self, *arguments)
-        return RowState(recipes.pieces, self.bounds, (width,), self.dtype, recipes)
+        dtype = np.dtype(dtype or self.dtype)
+        recipes = combined(functools.partial(_changed, change, dtype), self, *arguments)
+        return type(self)(recipes.pieces, self.bounds, (width,), dtype, recipes)
+
+    def cached(self) -> Self:
+        """Return this with its blocks kept, where there is room, once they are worked out."""
+        lease = Lease()
+        pieces = [Cached(piece, lease.family, k) for k, piece in enumerate(self.pieces)]
+        return self if self.whole is not None else self._with(pieces, self.bounds, (self, lease))
+
+    def first(self, width: int) -> Self:
+        """Return the first `width` numbers of each row."""
+        return self if width == self.shape[1] else self.viewed(_first, width, width)
+
+    def column(self, number: int) -> Array:
+        """Gather one number of each row."""
+        return np.asarray(self.mapped(np.take, 1, [number], 1))[:, 0]
+
+    def scaled(self, factors: Array) -> Self:
+        """Return this with each row multiplied by its factor, in the wider of their precisions."""
+        own = self.from_array(factors[:, None], self.bounds)
+        return self.viewed(np.multiply, self.shape[1], own, dtype=np.result_type(self.dtype, factors))
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        return self if self.dtype == dtype else self.viewed(np.asarray, self.shape[1], dtype=dtype)
 
     def blocks(self) -> Iterator[Array]:
         return (piece.load(LOCAL_CACHE) for piece in self.pieces)
 
-    def extended(self, bounds: Array) -> "RowState":
-        """Return this state with zeros in the further blocks of `bounds`."""
-        added = np.diff(bounds[len(self.pieces) :])
-        zeros = [_Blank((int(rows), *self.shape[1:]), self.dtype) for rows in added]
-        return RowState([*self.pieces, *zeros], bounds, self.shape[1:], self.dtype, self)
+    def of_blocks(self, blocks: Sequence[int]) -> Self:
+        return self._with(self.only(blocks).pieces, np.cumsum([0, *np.diff(self.bounds)[list(blocks)]]), self)
 
-    def recut(self, bounds: Array) -> "RowState":
+    def extended(self, bounds: Array) -> Self:
+        """Return this state with zeros in the further blocks of `bounds`."""
+        zeros = [self._blank(int(rows)) for rows in np.diff(bounds[len(self.pieces) :])]
+        return self._with([*self.pieces, *zeros], bounds, self)
+
+    def recut(self, bounds: Array) -> Self:
         """Return the same rows in other blocks. Any further rows are zeros."""
-        pieces = []
+        pieces: list[Piece] = []
         for start, stop in itertools.pairwise(bounds.tolist()):
-            old = range(
-                np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds[:-1], stop)
-            )
-            blank = _Blank((stop - start, *self.shape[1:]), self.dtype)
-            skipped = start - int(self.bounds[old.start])
-            pieces.append(
-                Applied(functools.partial(_pasted, skipped), [blank, *(self.pieces[k] for k in old)])
-            )
-        return RowState(pieces, bounds, self.shape[1:], self.dtype, self)
+            first = int(np.searchsorted(self.bounds, start, "right")) - 1
+            old = self.pieces[first : np.searchsorted(self.bounds[:-1], stop)]
+            if self.bounds[first : first + 2].tolist() == [start, stop]:
+                pieces.append(self.pieces[first])
+            else:
+                paste = functools.partial(_pasted, start - int(self.bounds[first]))
+                pieces.append(Applied(paste, [self._blank(stop - start), *old]))
+        return self._with(pieces, bounds, self)
 
     def to_dask(self) -> Any:
         """Return a Dask array whose chunks the workers read themselves."""
@@ -101,6 +145,12 @@ class RowState(Blockwise):
 
         loaders = [functools.partial(_load_alone, piece) for piece in self.pieces]
         return stacked_array(loaders, np.diff(self.bounds).tolist(), self.shape[1:], self.dtype, self)
+
+    def _with(self, pieces: Sequence[Piece], bounds: Array, owners: object) -> Self:
+        return type(self)(pieces, bounds, self.shape[1:], self.dtype, owners)
+
+    def _blank(self, rows: int) -> Piece:
+        return Applied(functools.partial(aligned_zeros, (rows, *self.shape[1:]), self.dtype), [])
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -115,7 +165,44 @@ class RowState(Blockwise):
         return np.asarray(self)[index]
 
     def __repr__(self) -> str:
-        return f"RowState(shape={self.shape}, dtype={self.dtype}, blocks={len(self.pieces)})"
+        return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype}, blocks={len(self.pieces)})"
+
+
+class ColumnState(RowState):
+    """An array with a row for each column of the matrix. How it is cut into slices depends on its length alone."""
+
+    @staticmethod
+    def of(array: Array) -> "ColumnState":
+        return ColumnState.from_array(array, slice_bounds(len(array)))
+
+    @staticmethod
+    def blank(cols: int, width: int, dtype: DTypeLike = np.float32) -> "ColumnState":
+        return ColumnState.zeros(slice_bounds(cols), width, dtype)
+
+    def resized(self, cols: int) -> "ColumnState":
+        """Return the first `cols` rows. Any further ones are zeros."""
+        return self.recut(slice_bounds(cols))
+
+    def followed_by(self, row: Array) -> "ColumnState":
+        pieces = [*self.pieces, Held(row[None].astype(self.dtype))]
+        return self._with(pieces, np.append(self.bounds, len(self) + 1), self).resized(len(self) + 1)
+
+    def taken(self, positions: Array) -> "ColumnState":
+        """Return the rows at these positions. A position past the end gives zeros."""
+        bounds, pieces = slice_bounds(len(positions)), []
+        for own in np.split(positions, bounds[1:-1]):
+            sources = np.unique(own[own < len(self)] // slice_length(len(self))).tolist()
+            pick = functools.partial(_picked, own, self.bounds[sources])
+            pieces.append(Applied(pick, [self._blank(len(own)), *(self.pieces[k] for k in sources)]))
+        return self._with(pieces, bounds, self)
+
+
+def _first(block: Array, width: int) -> Array:
+    return block[:, :width]
+
+
+def _changed(change: Callable[..., Array], dtype: np.dtype[Any], *arguments: Any) -> Array:
+    return np.asarray(change(*arguments), dtype)
 
 
 def _pasted(skipped: int, blank: Array, *blocks: Array) -> Array:
@@ -127,6 +214,13 @@ def _pasted(skipped: int, blank: Array, *blocks: Array) -> Array:
     return blank
 
 
+def _picked(positions: Array, starts: Array, blank: Array, *blocks: Array) -> Array:
+    for start, block in zip(starts, blocks, strict=True):
+        inside = (positions >= start) & (positions < start + len(block))
+        blank[inside] = block[positions[inside] - start]
+    return blank
+
+
 def _load_alone(piece: Piece) -> Any:
     return piece.load(Cache())
 
@@ -135,48 +229,99 @@ def _fill(out: Array, change: Callable[..., Array], *arguments: Any) -> None:
     out[:] = change(*arguments)
 
 
+State = TypeVar("State", bound=RowState)
+
+
+class NewState(Output, Generic[State]):
+    """A new generation of state, which a pass fills in, from zeros. Afterwards it is `state`.
+
+    In a pass over several stripes, a visit finds what the earlier ones left in its block. What several workers have
+    left there is put together by `merge`.
+    """
+
+    state: State
+
+    def __init__(
+        self,
+        kind: type[State],
+        bounds: Array,
+        row_shape: tuple[int, ...],
+        dtype: DTypeLike,
+        merge: Callable[[Array, Array], Array] = np.add,
+    ) -> None:
+        self._kind, self._bounds, self._row_shape, self._dtype = kind, bounds, row_shape, np.dtype(dtype)
+        self._merge, self.blocks = merge, len(bounds) - 1
+        runtime, shape = current_runtime(), (int(bounds[-1]), *row_shape)
+        size = math.prod(shape) * self._dtype.itemsize
+        self._waits_in_memory = size <= table_room(runtime.executor.worker_memory()) // 2
+        self._whole, self._home = None, None
+        if size <= max(runtime.executor.state_limit(), 0):
+            self._owners: object = Holding(size)
+            self._whole = None if runtime.executor.is_remote else aligned_zeros(shape, self._dtype)
+        else:
+            folder, lease = self._owners = ScratchFolder(runtime.scratch), Lease()
+            self._home = folder.path, lease.family
+
+    def filling(self, visits: range) -> "_Filling":
+        layout = self._bounds.tolist(), self._row_shape, self._dtype
+        return _Filling(*layout, visits.stop, self._whole, self._home, self._waits_in_memory)
+
+    def receive(self, pieces: Sequence[dict[int, Piece]]) -> None:
+        merged = []
+        for k in range(self.blocks):
+            parts = [filled[k] for filled in pieces if k in filled]
+            merged.append(parts[0] if len(parts) == 1 else _Merged(self._merge, parts))
+        self.state = self._kind(merged, self._bounds, self._row_shape, self._dtype, self._owners, self._whole)
+
+
 @dataclass(frozen=True)
-class _Blank:
-    """A block of zeros. Filled in, it is kept at `home`, or else in memory."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    home: StoredArray | None = None
-
-    def blank(self) -> Array:
-        return aligned_zeros(self.shape, self.dtype)
+class _Merged:
+    merge: Callable[[Array, Array], Array]
+    parts: Sequence[Piece]
 
     def load(self, cache: Cache, evict: bool = True) -> Array:
-        return self.blank()
-
-    def keep(self, filled: Array, cache: Cache) -> Piece:
-        if self.home is None:
-            return Held(filled)
-        write_array(self.home.path, filled, compress=False)
-        cache.fetch(self.home.family, self.home.index, lambda: filled, evict=False)
-        return self.home
+        return functools.reduce(self.merge, (part.load(cache, evict) for part in self.parts))
 
 
-class NewRowState(Output):
-    """A new generation of state, which a pass fills in. Afterwards it is `state`."""
+@dataclass
+class _Filling:
+    """The blocks are parts of `whole`, or are kept at `home`, which is a folder and a family, or else are in memory."""
 
-    state: RowState
+    bounds: list[int]
+    row_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    visits_end: int
+    whole: Array | None
+    home: tuple[Location, str] | None
+    waits_in_memory: bool
+    filled: dict[int, Any] = field(default_factory=dict)
 
-    def __init__(self, bounds: Array, row_shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        self._bounds, self._row_shape, self._dtype = bounds, row_shape, np.dtype(dtype)
-        lengths = np.diff(bounds).tolist()
-        homes: Sequence[StoredArray | None] = [None] * len(lengths)
-        size, runtime = int(bounds[-1]) * math.prod(row_shape) * self._dtype.itemsize, current_runtime()
-        fits = size <= runtime.executor.state_limit()
-        self._owners: object = Holding(size) if fits else None
-        if not fits:
-            folder, lease = self._owners = ScratchFolder(runtime.scratch), Lease()
-            homes = [
-                StoredArray(folder.path / str(k), rows, lease.family, k) for k, rows in enumerate(lengths)
-            ]
-        self.sinks = [
-            _Blank((rows, *row_shape), self._dtype, home) for rows, home in zip(lengths, homes, strict=True)
-        ]
+    def take(self, visit: int, cache: Cache) -> Array:
+        k = visit % (len(self.bounds) - 1)
+        start, stop = self.bounds[k : k + 2]
+        if isinstance(earlier := self.filled.get(k), Held):
+            return earlier.item  # type: ignore[no-any-return]
+        if earlier is not None:
+            return earlier.read()  # type: ignore[no-any-return]
+        return (
+            aligned_zeros((stop - start, *self.row_shape), self.dtype)
+            if self.whole is None
+            else self.whole[start:stop]
+        )
 
-    def receive(self, pieces: Sequence[Piece]) -> None:
-        self.state = RowState(pieces, self._bounds, self._row_shape, self._dtype, self._owners)
+    def give_back(self, visit: int, filled: Array, cache: Cache) -> None:
+        blocks = len(self.bounds) - 1
+        k, is_last = visit % blocks, visit + blocks >= self.visits_end
+        if self.home is None or (self.waits_in_memory and not is_last):
+            self.filled[k] = Held(filled)
+            return
+        earlier, (folder, family) = self.filled.get(k), self.home
+        # A name of its own, since a worker that was given up for lost may still be writing.
+        name = earlier.path.name if isinstance(earlier, StoredArray) else uuid.uuid4().hex[:16]
+        self.filled[k] = StoredArray(folder / name, len(filled), family, name)
+        write_array(folder / name, filled, compress=False)
+        if is_last:
+            cache.fetch(family, name, lambda: filled, evict=False)
+
+    def pieces(self) -> dict[int, Piece]:
+        return self.filled

@@ -1,25 +1,35 @@
-"""Trees of arrays, ids, views and row-side state, written as Zarr groups."""
+"""Trees of arrays, ids, views and state, written as Zarr groups."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from sparsemc.arrays import Array
 from sparsemc.execution.cache import Cache, Lease
 from sparsemc.execution.memory import Holding
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.matrix.block import Block, StoredBlock, write_block
 from sparsemc.matrix.ids import Ids, read_ids, write_ids
-from sparsemc.matrix.passes import Held, Piece, each, run_pass
-from sparsemc.matrix.state import RowState, StoredArray
+from sparsemc.matrix.passes import each, run_pass
+from sparsemc.matrix.pieces import Held, Piece, StoredArray
+from sparsemc.matrix.state import ColumnState, RowState, slice_bounds, slice_length
 from sparsemc.matrix.view import View
-from sparsemc.store.arrays import read_array, read_attributes, write_array, write_group
+from sparsemc.store.arrays import (
+    read_array,
+    read_attributes,
+    write_array,
+    write_chunk,
+    write_group,
+    write_metadata,
+)
 from sparsemc.store.locations import Location
 
 
 class Group(dict[str, Any]):
-    """Its arrays, ids, views, row-side state and groups are members. All else is an attribute, in JSON."""
+    """Its arrays, ids, views, state and groups are members. All else is an attribute, in JSON."""
 
 
 def write_tree(path: Location, group: Group) -> None:
@@ -37,6 +47,13 @@ def _write_member(path: Location, part: Any) -> dict[str, Any]:
     if isinstance(part, np.ndarray):
         write_array(path, part)
         return {"holds": "array", "length": len(part)}
+    if isinstance(part, ColumnState):
+        # One array, whose chunks are the slices.
+        chunk_rows = min(slice_length(len(part)), max(len(part), 1))
+        path.mkdir(exist_ok=True)
+        run_pass(write_chunk, path, each(range(len(part.pieces))), part, chunk_rows)
+        write_metadata(path, part.shape, part.dtype, chunk_rows)
+        return {"holds": "columns", "shape": list(part.shape), "dtype": part.dtype.name}
     if isinstance(part, Ids):
         write_ids(path, part.text)
         return {"holds": "ids", "length": len(part), "type": part.type}
@@ -72,20 +89,29 @@ def _read_member(path: Location, record: dict[str, Any]) -> Any:
         return read_ids([(path, record["length"])], record["type"])
     if record["holds"] == "group":
         return read_tree(path)
-    bounds, shape, lease = np.array(record["bounds"]), record["shape"], Lease()
+    bounds, shape, lease = _bounds(record), record["shape"], Lease()
     pieces: Sequence[Piece] = _pieces(path, record, lease.family)
-    is_state = record["holds"] == "rows"
+    is_state = record["holds"] != "pattern"
     size = math.prod(shape) * np.dtype(record["dtype"]).itemsize if is_state else 5 * sum(record["entries"])
     owner: object = lease
     # What is in memory outlives its folder, which a later run may replace.
     if size <= current_runtime().executor.state_limit():
         pieces, owner = [Held(piece.load(Cache())) for piece in pieces], Holding(size)
     if is_state:
-        return RowState(pieces, bounds, tuple(shape[1:]), record["dtype"], owner)
+        return (RowState if record["holds"] == "rows" else ColumnState)(
+            pieces, bounds, tuple(shape[1:]), record["dtype"], owner
+        )
     return View(pieces, bounds, shape[1], np.array(record["entries"]), owner)
 
 
+def _bounds(record: dict[str, Any]) -> Array:
+    return slice_bounds(record["shape"][0]) if record["holds"] == "columns" else np.array(record["bounds"])
+
+
 def _pieces(path: Location, record: dict[str, Any], family: str) -> list[StoredArray | StoredBlock]:
+    if record["holds"] == "columns":
+        parts = itertools.pairwise(_bounds(record).tolist())
+        return [StoredArray(path, record["shape"][0], family, k, part) for k, part in enumerate(parts)]
     return [
         StoredArray(path / f"{k:06}", rows, family, k)
         if record["holds"] == "rows"
@@ -94,15 +120,14 @@ def _pieces(path: Location, record: dict[str, Any], family: str) -> list[StoredA
     ]
 
 
-def stored_pieces(path: Location) -> Iterator[StoredBlock | tuple[Location, int]]:
-    """Yield each block of a written tree, and each array with its length. Ids are read, and so checked, here."""
+def stored_pieces(path: Location) -> Iterator[StoredBlock | StoredArray]:
+    """Yield each block and each array of a written tree. Ids are read, and so checked, here."""
     for name, record in read_attributes(path)["members"].items():
         if record["holds"] == "group":
             yield from stored_pieces(path / name)
         elif record["holds"] == "array":
-            yield path / name, record["length"]
+            yield StoredArray(path / name, record["length"], "", 0)
         elif record["holds"] == "ids":
             _read_member(path / name, record)
         else:
-            for piece in _pieces(path / name, record, ""):
-                yield piece if isinstance(piece, StoredBlock) else (piece.path, piece.length)
+            yield from _pieces(path / name, record, "")

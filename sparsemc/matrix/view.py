@@ -1,5 +1,6 @@
 """Views: stored blocks, seen through filters on their entries and maps on their values."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,29 +10,16 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from sparsemc.arrays import Array
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
-from sparsemc.kernels.entries import add_squares, rescale
+from sparsemc.kernels.entries import rescale
 from sparsemc.matrix.block import Block, StoredBlock
-from sparsemc.matrix.passes import Blockwise, Held, Piece, combined, run_pass
-from sparsemc.matrix.reductions import Total
+from sparsemc.matrix.passes import ROW_COST, Blockwise, combined, run_pass
+from sparsemc.matrix.pieces import Cached, Held, Piece
 from sparsemc.matrix.state import RowState
-
-# A row costs a kernel about as much as this many entries.
-_ROW_COST = 4
 
 
 @dataclass(frozen=True)
-class _Derived:
-    recipe: Piece
-    family: str
-    index: int
+class _Derived(Cached):
     same_pattern: Piece | None
-
-    def load(self, cache: Cache, evict: bool = True) -> Block:
-        # What it is made from is kept only in spare room.
-        block: Block = cache.fetch(
-            self.family, self.index, lambda: self.recipe.load(cache, False), evict=evict
-        )
-        return block
 
 
 @dataclass(frozen=True)
@@ -49,18 +37,52 @@ class _Pattern:
         return piece.load_pattern(cache) if isinstance(piece, StoredBlock) else piece.load(cache, evict)
 
 
+def derived_pieces(
+    blocks: Blockwise, change: Callable[..., Block], arguments: Sequence[Any], filters: bool
+) -> tuple[list[Piece], object]:
+    """Return the pieces for `change(block, *arguments)`, and their owners."""
+    recipes, lease = combined(change, blocks, *arguments), Lease()
+    pieces: list[Piece] = [
+        _Derived(recipe, lease.family, k, None if filters else blocks.pieces[k])
+        for k, recipe in enumerate(recipes.pieces)
+    ]
+    return pieces, (recipes, lease)
+
+
+def pattern_pieces(blocks: Blockwise) -> list[Piece]:
+    return [_Pattern(piece) for piece in blocks.pieces]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A view with the same entries. `on_columns`, if it is known, turns the tiles of its transpose into ours."""
+
+    view: "View"
+    on_columns: Callable[[Any], Any] | None = None
+
+
 class View(Blockwise):
     """A sparse matrix as a pass sees it. Block k holds rows `bounds[k]` to `bounds[k + 1]`.
 
-    `stored_entries` counts each block's entries before any filter.
+    Attributes:
+        stored_entries: Each block's count, before any filter.
+        has_values: If not, its blocks may lack `data`, and in a product its entries are ones.
     """
 
     def __init__(
-        self, pieces: Sequence[Piece], bounds: Array, cols: int, stored_entries: Array, owners: object
+        self,
+        pieces: Sequence[Piece],
+        bounds: Array,
+        cols: int,
+        stored_entries: Array,
+        owners: object,
+        origin: Origin | None = None,
+        has_values: bool = True,
     ) -> None:
-        super().__init__(pieces, owners, stored_entries + _ROW_COST * np.diff(bounds))
+        super().__init__(pieces, owners, stored_entries + ROW_COST * (bounds[1:] - bounds[:-1]))
         self.bounds, self.stored_entries = bounds, stored_entries
         self.shape = (int(bounds[-1]), cols)
+        self.origin, self.has_values = origin, has_values
 
     def blocks(self) -> Iterator[tuple[int, Block]]:
         """Yield each block with its first row, in this process."""
@@ -85,36 +107,42 @@ class View(Blockwise):
         """Return a view of the same shape and blocks, without entries."""
         return View([], self.bounds[:1], self.shape[1], self.stored_entries[:0], None).extended(self.bounds)
 
-    def column_squares(self) -> Array:
-        """Return the sum of each column's squared values."""
-        squares = Total(self.shape[1])
-        run_pass(_add_squares, self, squares)
-        return squares.value
+    def detached(self) -> "View":
+        """Return the same view, for what will outlive this one and should not keep its transposed copy alive."""
+        return View(self.pieces, self.bounds, self.shape[1], self.stored_entries, self.owners)
+
+    def row_sums(self) -> Array:
+        return np.concatenate(run_pass(_row_sums, self))
+
+    def squared(self) -> "View":
+        return self.mapped(_squared)
 
     def by_row(self, array: Array) -> RowState:
         return RowState.from_array(array, self.bounds)
 
-    def derive(self, change: Callable[..., Block], *arguments: Any, filters: bool = False) -> "View":
+    def derive(
+        self,
+        change: Callable[..., Block],
+        *arguments: Any,
+        filters: bool = False,
+        on_columns: Callable[[Any], Any] | None = None,
+    ) -> "View":
         """Return the view whose blocks are `change(block, *arguments)`, with arguments as in a pass.
 
-        It must keep the entries as they are, unless it `filters`.
+        It must keep the entries as they are, unless it `filters`. `on_columns` spares it a transposed copy of its own.
         """
-        recipes, lease = combined(change, self, *arguments), Lease()
-        pieces = [
-            _Derived(recipe, lease.family, k, None if filters else self.pieces[k])
-            for k, recipe in enumerate(recipes.pieces)
-        ]
-        return View(pieces, self.bounds, self.shape[1], self.stored_entries, (recipes, lease))
+        pieces, owners = derived_pieces(self, change, arguments, filters)
+        origin = None if filters else Origin(self, on_columns)
+        return View(pieces, self.bounds, self.shape[1], self.stored_entries, owners, origin)
 
-    def pattern(self) -> "View":
-        """Return 1_Ω."""
-        return self.without_values().derive(_ones)
+    def mapped(self, change: Callable[..., Block], *constants: Any) -> "View":
+        """Like `derive`, for a change to each value that does not depend on where it is."""
+        return self.derive(change, *constants, on_columns=functools.partial(_derive, change, constants))
 
     def without_values(self) -> "View":
         """Return the view for a pass that looks at `indptr` and `indices` alone."""
-        return View(
-            [_Pattern(piece) for piece in self.pieces], self.bounds, self.shape[1], self.stored_entries, self
-        )
+        shape = self.bounds, self.shape[1], self.stored_entries
+        return View(pattern_pieces(self), *shape, self, Origin(self), has_values=False)
 
     def rescaled(
         self,
@@ -131,12 +159,16 @@ class View(Blockwise):
         return self.derive(_rescaled, self.by_row(rows), cols, dtype)
 
 
-def _add_squares(block: Block, squares: Array) -> None:
-    add_squares(block.indices, block.data, squares)
+def _derive(change: Callable[..., Block], constants: Sequence[Any], tiles: Any) -> Any:
+    return tiles.derive(change, *constants)
 
 
-def _ones(block: Block) -> Block:
-    return block.with_data(np.ones(len(block.indices), np.float32))
+def _row_sums(block: Block) -> Array:
+    return block.row_sums(block.data)
+
+
+def _squared(block: Block) -> Block:
+    return block.with_data(np.square(block.data, dtype=np.float64))
 
 
 def _rescaled(block: Block, rows: Array, cols: Array, dtype: DTypeLike) -> Block:

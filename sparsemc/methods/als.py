@@ -1,7 +1,6 @@
 """Alternating least squares."""
 
 import dataclasses
-import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -26,17 +25,10 @@ from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
 from sparsemc.options import option
-from sparsemc.solvers.alternating import (
-    FactorLayout,
-    FactorState,
-    balancing,
-    column_grams,
-    grams,
-    sweep_columns,
-    sweep_rows,
-)
+from sparsemc.solvers.alternating import FactorLayout, FactorState, Grams, balancing
 from sparsemc.solvers.iteration import Setup, converge
-from sparsemc.solvers.row_rules import RidgeRule, Weighing, value_lanes
+from sparsemc.solvers.regressions import Regressions, Weighing
+from sparsemc.solvers.row_rules import RidgeRule
 
 _RANKS = (1, 2, 4, 8, 16, 32, 64)
 # As shares of the largest singular value of unit noise on the pattern, which removes all of it.
@@ -103,9 +95,9 @@ class ALSSolver:
     state_type = FactorState
 
     def __init__(self, prepared: Preprocessed, method: ALS, settings: Settings) -> None:
-        self._prepared, self._seed, self._per_entry = prepared, settings.seed, method.per_entry
+        self._prepared, self._seed = prepared, settings.seed
         self._earlier = prepared.if_compatible(settings.warm_start)
-        self._summarise = functools.partial(grams, per_entry=method.per_entry)
+        self._grams = Grams(method.per_entry)
         self._lanes = lanes = FactorLayout(method.rank or 0, bool(method.centred))
         self._tol = settings.tol_or(2e-5)
         factor_ridge = np.where(np.arange(lanes.width) < lanes.rank, (method.penalty or 0) / prepared.unit, 0)
@@ -123,33 +115,27 @@ class ALSSolver:
             left, columns = earlier_start(self._earlier, rule, self._lanes)
         else:
             left, columns = projected_start(self._prepared, self._lanes, self._seed)
-        return FactorState(left, columns, column_grams(self._prepared.data, columns, self._per_entry))
+        return FactorState(left, columns, self._grams.of_columns(columns, self._prepared.data.degrees[1]))
 
     def step(self, state: FactorState) -> FactorState:
-        data, rule = self._prepared.data, self._rule(state)
-        rows = sweep_rows(data, rule, state.left, self._summarise, rotation=state.rotation)
-        penalty = np.einsum(
-            "skd,skdd", np.array(self._terms)[:, 1:], np.array([rows.summary, state.col_grams])
-        )
-        columns, _ = sweep_columns(data, rule, rows, self._terms[1])
-        col_grams = column_grams(data, columns, self._per_entry)
-        rotations = balancing(rows.summary[1], col_grams[1], self._lanes.rank)
-        return state.followed_by(
-            rows.left, columns, col_grams, rotations, rows.error + float(penalty), self._tol
-        )
+        view, shape = self._prepared.data.view, state.col_grams.shape
+        rows = self._rule(state).improve(view, state.rows, summarise=self._grams)
+        columns = Regressions(view, rows.means, self._terms[1]).improve(state.columns, summarise=self._grams)
+        row_grams, col_grams = rows.summary.reshape(shape), columns.summary.reshape(shape)
+        penalty = np.einsum("skd,skdd", np.array(self._terms)[:, 1:], np.array([row_grams, state.col_grams]))
+        rotations = balancing(row_grams[1], col_grams[1], self._lanes.rank)
+        objective = max(rows.loss, 0) + float(penalty)
+        return state.followed_by(rows.means, columns.means, col_grams, rotations, objective, self._tol)
 
     def finish(self, state: FactorState) -> Estimate:
         return self._prepared.restore(self.estimate(state))
 
     def estimate(self, state: FactorState) -> Estimate:
         rule, (rank, biased) = self._rule(state), dataclasses.astuple(self._lanes)
-        left = sweep_rows(
-            self._prepared.data, rule, state.left, self._summarise, rotation=state.rotation, steps=8
-        ).left
-        columns = np.pad(state.columns.astype(np.float64), ((0, 1), (0, 0)))
-        offset = columns[:, rank + 1] if biased else np.zeros(len(columns))
-        width = rank + biased
-        values = Factored(left.mapped(value_lanes, width, width), columns[:, :width], offset, offset)
+        left = rule.improve(self._prepared.data.view, state.rows, steps=8).means.first(rank + biased)
+        columns = rule.columns.resized(len(rule.columns) + 1).astype(np.float64)
+        offset = columns.column(rank + 1) if biased else np.zeros(len(columns))
+        values = Factored(left, columns.first(rank + biased), offset, offset)
         return Estimate(rank, values, Folding(ridge=rule))
 
     def _rule(self, state: FactorState) -> RidgeRule:

@@ -5,20 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array, added
-from sparsemc.execution.runtime import current_runtime
-from sparsemc.execution.threads import in_slices
+from sparsemc.arrays import Array
 from sparsemc.fitting.biases import biases
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.preprocessing import Preprocessed
 from sparsemc.fitting.starts import earlier_start, projected_start
-from sparsemc.kernels.panels import aligned_zeros, realigned
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.state import RowState
+from sparsemc.kernels.panels import padded
+from sparsemc.matrix.passes import summed
+from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.model.estimate import Estimate, Folding, Reach
 from sparsemc.model.factored import Factored
 from sparsemc.pattern.places import CLOSE, places
-from sparsemc.solvers.alternating import FactorLayout, sweep_columns, sweep_rows
+from sparsemc.solvers.alternating import FactorLayout, rotated
 from sparsemc.solvers.column_noise import LEAST_NOISE, column_noise
 from sparsemc.solvers.iteration import Stop
 from sparsemc.solvers.overfitting import column_errors
@@ -30,9 +28,11 @@ from sparsemc.solvers.priors import (
     moments,
     newcomer,
     refreshed_features,
+    solution_moments,
 )
-from sparsemc.solvers.row_rules import RidgeRule, Weighing, value_lanes, variance_lanes
-from sparsemc.solvers.spikes import despiking, rotated
+from sparsemc.solvers.regressions import Regressions, Weighing
+from sparsemc.solvers.row_rules import RidgeRule, variance_lanes
+from sparsemc.solvers.spikes import despiking
 
 _FEWEST_SWEEPS = 15
 _SWEEPS_AFTER_SPIKES = 5
@@ -47,14 +47,14 @@ _MOST_REPAIRS = 2
 
 @dataclass(frozen=True)
 class BayesState:
-    """`left` is each row's means and then variances. `change` is the share by which the noise fell.
+    """`left` and `columns` are the posterior's means. `change` is the share by which the noise fell.
 
     `repairs` counts the times that memorised columns were begun again, and `given_up` the columns left with a bias.
     """
 
     left: RowState
-    columns: Array
-    posterior_variance: Array
+    columns: ColumnState
+    posterior_variance: ColumnState
     row_coefficients: Array
     row_variance: Array
     col_coefficients: Array
@@ -84,38 +84,36 @@ class BayesSolver:
         if self._earlier and (rule := self._earlier.folding.ridge):
             return self._restart(self._earlier, rule)
         left, columns = projected_start(self._prepared, self._lanes, self._settings.seed)
-        row_variance = np.maximum(sum(run_pass(_squares, left)) / len(left), 1e-6)
-        col_variance = np.maximum(_squares(columns) / len(columns), 1e-6)
+        row_variance = np.maximum(summed(_squares, left) / len(left), 1e-6)
+        col_variance = np.maximum(summed(_squares, columns) / len(columns), 1e-6)
         flat = np.zeros((self._features.cols.shape[1], self._lanes.width), np.float32)
         noise = max(biases(self._data).noise, 1e-6)
-        state = BayesState(
-            left, columns, np.zeros_like(columns), flat, row_variance, flat, col_variance, noise
-        )
+        certain = ColumnState.blank(len(columns), padded(self._lanes.width))
+        state = BayesState(left, columns, certain, flat, row_variance, flat, col_variance, noise)
         return state if self._settings.tol is None else dataclasses.replace(state, earliest_stop=2)
 
     def step(self, state: BayesState) -> BayesState:
         data, known, rule = self._data, self._features, self._rule(state)
-        rows = sweep_rows(data, rule, state.left, _row_moments, features=known.rows)
-        row_prior = learn_prior(rows.summary, known.grams[0])
-        noise = max(rows.error / data.entries, LEAST_NOISE)
-        terms, threads = self._lanes.terms(1, noise / state.col_variance), current_runtime().threads
-        prior, posterior_variance = (aligned_zeros(state.columns.shape, np.float32) for _ in range(2))
-        in_slices(
-            lambda part: np.matmul(known.cols[part], state.col_coefficients, out=prior[part]),
-            len(prior),
-            threads,
-        )
-        columns, diagonals = sweep_columns(data, rule, rows, terms, prior=prior)
-
-        def summarise(part: slice) -> Array:
-            np.divide(np.float32(noise) * terms[0], diagonals[part], out=posterior_variance[part])
-            return moments(columns[part], posterior_variance[part], data.degrees[1][part], known.cols[part])
-
-        col_prior = learn_prior(added(in_slices(summarise, len(columns), threads)), known.grams[1])
-        new = BayesState(rows.left, columns, posterior_variance, *row_prior, *col_prior, noise)
+        rows = rule.improve(data.view, state.left, known.rows, summarise=solution_moments)
+        noise = max(rows.loss / data.entries, LEAST_NOISE)
+        terms = self._lanes.terms(1, noise / state.col_variance)
+        columns = Regressions(
+            data.view,
+            rows.means,
+            terms,
+            rule.weighing,
+            rows.variances,
+            noise,
+            known.cols,
+            state.col_coefficients,
+        ).improve(state.columns, summarise=solution_moments)
+        assert columns.variances is not None
+        row_prior = learn_prior(rows.summary.reshape(-1, self._lanes.width), known.grams[0])
+        col_prior = learn_prior(columns.summary.reshape(-1, self._lanes.width), known.grams[1])
+        new = BayesState(rows.means, columns.means, columns.variances, *row_prior, *col_prior, noise)
         is_young = state.iteration < _SWEEPS_TO_TEST_NOISE and not self._earlier
         if self._prepared.by_column or is_young or state.col_weights is not None:
-            new = self._with_column_noise(new)
+            new = self._with_column_noise(new, columns.tallies)
         change, iteration, tol = 1 - new.noise / state.noise, state.iteration + 1, self._settings.tol
         done = change < (_TOL if tol is None else tol) and iteration >= state.earliest_stop and tol != 0
         settled = abs(change) < _SETTLED and data.entries > _PLENTY * sum(data.shape)
@@ -132,28 +130,26 @@ class BayesSolver:
         """Return the estimate in preprocessed units."""
         known, rule, rank = self._features, self._rule(state), self._lanes.rank
         # The rows last saw the columns as they were before the sweep.
-        left = sweep_rows(self._data, rule, state.left, _row_moments, features=known.rows, steps=8).left
+        rows = rule.improve(self._data.view, state.left, known.rows, steps=8)
         row_free, col_free = (self._lanes.terms(side, 0)[0] for side in (0, 1))
         new_row, row_prior_variance = newcomer(known.new_row, state.row_coefficients, state.row_variance)
         new_col, col_prior_variance = newcomer(known.new_col, state.col_coefficients, state.col_variance)
         new_row[rank + 1] = new_col[rank] = 1
-        z = np.vstack([state.columns, new_col]).astype(np.float64)
-        z_variance = np.vstack([state.posterior_variance, col_prior_variance * col_free]).astype(np.float64)
+        z = state.columns.astype(np.float64).followed_by(new_col)
+        z_variance = state.posterior_variance.first(len(new_col)).astype(np.float64)
+        z_variance = z_variance.followed_by(col_prior_variance * col_free)
+        per_column = z.mapped(_offsets, 4, z_variance, rank, new_row, row_prior_variance * row_free)
+        offset, cold_start, offset_variance, cold_variance = np.asarray(per_column).T
+        values = Factored(rows.means.first(rank + 1), z.first(rank + 1), offset.copy(), cold_start.copy())
         noise = state.noise / (1 if state.col_weights is None else np.append(state.col_weights, 1))
-        values = Factored(
-            left.mapped(value_lanes, rank + 1, rank + 1), z[:, : rank + 1], z[:, rank + 1], z @ new_row
-        )
-        variance = Factored(
-            left.mapped(variance_lanes, 2 * rank + 1, rank),
-            np.hstack([(z**2 + z_variance)[:, : rank + 1], z_variance[:, :rank]]),
-            noise + z_variance[:, rank + 1],
-            noise + (z**2 + z_variance) @ (row_prior_variance * row_free) + z_variance @ new_row**2,
+        widened = Factored(
+            rows.means.viewed(variance_lanes, 2 * rank + 1, rows.variances, rank),
+            z.viewed(_column_variance_lanes, 2 * rank + 1, z_variance, rank, self._widen),
+            (noise + offset_variance) * self._widen**2,
+            noise + cold_variance,
         )
         tied = places(self._data)
         reach = Reach(Factored.product(tied.rows, tied.cols), CLOSE) if tied else None
-        widened = dataclasses.replace(
-            variance, right=variance.right * self._widen**2, offset=variance.offset * self._widen**2
-        )
         figures = {"overfit_columns": state.given_up} if state.given_up else {}
         return Estimate(
             rank,
@@ -167,7 +163,9 @@ class BayesSolver:
 
     def spare_dimensions(self, state: BayesState) -> int:
         """Count the dimensions that explain next to nothing."""
-        explained = (_squares(state.columns) / len(state.columns) * state.row_variance)[: self._lanes.rank]
+        explained = (summed(_squares, state.columns) / len(state.columns) * state.row_variance)[
+            : self._lanes.rank
+        ]
         return int(np.count_nonzero(explained < 1e-3 * state.noise))
 
     def _restart(self, earlier: Estimate, rule: RidgeRule) -> BayesState:
@@ -175,9 +173,9 @@ class BayesSolver:
         assert rule.prior is not None
         (left, columns), known = earlier_start(earlier, rule, self._lanes), self._features
         # The columns that it had, which are those with a posterior variance, teach the prior.
-        degrees = self._data.degrees[1] * rule.posterior_variance.any(axis=1)
+        earlier_columns = columns, rule.posterior_variance, ColumnState.of(self._data.degrees[1]), known.cols
         col_prior = learn_prior(
-            moments(columns, rule.posterior_variance, degrees, known.cols), feature_gram(known.cols, degrees)
+            summed(_taught_moments, *earlier_columns), summed(_taught_gram, *earlier_columns)
         )
         row_prior = rule.prior.coefficients, rule.noise / rule.terms[1].astype(np.float64)
         weights = rule.weighing.col_weights
@@ -207,20 +205,19 @@ class BayesSolver:
         )
 
     def _without_spikes(self, state: BayesState) -> BayesState | None:
-        rank, width = self._lanes.rank, self._lanes.width
+        rank = self._lanes.rank
         if not (found := despiking(state.left, state.columns, rank, state.noise)):
             return None
         row_rotation, col_rotation = found.row_rotation, found.col_rotation
         row_variance, col_variance = state.row_variance.copy(), state.col_variance.copy()
         for variance, length in zip((row_variance, col_variance), self._data.shape, strict=True):
             variance[:rank] = np.maximum(found.sizes / length, SMALLEST_VARIANCE)
-        posterior_variance = state.posterior_variance.copy()
-        posterior_variance[:, :rank] = 0
+        everywhere = np.ones(len(state.columns), bool)
         return dataclasses.replace(
             state,
-            left=state.left.mapped(rotated, width, row_rotation),
-            columns=state.columns @ col_rotation,
-            posterior_variance=posterior_variance,
+            left=rotated(state.left, row_rotation),
+            columns=rotated(state.columns, col_rotation),
+            posterior_variance=_cleared(state.posterior_variance, everywhere, rank),
             row_coefficients=state.row_coefficients @ row_rotation,
             row_variance=row_variance,
             col_coefficients=state.col_coefficients @ col_rotation,
@@ -251,18 +248,17 @@ class BayesSolver:
     def _without_factors(self, state: BayesState, marked: Array, noise: Array) -> BayesState:
         """Leave the marked columns their biases, and the `noise` that goes with those."""
         rank = self._lanes.rank
-        columns = realigned(state.columns.copy())
-        columns[marked, :rank] = 0
-        posterior_variance = realigned(state.posterior_variance.copy())
-        posterior_variance[marked, :rank] = 0
+        columns, posterior_variance = (
+            _cleared(side, marked, rank) for side in (state.columns, state.posterior_variance)
+        )
         weights = np.ones(len(columns), np.float32) if state.col_weights is None else state.col_weights.copy()
         weights[marked] = state.noise / np.maximum(noise[marked], state.noise)
         return dataclasses.replace(
             state, columns=columns, posterior_variance=posterior_variance, col_weights=weights
         )
 
-    def _with_column_noise(self, state: BayesState) -> BayesState:
-        noise = column_noise(self._data, state.left, state.columns, state.posterior_variance)
+    def _with_column_noise(self, state: BayesState, tallies: ColumnState) -> BayesState:
+        noise = column_noise(tallies)
         if self._prepared.by_column or noise.is_uneven:
             return dataclasses.replace(state, noise=noise.usual, col_weights=noise.weights)
         return state
@@ -272,6 +268,29 @@ def _squares(lanes: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->j", lanes, lanes, dtype=np.float64))
 
 
-def _row_moments(left: Array, degrees: Array, own_features: Array) -> Array:
-    means, variances = np.hsplit(left, 2)
-    return moments(means, variances, degrees, own_features)
+def _offsets(z: Array, z_variance: Array, rank: int, new_row: Array, new_row_variance: Array) -> Array:
+    """Return each column's bias and its value in a new row, and then the variances of those two."""
+    cold_variance = (z**2 + z_variance) @ new_row_variance + z_variance @ new_row**2
+    return np.column_stack([z[:, rank + 1], z @ new_row, z_variance[:, rank + 1], cold_variance])
+
+
+def _column_variance_lanes(z: Array, z_variance: Array, rank: int, widen: float) -> Array:
+    """Return what `variance_lanes` are multiplied with."""
+    return np.asarray(widen**2 * np.hstack([(z**2 + z_variance)[:, : rank + 1], z_variance[:, :rank]]))
+
+
+def _taught_moments(means: Array, variances: Array, degrees: Array, own_features: Array) -> Array:
+    return moments(means, variances, degrees * variances.any(axis=1), own_features)
+
+
+def _taught_gram(means: Array, variances: Array, degrees: Array, own_features: Array) -> Array:
+    return feature_gram(own_features, degrees * variances.any(axis=1))
+
+
+def _cleared(lanes: ColumnState, marked: Array, rank: int) -> ColumnState:
+    """Return the lanes with zeros for the marked columns' factors."""
+    return lanes.mapped(_cleared_block, lanes.shape[1], ColumnState.of(marked), rank)
+
+
+def _cleared_block(lanes: Array, marked: Array, rank: int) -> Array:
+    return np.where(marked[:, None] & (np.arange(lanes.shape[1]) < rank), 0, lanes)

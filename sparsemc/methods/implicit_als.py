@@ -1,12 +1,12 @@
 """Confidence-weighted ALS for implicit feedback, of Hu, Koren and Volinsky (2008)."""
 
 import dataclasses
-import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
 from sparsemc.fitting.chance import clearly_beats
@@ -14,23 +14,18 @@ from sparsemc.fitting.list_judge import ListJudge, popularity
 from sparsemc.fitting.method import Method, Settings
 from sparsemc.fitting.search import axis, descend, ranks_within, tuning_sample, tuning_split, within
 from sparsemc.fitting.starts import earlier_start
+from sparsemc.linalg.orthogonal import random_like
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.state import RowState
+from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
 from sparsemc.options import option
-from sparsemc.solvers.alternating import (
-    FactorLayout,
-    FactorState,
-    column_grams,
-    grams,
-    sweep_columns,
-    sweep_rows,
-)
+from sparsemc.solvers.alternating import FactorLayout, FactorState, Grams, rotated
 from sparsemc.solvers.iteration import Setup, converge
-from sparsemc.solvers.row_rules import RidgeRule, Weighing, strengths, value_lanes
+from sparsemc.solvers.regressions import Regressions, Weighing
+from sparsemc.solvers.row_rules import RidgeRule, transformed
 
 _RANKS = (4, 8, 16, 32, 64, 128)
 _ALPHAS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -91,63 +86,68 @@ def _least(block: Block) -> float:
 
 
 class ImplicitSolver:
-    """The zeros' share of a regression is the other side's Gram matrix. Rotating the columns makes theirs diagonal."""
+    """The zeros' share of a regression is the other side's Gram matrix. Rotating that side makes it diagonal."""
 
     max_iter = 100
     state_type = FactorState
 
     def __init__(self, data: Matrix, method: ImplicitALS, settings: Settings) -> None:
-        self._data = data.mapped(strengths, "count")
+        self._data = data.with_values(transformed(data.view, "count"))
         self._seed = settings.seed
         self._earlier = settings.warm_start
         self._lanes = FactorLayout(method.rank or 0, biased=False)
         self._weighing = Weighing(confidence=method.alpha or 0.0)
         self._ridges = (0.0, method.penalty or 0.0) if method.per_entry else (method.penalty or 0.0, 0.0)
-        self._per_entry = method.per_entry
-        self._summarise = functools.partial(grams, per_entry=method.per_entry)
+        self._grams = Grams(method.per_entry)
         self._tol = settings.tol_or(3e-4)
-        self._of_zero = sum(run_pass(_confidence, self._data.view, method.alpha or 0.0))
 
     def start(self) -> FactorState:
+        lanes, degrees = self._lanes, self._data.degrees[1]
         if self._earlier and (rule := self._earlier.folding.ridge):
-            left, columns = earlier_start(self._earlier, rule, self._lanes)
-            return FactorState(left, columns, column_grams(self._data, columns, self._per_entry))
-        factors = 0.1 * np.random.default_rng(self._seed).standard_normal(
-            (self._data.shape[1], self._lanes.rank)
+            rows, columns = earlier_start(self._earlier, rule, lanes)
+            return FactorState(rows, columns, self._grams.of_columns(columns, degrees))
+        factors = random_like(ColumnState.blank(len(degrees), 0), lanes.rank, (self._seed,))
+        columns = factors.scaled(0.1 * (degrees > 0)).mapped(lanes.filled, lanes.width, 1, dtype=np.float32)
+        grams, rows = (
+            self._grams.of_columns(columns, degrees),
+            RowState.zeros(self._data.view.bounds, lanes.width),
         )
-        factors *= (self._data.degrees[1] > 0)[:, None]
-        columns = self._lanes.filled(1, factors @ np.linalg.eigh(factors.T @ factors)[1])
-        left = RowState.zeros(self._data.view.bounds, self._lanes.width)
-        return FactorState(left, columns, column_grams(self._data, columns, self._per_entry))
+        rotation = self._principal_axes(grams)
+        return FactorState(rows, columns, rotation.T @ grams @ rotation, np.array([rotation, rotation]))
 
     def step(self, state: FactorState) -> FactorState:
-        data, rule, rank = self._data, self._rule(state), self._lanes.rank
-        rows = sweep_rows(data, rule, state.left, self._summarise, rotation=state.rotation)
-        penalty = float(np.einsum("k,kdd", self._ridges, rows.summary + state.col_grams))
-        objective = (
-            self._of_zero - rows.explained + float(np.sum(rows.summary[0] * state.col_grams[0])) + penalty
+        view, shape = self._data.view, state.col_grams.shape
+        rows = self._rule(state).improve(view, state.rows, summarise=self._grams)
+        row_grams = rows.summary.reshape(shape)
+        penalty = float(np.einsum("k,kdd", self._ridges, row_grams + state.col_grams))
+        objective = rows.loss + float(np.sum(row_grams[0] * state.col_grams[0])) + penalty
+        turn = self._principal_axes(row_grams)
+        regressions = Regressions(
+            view, rotated(rows.means, turn), self._terms(1, turn.T @ row_grams @ turn), self._weighing
         )
-        terms = self._lanes.terms(1, *self._ridges)
-        columns, _ = sweep_columns(data, rule, rows, terms, everywhere=rows.summary[0].astype(np.float32))
-        col_grams, rotation = column_grams(data, columns, self._per_entry), np.eye(self._lanes.width)
-        rotation[:rank, :rank] = np.linalg.eigh(col_grams[0, :rank, :rank])[1][:, ::-1]
-        return state.followed_by(rows.left, columns, col_grams, (rotation, rotation), objective, self._tol)
+        columns = regressions.improve(rotated(state.columns, turn), summarise=self._grams)
+        col_grams = columns.summary.reshape(shape)
+        rotation = self._principal_axes(col_grams)
+        return state.followed_by(
+            rows.means, columns.means, col_grams, (turn @ rotation, rotation), objective, self._tol
+        )
 
     def finish(self, state: FactorState) -> Estimate:
         rule, rank, shares = self._rule(state), self._lanes.rank, popularity(self._data).offset
-        left = sweep_rows(
-            self._data, rule, state.left, self._summarise, rotation=state.rotation, steps=8
-        ).left
-        right = np.pad(state.columns[:, : max(rank, 1)], ((0, 1), (0, 0)))
-        scores = Factored(
-            left.mapped(value_lanes, max(rank, 1), max(rank, 1)), right, shares * (not rank), shares
-        )
+        left = rule.improve(self._data.view, state.rows, steps=8).means.first(max(rank, 1))
+        right = rule.columns.first(max(rank, 1)).resized(len(shares))
+        scores = Factored(left, right, shares * (not rank), shares)
         return Estimate(rank, scores, Folding(transform="count", ridge=rule), ranks=True, own_fallback=True)
 
     def _rule(self, state: FactorState) -> RidgeRule:
-        terms = self._lanes.terms(0, self._ridges[0] + np.diag(state.col_grams[0]).clip(0), self._ridges[1])
-        return RidgeRule(self._lanes.rank, False, state.columns, terms, self._weighing)
+        return RidgeRule(
+            self._lanes.rank, False, state.columns, self._terms(0, state.col_grams), self._weighing
+        )
 
+    def _terms(self, side: int, other_grams: Array) -> Array:
+        return self._lanes.terms(side, self._ridges[0] + np.diag(other_grams[0]).clip(0), self._ridges[1])
 
-def _confidence(block: Block, alpha: float) -> float:
-    return float(np.count_nonzero(block.data) + alpha * block.data.sum(dtype=np.float64))
+    def _principal_axes(self, grams: Array) -> Array:
+        rotation, rank = np.eye(self._lanes.width), self._lanes.rank
+        rotation[:rank, :rank] = np.linalg.eigh(grams[0, :rank, :rank])[1][:, ::-1]
+        return rotation

@@ -62,7 +62,7 @@ class MaxNorm(Method):
         train, held = split
         problem = Problem.of(train.view, Squares(), method.centred, prepared)
         y, judge = problem.linear(dtype=np.float64).observed, problem.linear(held.view, np.float64)
-        least = math.sqrt(y.column_squares().sum() / train.entries) / 2 or 1.0
+        least = math.sqrt(y.squared().row_sums().sum() / train.entries) / 2 or 1.0
         trials: list[tuple[Array, Self]] = []
         with stage(f"Tuning {self.name}") as update:
             for size in least * math.sqrt(2) ** np.arange(_MOST_TRIALS):

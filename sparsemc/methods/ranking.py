@@ -22,12 +22,12 @@ from sparsemc.fitting.trend import half_lives, trend
 from sparsemc.linalg.lanczos import SVD, Lanczos, LanczosState
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.state import RowState
+from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
 from sparsemc.options import Seconds, option
 from sparsemc.solvers.iteration import Setup
-from sparsemc.solvers.row_rules import LinearRule, strengths
+from sparsemc.solvers.row_rules import LinearRule, transformed
 
 _RANKS = (2, 4, 8, 16, 32, 64, 127)
 _POWERS = (0.25, 0.5)
@@ -165,10 +165,10 @@ class RankingSolver(LanczosSolver):
     def __init__(self, data: Matrix, method: Ranking, vectors: int, settings: Settings) -> None:
         data = data.liked
         self._data, self._method = data, method
-        self._strengths = data.view.derive(strengths, method.transform)
+        self._strengths = transformed(data.view, method.transform)
         rows, cols = (degrees + degrees.mean() for degrees in data.degrees)
         self._col_weights = cols ** (method.power or 0)
-        weighted = Operator(self._strengths.rescaled(row_scale=rows**-0.5, col_scale=1 / self._col_weights))
+        weighted = Operator(self._strengths, scales=(rows**-0.5, 1 / self._col_weights))
         if method.rank == 0:
             # Popularity alone needs no spectrum, and that of a log without structure is slow to find.
             weighted = Operator(data.view.emptied())
@@ -177,14 +177,13 @@ class RankingSolver(LanczosSolver):
         super().__init__(lanczos, settings.warm_start, max_iter=300)
 
     def finish(self, state: LanczosState) -> Estimate:
-        method, svd, cols = self._method, self.lanczos.finish(state), self._data.shape[1]
+        method, svd = self._method, self.lanczos.finish(state)
         rank = method.rank or 0
         # The filter is shared between the sides, so that similar columns have similar factors.
-        root = np.sqrt(_filter(svd, method))
-        vectors = (svd.v[:, :rank] * root / self._col_weights[:, None]).astype(np.float32)
-        left = Operator(self._strengths).times(vectors if rank else np.zeros((cols, 1)), np.float32)
-        scores = self._scores(left, svd.v[:, :rank] * root if rank else np.zeros((cols, 1)), method)
-        rule = LinearRule(vectors if rank else np.zeros((cols, 1)), np.zeros(cols), 1.0)
+        halfway = _filtered(svd, np.sqrt(_filter(svd, method)))
+        vectors = halfway.scaled(1 / self._col_weights).astype(np.float32)
+        scores = self._scores(Operator(self._strengths).times(vectors, np.float32), halfway, method)
+        rule = LinearRule(vectors, np.zeros(len(vectors)), 1.0)
         scores = scores.mapped(trend(self._data, method.half_life or math.inf))
         return Estimate(
             rank,
@@ -192,24 +191,31 @@ class RankingSolver(LanczosSolver):
             Folding(transform=method.transform, linear=rule),
             ranks=True,
             own_fallback=True,
-            directions=svd.v.astype(np.float32),
+            directions=svd.right.astype(np.float32),
         )
 
     def candidates(self) -> Callable[..., Factored]:
         """Solve once, and return the function from a method, and changes to it, to its scores without trend."""
         svd = self.lanczos.solve(self.max_iter)
-        left = Operator(self._strengths).times(svd.v / self._col_weights[:, None], np.float32)
+        left = Operator(self._strengths).times(svd.right.scaled(1 / self._col_weights), np.float32)
 
         def scores(method: Ranking, **changes: Any) -> Factored:
             method = dataclasses.replace(method, **changes)
-            return self._scores(left, svd.v[:, : method.rank] * _filter(svd, method), method)
+            return self._scores(left, _filtered(svd, _filter(svd, method)), method)
 
         return scores
 
-    def _scores(self, left: RowState, filtered: Array, method: Ranking) -> Factored:
+    def _scores(self, left: RowState, filtered: ColumnState, method: Ranking) -> Factored:
         shares = popularity(self._data).offset
-        right = np.pad(filtered * self._col_weights[:, None], ((0, 1), (0, 0)))
+        right = filtered.scaled(self._col_weights).resized(len(shares))
         return Factored(left, right, (method.popularity or 0) * shares, shares)
+
+
+def _filtered(svd: SVD, gains: Array) -> ColumnState:
+    """Return the first vectors times their gains, or one vector of zeros if there are none."""
+    if not len(gains):
+        return ColumnState.blank(len(svd.right), 1)
+    return svd.right.first(len(gains)).viewed(np.multiply, len(gains), gains.astype(np.float32))
 
 
 def _filter(svd: SVD, method: Ranking) -> Array:

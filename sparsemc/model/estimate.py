@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sparsemc.arrays import Array
+from sparsemc.matrix.state import ColumnState
 from sparsemc.model.factored import Factored
 from sparsemc.model.scaling import Scaling
 from sparsemc.solvers.losses import Link, LossRule
@@ -56,7 +57,7 @@ class Estimate:
     variance: Factored | None = None
     reach: Reach | None = None
     link: Link | None = None
-    directions: Array | None = None
+    directions: ColumnState | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
 
-    column_fields = ("limits", "directions")
+    column_fields = ("limits",)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sparsemc.matrix.state import ColumnState
 from sparsemc.matrix.trees import Group
 
 # A group's tag follows from its key.
@@ -19,6 +20,14 @@ _RENAMED = {
     "doubt": "posterior_variance",
     "figures": "metrics",
 }
+# Arrays that were read whole, and are now state.
+_SLICED = {
+    "factors": ["right"],
+    "estimate": ["directions"],
+    "linear-rule": ["vectors"],
+    "ridge-rule": ["columns", "posterior_variance"],
+    "prior": ["col_vectors"],
+}
 # What a group may lack, and what that meant.
 _OPTIONAL: dict[str, dict[str, Any]] = {
     "model": {"repeat_rule": None, "event_weights": {}, "recent_degrees": None, "denied": None},
@@ -34,8 +43,11 @@ def migrated(model: Group) -> Group:
 
 
 def _tagged(group: Group, tag: str) -> Group:
-    members = {
+    members: dict[str, Any] = {
         _RENAMED.get(key, key): _tagged(value, _TAGS[key]) if isinstance(value, Group) else value
         for key, value in group.items()
     }
+    for key in _SLICED.get(tag, ()):
+        if members.get(key) is not None:
+            members[key] = ColumnState.of(members[key])
     return Group(_OPTIONAL.get(tag, {}) | members, part=tag, version=1)

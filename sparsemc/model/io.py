@@ -14,7 +14,8 @@ from sparsemc.model.factored import Factored
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.scaling import Scaling
 from sparsemc.solvers.losses import Decay, Link, LossRule
-from sparsemc.solvers.row_rules import LinearRule, Prior, RidgeRule, Weighing
+from sparsemc.solvers.regressions import Weighing
+from sparsemc.solvers.row_rules import LinearRule, Prior, RidgeRule
 from sparsemc.store.formats import MODEL
 from sparsemc.store.locations import Location
 from sparsemc.store.versions import current_version, new_version

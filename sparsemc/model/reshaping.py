@@ -10,8 +10,9 @@ from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import Blockwise, Held, combined, each
-from sparsemc.matrix.state import RowState
+from sparsemc.matrix.passes import Blockwise, combined, each
+from sparsemc.matrix.pieces import Held
+from sparsemc.matrix.state import ColumnState, RowState, State
 from sparsemc.matrix.view import View
 from sparsemc.model.fitted import FittedModel
 
@@ -63,7 +64,9 @@ def columns_only(model: AnyModel) -> AnyModel:
 
     seen = View([Held(Block.empty(1))], bounds, cols, np.zeros(1, int), None)
     row_ids = Ids(model.row_ids.text[:1], model.row_ids.type)
-    return dataclasses.replace(_reshaped(model, blank, np.arange(cols), cols), row_ids=row_ids, seen=seen)
+    return dataclasses.replace(
+        _reshaped(model, blank, np.arange(cols), cols, _loaded), row_ids=row_ids, seen=seen
+    )
 
 
 def _kept_rows(block: Array, keep: Array) -> Array:
@@ -76,18 +79,28 @@ def _kept_entries(block: Block, rows: Array, cols: Array) -> Block:
     return Block(np.append(0, block.indptr[1:][rows]), positions[block.indices], block.data)
 
 
-def _reshaped(tree: Tree, of_rows: Callable[[RowState], RowState], slots: Array, cols: int) -> Tree:
-    """Change all row-side state, and take `slots` of each array that its class names in `column_fields`.
+def _reshaped(
+    tree: Tree,
+    of_rows: Callable[[RowState], RowState],
+    slots: Array,
+    cols: int,
+    of_columns: Callable[[ColumnState], ColumnState] = lambda state: state,
+) -> Tree:
+    """Change all row state, and take `slots` of column state and of the arrays that a class names in `column_fields`.
 
     The slot `cols` is that of a column without entries, or zero in an array that has no such slot.
     """
     changes: dict[str, Any] = {}
     for field in dataclasses.fields(tree):  # type: ignore[arg-type]
         part = getattr(tree, field.name)
-        if isinstance(part, RowState):
+        if isinstance(part, ColumnState):
+            changes[field.name] = of_columns(
+                part.taken(np.append(slots, cols) if len(part) > cols else slots)
+            )
+        elif isinstance(part, RowState):
             changes[field.name] = of_rows(part)
         elif dataclasses.is_dataclass(part):
-            changes[field.name] = _reshaped(part, of_rows, slots, cols)
+            changes[field.name] = _reshaped(part, of_rows, slots, cols, of_columns)
         elif part is not None and field.name in getattr(tree, "column_fields", ()):
             if len(part) > cols:
                 changes[field.name] = part[np.append(slots, cols)]
@@ -96,15 +109,16 @@ def _reshaped(tree: Tree, of_rows: Callable[[RowState], RowState], slots: Array,
     return dataclasses.replace(tree, **changes)  # type: ignore[type-var]
 
 
+def _loaded(state: State) -> State:
+    return type(state)(list(map(Held, state.blocks())), state.bounds, state.shape[1:], state.dtype, None)
+
+
 def in_memory(model: AnyModel) -> AnyModel:
     """Return a copy that needs nothing on a disk."""
-
-    def loaded(state: RowState) -> RowState:
-        return RowState(list(map(Held, state.blocks())), state.bounds, state.shape[1:], state.dtype, None)
 
     cols, pattern = model.shape[1], [Held(block) for _, block in model.seen.without_values().blocks()]
     seen = View(pattern, model.seen.bounds, cols, model.seen.stored_entries, None)
     row_ids, col_ids = (Ids(ids.text, ids.type) for ids in (model.row_ids, model.col_ids))
     return dataclasses.replace(
-        _reshaped(model, loaded, np.arange(cols), cols), row_ids=row_ids, col_ids=col_ids, seen=seen
+        _reshaped(model, _loaded, np.arange(cols), cols, _loaded), row_ids=row_ids, col_ids=col_ids, seen=seen
     )

@@ -28,7 +28,7 @@ class _Forest(Reduction):
         self.cols = cols
 
     def open(self) -> Array:
-        return np.arange(self.cols)
+        return np.arange(self.cols, dtype=np.int32)
 
     def merge(self, first: Array, second: Array) -> Array:
         merge_forests(first, second)

@@ -47,7 +47,7 @@ def diagnosis(
 
 def _measure(matrix: Matrix, weights: Weights | None, seed: int) -> Diagnosis:
     (rows, cols), entries, parts = matrix.shape, matrix.entries, components(matrix)
-    top = Lanczos(Operator(matrix.view.pattern()), min(2, rows, cols), 1e-4, seed).solve()
+    top = Lanczos(Operator(matrix.view.without_values()), min(2, rows, cols), 1e-4, seed).solve()
     # By Eckart and Young, the best rank-1 W leaves the second singular value.
     distance = distance_from(weights, matrix, seed) if weights else float(top.s[1:].sum())
     nu = math.sqrt(max(degrees.max() for degrees in matrix.degrees))
@@ -131,11 +131,11 @@ def _meaning(found: Diagnosis) -> str:
 
 def max_norm_bounds(data: Matrix, weights: Weights, alpha: float, noise: float, seed: int) -> Summary:
     """`alpha` bounds ‖M‖max. Rows and columns without entries are left out."""
-    pattern, (has_row, has_col) = data.view.pattern(), (degrees > 0 for degrees in data.degrees)
+    pattern, (has_row, has_col) = data.view.without_values(), (degrees > 0 for degrees in data.degrees)
     rows, cols = weights.rows * has_row, weights.cols * has_col
     minus_ones = LowRank(pattern.by_row(-1.0 * has_row[:, None]), 1.0 * has_col[:, None])
-    debiased = Operator(pattern).rescaled(1 / np.where(has_row, rows, 1), 1 / np.where(has_col, cols, 1))
-    tilde = bracket(Operator(debiased.sparse, minus_ones), _TOL, seed)
+    scales = 1 / np.where(has_row, rows, 1), 1 / np.where(has_col, cols, 1)
+    tilde = bracket(Operator(pattern, minus_ones, scales), _TOL, seed)
     distance = bracket(Operator(pattern, LowRank(pattern.by_row(-rows[:, None]), cols[:, None])), _TOL, seed)
     root, weighted_alpha = math.sqrt(has_row.sum() * has_col.sum()), float(alpha * rows.max() * cols.max())
     from_noise = 10 * noise * math.sqrt((has_row.sum() + has_col.sum()) * data.entries)

@@ -10,14 +10,12 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.lanes import LANES
-from sparsemc.kernels.panels import as_panels
-from sparsemc.kernels.products import multiply_transposed
-from sparsemc.linalg.orthogonal import mean_direction, unit_rows
-from sparsemc.matrix.block import Block
+from sparsemc.linalg.operator import Operator
+from sparsemc.linalg.orthogonal import random_like, unit_rows
 from sparsemc.matrix.matrix import Matrix, per_matrix
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import ColumnSums
-from sparsemc.matrix.state import NewRowState, RowState
+from sparsemc.matrix.passes import run_pass, summed
+from sparsemc.matrix.state import ColumnState, RowState
+from sparsemc.matrix.view import View
 
 _STEPS = 24
 # Unrelated directions in 16 dimensions come this close about once in 100,000.
@@ -29,29 +27,30 @@ class Places:
     """Unit vectors. A cell is tied to the data if its row's and its column's have a product of CLOSE or more."""
 
     rows: RowState
-    cols: Array
+    cols: ColumnState
 
 
 @per_matrix
 def places(data: Matrix) -> Places | None:
     """Return None if the whole pattern is tied together."""
-    filled = data.degrees[1] > 0
-    cols = unit_rows(np.random.default_rng(0).standard_normal((data.shape[1], LANES), np.float32))
+    pattern, filled = Operator(data.view.without_values()), ColumnState.of(data.degrees[1] > 0)
+    cols = random_like(ColumnState.blank(data.shape[1], 0), LANES, (0,)).viewed(unit_rows, LANES)
     for _ in range(_STEPS):
-        sums = ColumnSums(data.shape[1], LANES, np.float32)
-        run_pass(_spread, data.view.without_values(), as_panels(cols, np.float32), sums)
-        cols = unit_rows(sums.value).astype(np.float32)
-        if (cols[filled] @ unit_rows(cols.sum(axis=0, keepdims=True)).T).min() > np.sqrt((1 + CLOSE) / 2):
+        cols = pattern.transposed_times(row_places(data.view, cols)).mapped(unit_rows, LANES)
+        middle = unit_rows(summed(_sum, cols)[None])[0]
+        if min(run_pass(_farthest, cols, filled, middle)) > np.sqrt((1 + CLOSE) / 2):
             return None
-    rows = NewRowState(data.view.bounds, (LANES,), np.float32)
-    run_pass(_place_rows, data.view.without_values(), cols, rows)
-    return Places(rows.state, cols)
+    return Places(row_places(data.view, cols), cols)
 
 
-def _spread(block: Block, cols: Array, sums: tuple[Array, Array]) -> None:
-    rows = as_panels(mean_direction(block, cols), np.float32)
-    multiply_transposed(block.indptr, block.indices, np.ones(len(block.indices), np.float32), rows, *sums)
+def row_places(view: View, cols: ColumnState) -> RowState:
+    """Return the direction of the sum of each row's columns' places."""
+    return Operator(view.without_values()).times(cols, np.float32).viewed(unit_rows, cols.shape[1])
 
 
-def _place_rows(block: Block, cols: Array, rows: Array) -> None:
-    rows[:] = mean_direction(block, cols)
+def _sum(cols: Array) -> Array:
+    return np.asarray(cols.sum(axis=0))
+
+
+def _farthest(cols: Array, filled: Array, middle: Array) -> float:
+    return float((cols[filled] @ middle).min(initial=1))

@@ -11,6 +11,7 @@ from sparsemc.linalg.lanczos import Lanczos
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.matrix import Matrix, per_matrix
+from sparsemc.matrix.state import ColumnState
 from sparsemc.pattern.components import components
 
 _POLISH_STEPS = 300
@@ -56,11 +57,11 @@ def best_weights(data: Matrix) -> Weights:
             f"The pattern has {count:,} separate components, so its best rank-1 W is zero on all but one, and "
             "de-biasing would divide by that. Leave out --literal or --alpha, or fit each component alone."
         )
-    pattern, filled = Operator(data.view.pattern()), data.degrees[1] > 0
-    cols = np.abs(Lanczos(pattern, 1, 1e-11).solve(guess=data.degrees[1][:, None]).v)
+    pattern, filled = Operator(data.view.without_values()), data.degrees[1] > 0
+    cols = np.abs(Lanczos(pattern, 1, 1e-11).solve(guess=ColumnState.of(data.degrees[1][:, None])).v)
     # Lanczos is accurate against the largest entry. Power steps add only positive terms, so they mend the tiny ones.
     for _ in range(_POLISH_STEPS):
-        previous, cols = cols, pattern.gram(cols, np.float64)
+        previous, cols = cols, np.asarray(pattern.gram(cols, np.float64))
         cols /= np.linalg.norm(cols)
         if cols[filled].min() < 1e-100:
             break
@@ -74,7 +75,7 @@ def best_weights(data: Matrix) -> Weights:
 
 def distance_from(weights: Weights, data: Matrix, seed: int = 0) -> float:
     """Return λ."""
-    pattern, length = data.view.pattern(), np.linalg.norm(weights.cols)
+    pattern, length = data.view.without_values(), np.linalg.norm(weights.cols)
     minus_w = LowRank(
         pattern.by_row(-length * weights.rows[:, None]), weights.cols[:, None] / length, weights.norm
     )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.execution.memory import ID_COPIES, output_bytes, require, reserved, reserving
+from sparsemc.execution.memory import ID_COPIES, output_bytes, require, reserved, reserving, table_room
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.model.fitted import FittedModel
 
@@ -38,7 +38,7 @@ def by_block(
     Return each part's block, its rows within that, and its requests' numbers; and where each request went.
     """
     order = np.argsort(rows, kind="stable")
-    rows, shares = rows[order], 4 * current_runtime().executor.slots() if spread else 1
+    rows, shares = rows[order], 4 * current_runtime().slots if spread else 1
     cuts = np.union1d(np.searchsorted(rows, bounds), len(rows) * np.arange(shares) // shares)
     parts = list(itertools.pairwise(cuts.tolist())) or [(0, 0)]
     blocks = [int(np.searchsorted(bounds, rows[start], "right")) - 1 if stop else 0 for start, stop in parts]
@@ -54,8 +54,10 @@ def serving(model: FittedModel) -> AbstractContextManager[None]:
     """Refuse to serve a model that would not fit in memory, and otherwise keep the working space free."""
     runtime, (rows, cols) = current_runtime(), model.shape
     scores = (model.ranking or model.estimate).values.right
-    # The column side as it was loaded, and the scores' factors as they are laid out for selection.
-    for_cols = _array_bytes(model) + 3 * scores.nbytes
+    # The columns' numbers, and one stripe of their factors as it is laid out for selection.
+    for_cols = _array_bytes(model) + min(
+        32 * scores.shape[1] * cols, table_room(runtime.executor.worker_memory())
+    )
     per_thread = _PER_BLOCK_ENTRY * model.seen.stored_entries.max()
     per_thread += 32 * scores.shape[1] * np.diff(model.seen.bounds).max()
     working = for_cols + _PER_ROW * rows + ID_COPIES * (model.row_ids.text.nbytes + model.col_ids.text.nbytes)

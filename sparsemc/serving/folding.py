@@ -2,24 +2,23 @@
 
 import dataclasses
 import logging
-from typing import Any
 
 import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.build.lines import every_line
-from sparsemc.linalg.orthogonal import mean_direction
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.state import NewRowState
+from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
-from sparsemc.model.estimate import Estimate, Folding
+from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Factored
+from sparsemc.model.fitted import FittedModel
 from sparsemc.model.reshaping import AnyModel
-from sparsemc.model.scaling import scaled
-from sparsemc.solvers.row_rules import strengths, value_lanes, variance_lanes
+from sparsemc.pattern.places import row_places
+from sparsemc.solvers.losses import LossRule
+from sparsemc.solvers.row_rules import transformed, variance_lanes
 
 log = logging.getLogger(__name__)
 
@@ -31,18 +30,25 @@ def fold_in(model: AnyModel, data: Matrix) -> AnyModel:
         log.warning(
             "%s entries of the history are in columns that the model lacks, and are ignored.", f"{ignored:,}"
         )
-    seen = View(known.view.pieces, known.view.bounds, model.shape[1], known.view.stored_entries, known.view)
+    seen = _in_model(known.view, model)
     rule = model.estimate.folding.by_loss
-    entries = known.liked.view if model.estimate.ranks else seen
+    entries = _in_model(known.liked.view, model) if model.estimate.ranks else seen
     return dataclasses.replace(
         model,
         row_ids=data.row_ids,
         seen=seen,
         row_degrees=seen.by_row(known.degrees[0]),
         baseline=_folded(model.baseline, seen),
-        estimate=_folded(model.estimate, every_line(known) if rule and rule.decay else entries),
+        estimate=_folded(
+            model.estimate, _in_model(every_line(known), model) if rule and rule.decay else entries
+        ),
         ranking=model.ranking and _folded(model.ranking, seen),
     )
+
+
+def _in_model(view: View, model: FittedModel) -> View:
+    """Return a view whose entries are all in the model's columns, with that many columns."""
+    return View(view.pieces, view.bounds, model.shape[1], view.stored_entries, view)
 
 
 def _in_columns(block: Block, wanted: Array) -> Array:
@@ -50,50 +56,40 @@ def _in_columns(block: Block, wanted: Array) -> Array:
 
 
 def _folded(estimate: Estimate, seen: View) -> Estimate:
-    def blank(old: Factored | None) -> NewRowState | None:
-        return NewRowState(seen.bounds, old.left.shape[1:], old.left.dtype) if old else None
-
-    reach = estimate.reach
-    values = blank(estimate.values)
-    variance = blank(estimate.variance)
-    closeness = blank(reach.closeness if reach else None)
-    run_pass(_fold, seen, estimate.folding, reach and reach.closeness.right, values, variance, closeness)
-
-    def filled(old: Any, new: NewRowState | None) -> Any:
-        return new and dataclasses.replace(old, left=new.state)
-
+    folding, variance, reach = estimate.folding, estimate.variance, estimate.reach
+    width, values = estimate.values.left.shape[1], seen
+    if folding.scaling:
+        values = folding.scaling.applied(values)
+    if folding.transform:
+        values = transformed(values, folding.transform)
+    if folding.linear:
+        left = folding.linear.factors(values)
+    elif folding.by_loss:
+        left = RowState.zeros(seen.bounds, width, np.float64).mapped(_by_loss, width, folding.by_loss, values)
+    elif folding.ridge:
+        solved = folding.ridge.solve(values)
+        left = solved.means.first(width)
+    else:
+        raise InputError("This model's method has no rule for new rows. Fit it again with them.")
+    if folding.rotation is not None:
+        left = left.viewed(np.matmul, width, folding.rotation)
+    if variance:
+        lanes = RowState.zeros(seen.bounds, variance.left.shape[1])
+        if folding.ridge:
+            lanes = solved.means.viewed(variance_lanes, lanes.shape[1], solved.variances, folding.ridge.rank)
+        variance = _with_rows(variance, lanes)
+    if reach:
+        places = row_places(seen, reach.closeness.right.resized(seen.shape[1]))
+        reach = dataclasses.replace(reach, closeness=_with_rows(reach.closeness, places))
     return dataclasses.replace(
-        estimate,
-        values=filled(estimate.values, values),
-        variance=filled(estimate.variance, variance),
-        reach=reach and dataclasses.replace(reach, closeness=filled(reach.closeness, closeness)),
+        estimate, values=_with_rows(estimate.values, left), variance=variance, reach=reach
     )
 
 
-def _fold(
-    block: Block,
-    folding: Folding,
-    col_places: Array,
-    values: Array,
-    variance: Array | None,
-    places: Array | None,
-) -> None:
-    if not (folding.linear or folding.by_loss or folding.ridge):
-        raise InputError("This model's method has no rule for new rows. Fit it again with them.")
-    if places is not None:
-        places[:] = mean_direction(block, col_places)
-    if folding.scaling:
-        block = scaled(block, folding.scaling.table)
-    if folding.transform:
-        block = strengths(block, folding.transform)
-    if folding.linear:
-        values[:] = folding.linear.factors(block)
-    if folding.by_loss:
-        values[:] = folding.by_loss.factors(block)
-    if ridge := folding.ridge:
-        left = ridge.solve(block)
-        values[:] = value_lanes(left, values.shape[1])
-        if variance is not None:
-            variance[:] = variance_lanes(left, ridge.rank)
-    if folding.rotation is not None:
-        values[:] = values @ folding.rotation
+def _by_loss(_blank: Array, rule: LossRule, block: Block) -> Array:
+    return rule.factors(block)
+
+
+def _with_rows(old: Factored, left: RowState) -> Factored:
+    """They are worked out now, since the entries that they come from may not last."""
+    return dataclasses.replace(old, left=left.mapped(np.asarray, left.shape[1], dtype=old.left.dtype))

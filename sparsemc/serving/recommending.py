@@ -16,11 +16,12 @@ from sparsemc.linalg.orthogonal import unit_rows
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.ids import as_id_array
 from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
+from sparsemc.matrix.state import ColumnState
 from sparsemc.model.fitted import FittedModel
 from sparsemc.options import Options, option
 from sparsemc.serving.batches import by_block, in_batches, lines_at_once
 from sparsemc.serving.predicting import row_positions
-from sparsemc.serving.top_k import Scorer, TopKIndex
+from sparsemc.serving.top_k import Scorer, best_of, laid_out
 
 log = logging.getLogger(__name__)
 
@@ -79,17 +80,17 @@ def scorers(
     # A folded model has fewer rows than its columns' degrees count.
     rows = max(model.shape[0], model.col_degrees.max())
     popularity = ranking.values.cold_start if ranking.ranks else model.col_degrees / rows
-    logits: tuple[Any, ...] = ()
+    logit_left = logit_right = None
     if model.ranking and by != "value":
-        logits = model.estimate.values.left.extended(bounds), _logits_of_liking(model)
+        logit_left, logit_right = model.estimate.values.left.extended(bounds), _logits_of_liking(model)
     return combined(
         Scorer,
         model.row_degrees.extended(bounds),
         None if include_seen else model.seen.extended(bounds),
         scores.left.extended(bounds),
-        TopKIndex.of(scores.right, scores.offset, offered, keep_zero=bool(logits)),
-        TopKIndex.of(np.zeros((len(popularity), 0)), popularity, offered),
-        *logits,
+        laid_out(scores.right, scores.offset, offered, logit_right),
+        laid_out(None, popularity, offered),
+        logit_left,
     )
 
 
@@ -100,17 +101,23 @@ def popularity_scorers(
     counts = model.col_degrees
     if recent and model.recent_degrees is not None:
         counts = model.recent_degrees + counts / (counts.max() + 1)
-    popular = TopKIndex.of(np.zeros((model.shape[1], 0)), counts, offered)
+    popular = laid_out(None, counts, offered)
     sides = model.row_degrees, model.seen, model.baseline.values.left
     return combined(Scorer, *(side.extended(bounds) for side in sides), popular, popular)
 
 
-def _logits_of_liking(model: FittedModel) -> Array:
+def _logits_of_liking(model: FittedModel) -> ColumnState:
     """Return the factors of the logit that a new value would be above the mean of all."""
     values, usual = model.estimate.values, model.baseline
     spread = np.sqrt(usual.variance.cold_start[-1]) if usual.variance else 1.0
-    above = np.column_stack([values.right, values.offset - usual.values.cold_start[-1]])
-    return np.asarray(_PROBIT * above / max(spread, 1e-150)).clip(-1e6, 1e6).astype(np.float32)
+    above = ColumnState.of(values.offset - usual.values.cold_start[-1])
+    return values.right.viewed(
+        _logits, values.right.shape[1] + 1, above, max(spread, 1e-150), dtype=np.float32
+    )
+
+
+def _logits(right: Array, above: Array, spread: float) -> Array:
+    return np.asarray(np.column_stack([right, above]) * (_PROBIT / spread)).clip(-1e6, 1e6)
 
 
 @dataclass(frozen=True)
@@ -167,17 +174,24 @@ def similar_columns(model: FittedModel, to: Any, listing: Filter) -> pa.Table:
         raise InputError(f"The model has no entries in the column {ids[unknown[0]].as_py()!r}.")
     if not estimate.rank:
         raise InputError("The model has rank 0: its data showed no structure, so no column is like another.")
-    factors = estimate.values.right[:, : estimate.rank]
-    directions = unit_rows(factors / (np.abs(factors).max() or 1))
+    factors = estimate.values.right.first(estimate.rank)
+    directions = factors.viewed(_directions, estimate.rank, max(run_pass(_largest, factors)) or 1)
     offered = offered_columns(model, listing.allow, listing.deny)
     itself = Block(np.arange(len(ids) + 1), positions.view(np.uint32), positions)
     # A column with one or two entries lies close to many others by chance.
     trust = np.sqrt(np.append(model.col_degrees / (model.col_degrees + 2), 0)).astype(directions.dtype)
-    index = TopKIndex.of(directions * trust[:, None], np.zeros(len(directions)), offered)
-    scores, cols = index.best(
-        directions[positions], itself, np.arange(len(ids)), _usable_top(listing.top, offered)
-    )
+    index = laid_out(directions.scaled(trust), np.zeros(len(directions)), offered)
+    asked = np.asarray(directions.taken(positions)), itself, np.arange(len(ids))
+    ((scores, cols),) = run_pass(best_of, index, *asked, _usable_top(listing.top, offered))
     return _listed(model.col_ids.to_arrow(), "to", ids, scores.clip(-1, 1), cols)[1]
+
+
+def _largest(factors: Array) -> float:
+    return float(np.abs(factors).max())
+
+
+def _directions(factors: Array, largest: float) -> Array:
+    return unit_rows(factors / largest)
 
 
 def _usable_top(top: int, offered: Array) -> int:

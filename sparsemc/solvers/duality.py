@@ -22,7 +22,7 @@ class Stationarity:
     def at(measured: Measurements, x: LowRank, seed: int) -> "Stationarity":
         gradient = measured.gradient(fitted := measured.forward(x))
         top = Lanczos(gradient, 1, 1e-4, seed).solve(100)
-        inner = float(np.sum(gradient.transposed_times(x.left) * x.right))
+        inner = float(np.sum(np.asarray(gradient.transposed_times(x.left)) * x.right))
         return Stationarity(
             measured.cost(fitted), float(top.s[0]) * math.sqrt(1 + min(top.residuals[0], 1)), inner
         )

@@ -15,7 +15,7 @@ from sparsemc.arrays import Array
 from sparsemc.linalg.low_rank import LowRank, side_by_side
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.state import NewRowState, RowState
+from sparsemc.matrix.state import RowState
 from sparsemc.solvers.iteration import Stop, stop_if
 from sparsemc.solvers.losses import weighted
 from sparsemc.solvers.measurements import Entries, Loss
@@ -163,7 +163,7 @@ class BoundedSolver:
         if offsets := self._entries.offsets:
             left = left.viewed(side_by_side, x.rank + 1, offsets.rows)
             right, offset = np.column_stack([right, np.ones(len(right))]), offset + offsets.cols[:-1]
-        new, half = NewRowState(active.bounds, active.shape[1:], np.float64), self._box.half
+        new, half = active.new(*active.shape[1:], dtype=np.float64), self._box.half
         scaled = (np.column_stack([right, offset]) / half[:, None]).clip(-1e15, 1e15).astype(np.float32)
         violations, movements, counts = zip(*run_pass(_scan, left, scaled, half, active, new), strict=True)
         return new.state, max(violations), max(movements), sum(counts)

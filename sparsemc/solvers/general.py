@@ -15,7 +15,7 @@ from sparsemc.execution.cache import Cache
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.passes import Held
+from sparsemc.matrix.pieces import Held
 from sparsemc.matrix.view import View
 from sparsemc.solvers.losses import Squares
 from sparsemc.solvers.measurements import Measurements

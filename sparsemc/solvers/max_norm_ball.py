@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from sparsemc.arrays import Array, added
+from sparsemc.arrays import Array
 from sparsemc.kernels.panels import as_panels
-from sparsemc.kernels.products import multiply_transposed
 from sparsemc.linalg.block_products import block_times, sampled_product
 from sparsemc.linalg.low_rank import LowRank, gram_of, tall_gram
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import ColumnSums, Total
-from sparsemc.matrix.state import NewRowState
+from sparsemc.matrix.columns import column_sums
+from sparsemc.matrix.passes import summed
 from sparsemc.matrix.view import View
 
 _DAMPING, _NEWTON_STEPS = 0.02, 5
@@ -50,37 +48,36 @@ def _dots(first: Array, second: Array) -> Array:
 def sweep_whole(target: Operator, x: LowRank) -> LowRank:
     """Distance is over all cells."""
     left = x.left.mapped(_Metric(gram_of(x.right)).improved, x.rank, target.times(x.right))
-    return LowRank(left, _Metric(tall_gram(left)).improved(x.right, target.transposed_times(left)))
+    return LowRank(
+        left, _Metric(tall_gram(left)).improved(x.right, np.asarray(target.transposed_times(left)))
+    )
 
 
 def sweep_on_pattern(target: View, x: LowRank, col_degrees: Array) -> LowRank:
     """Distance is over the pattern. The mean metric gives each row a direction, and its own entries a length."""
-    cols, entries = len(x.right), col_degrees.sum()
-    left, pulls = NewRowState(target.bounds, (x.rank,), np.float64), ColumnSums(cols, x.rank, np.float64)
+    entries, left = col_degrees.sum(), x.left.new(x.rank, dtype=np.float64)
     metric, right = _Metric((x.right.T * col_degrees) @ x.right / entries), as_panels(x.right, np.float64)
-    gram = added(run_pass(_sweep_rows, target, x.left, right, metric, left, pulls))
-    move, squares = _Metric(gram / entries).step(x.right, pulls.value, col_degrees + 1e-3), Total(cols)
-    run_pass(_add_squares, target, left.state, as_panels(move, np.float64), squares)
-    return LowRank(left.state, x.right + _lengths(pulls.value, move, squares.value) * move)
+    gram = summed(_sweep_rows, target, x.left, right, metric, left)
+    pulls = np.asarray(Operator(target.derive(_residuals, left.state, right)).transposed_times(left.state))
+    move = _Metric(gram / entries).step(x.right, pulls, col_degrees + 1e-3)
+    squares = column_sums(target.derive(_squared_effects, left.state, as_panels(move, np.float64)))
+    return LowRank(left.state, x.right + _lengths(pulls, move, squares) * move)
 
 
 def _lengths(pull: Array, move: Array, squares: Array) -> Array:
     return np.asarray(np.clip(_dots(pull, move) / (squares[:, None] + 1e-100), 0, 1))
 
 
-def _sweep_rows(
-    target: Block, old: Array, right: Array, metric: _Metric, new: Array, pulls: tuple[Array, Array]
-) -> Array:
-    residuals = target.data - sampled_product(target, old, right)
-    pull = block_times(target, right, residuals)[:, : old.shape[1]]
+def _sweep_rows(target: Block, old: Array, right: Array, metric: _Metric, new: Array) -> Array:
+    pull = block_times(_residuals(target, old, right), right)[:, : old.shape[1]]
     move = metric.step(old, pull, target.degrees + 1e-3)
-    effect = sampled_product(target, move, right)
-    lengths = _lengths(pull, move, target.row_sums(effect**2))
-    new[:] = old + lengths * move
-    residuals -= target.per_entry(lengths[:, 0]) * effect
-    multiply_transposed(target.indptr, target.indices, residuals, as_panels(new, np.float64), *pulls)
+    new[:] = old + _lengths(pull, move, target.row_sums(_squared_effects(target, move, right).data)) * move
     return np.asarray((new.T * target.degrees) @ new)
 
 
-def _add_squares(block: Block, left: Array, move: Array, squares: Array) -> None:
-    squares += np.bincount(block.indices, sampled_product(block, left, move) ** 2, len(squares))
+def _residuals(target: Block, left: Array, right: Array) -> Block:
+    return Block(target.indptr, target.indices, target.data - sampled_product(target, left, right))
+
+
+def _squared_effects(target: Block, left: Array, right: Array) -> Block:
+    return Block(target.indptr, target.indices, sampled_product(target, left, right) ** 2)

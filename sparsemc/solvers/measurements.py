@@ -14,8 +14,8 @@ from sparsemc.linalg.block_products import sampled_product
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.block import Block
+from sparsemc.matrix.columns import column_sums
 from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
 from sparsemc.solvers.losses import Squares, weighted
@@ -117,8 +117,8 @@ class Entries(Measurements):
 
     @functools.cached_property
     def hessian_diagonal(self) -> tuple[Array, Array]:
-        cols, usual = Total(self.shape[1]), self.loss.usual_curvature
-        return usual * np.concatenate(run_pass(_weights, self.observed, cols)), usual * cols.value
+        weights, usual = self.observed.derive(_weights), self.loss.usual_curvature
+        return usual * weights.row_sums(), usual * column_sums(weights)
 
     def forward(self, x: LowRank) -> View:
         offsets = (self.offsets.rows, self.offsets.cols.astype(self.dtype)) if self.offsets else (None, None)
@@ -128,10 +128,8 @@ class Entries(Measurements):
         return Operator(values)
 
 
-def _weights(block: Block, cols: Array) -> Array:
-    weights = weighted(block, np.ones(len(block.indices)))
-    cols += np.bincount(block.indices, weights, len(cols))
-    return block.row_sums(weights)
+def _weights(block: Block) -> Block:
+    return Block(block.indptr, block.indices, weighted(block, np.ones(len(block.indices))))
 
 
 def _fitted(block: Block, left: Array, right: Array, row_offsets: Array | None, col_offsets: Array) -> Block:

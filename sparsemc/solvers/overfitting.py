@@ -9,16 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.panels import aligned_zeros, as_panels
-from sparsemc.kernels.products import masked_product
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.draws import CellDraws, cell_draws
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.reductions import Total
 from sparsemc.matrix.state import RowState
+from sparsemc.solvers.regressions import Regressions
 from sparsemc.solvers.row_rules import RidgeRule
 
+# Rows enough to judge a column that has a twentieth of the mean degree.
+_SAMPLE_ENTRIES, _SAMPLE_PER_COLUMN = 20_000_000, 1000
 _HELD_SHARE = 0.1
 _STEPS = 5
 _FEWEST_HELD = 5
@@ -57,29 +56,22 @@ def column_errors(
     data: Matrix, rule: RidgeRule, left: RowState, features: RowState, seed: int
 ) -> ColumnErrors:
     """Hold a tenth of each row's entries out, solve the row again, and predict them."""
-    sums = Total(4, data.shape[1])
-    draws = cell_draws(data, seed, "overfitting")
-    run_pass(_add_errors, data.view, draws, rule, as_panels(rule.columns, np.float32), left, features, sums)
-    entries = sums.value[0]
-    return ColumnErrors(entries, *sums.value[1:] / np.maximum(entries, 1))
+    wanted = max(_SAMPLE_ENTRIES, _SAMPLE_PER_COLUMN * data.shape[1])
+    blocks, sample = data.sampled_blocks(wanted), data.sample(wanted)
+    left, features, draws = (
+        left.of_blocks(blocks),
+        features.of_blocks(blocks),
+        cell_draws(sample, seed, "overfitting"),
+    )
+    kept, held = (sample.where(_is_drawn, draws, side).view for side in (False, True))
+    refitted = rule.improve(kept, left, features, _STEPS).means
+    means = []
+    for rows in (refitted, left, rule.blank_rows(left.bounds)):
+        tallies = Regressions(held, rows, rule.terms).improve(rule.columns, steps=0).tallies
+        squares, entries = np.asarray(tallies).T
+        means.append(squares / np.maximum(entries, 1))
+    return ColumnErrors(entries, *means)
 
 
-def _add_errors(
-    block: Block, draws: CellDraws, rule: RidgeRule, columns: Array, left: Array, features: Array, sums: Array
-) -> None:
-    is_held = draws.of(block) < _HELD_SHARE
-    held = block.where(is_held)
-    refitted = aligned_zeros(left.shape, np.float32)
-    refitted[:] = left
-    rule.improve(block.where(~is_held), refitted, features, _STEPS)
-
-    def squared_errors(rows: Array) -> Array:
-        fitted = np.empty(len(held.data))
-        means = as_panels(rows[:, : rule.columns.shape[1]], np.float32)
-        masked_product(held.indptr, held.indices, means, columns, fitted)
-        return np.bincount(held.indices, (held.data - fitted) ** 2, len(columns))
-
-    sums[0] += np.bincount(held.indices, minlength=len(columns))
-    sums[1] += squared_errors(refitted)
-    sums[2] += squared_errors(left)
-    sums[3] += squared_errors(rule.blank_rows(block.rows))
+def _is_drawn(block: Block, draws: CellDraws, held: bool) -> Array:
+    return np.asarray((draws.of(block) < _HELD_SHARE) == held)

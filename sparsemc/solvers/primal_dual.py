@@ -89,7 +89,7 @@ class PrimalDualSolver:
         multiplier = (
             Operator(self._entries.forward(dual)) if self._on_pattern else Operator(self._nothing, dual)
         )
-        gain = float(np.sum(Operator(self._y).transposed_times(dual.left) * dual.right))
+        gain = float(np.sum(np.asarray(Operator(self._y).transposed_times(dual.left)) * dual.right))
         # A loose tolerance needs no tight bounds.
         sweeps = SWEEPS if self._tol < _LOOSE_TOL else SWEEPS // 5
         of_misfit, of_multiplier = ascend(misfit, dual, sweeps), ascend(multiplier, x, sweeps)

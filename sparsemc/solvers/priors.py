@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array, added
+from sparsemc.arrays import Array
 from sparsemc.linalg.lanczos import Lanczos
+from sparsemc.linalg.low_rank import tall_gram
 from sparsemc.linalg.operator import Operator
-from sparsemc.linalg.orthogonal import unit_rows
-from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix, per_matrix
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.state import NewRowState, RowState
+from sparsemc.matrix.passes import summed
+from sparsemc.matrix.state import ColumnState, RowState
+from sparsemc.solvers.regressions import Solution
 from sparsemc.solvers.row_rules import Prior, pattern_features
 
 _DIRECTIONS = 30
@@ -31,7 +31,7 @@ class Features:
     """
 
     rows: RowState
-    cols: Array
+    cols: ColumnState
     new_row: Array
     new_col: Array
     row_rule: Prior
@@ -44,49 +44,62 @@ def _weighted(features: Array, degrees: Array) -> Array:
 
 @per_matrix
 def features(data: Matrix) -> Features:
-    pattern, _ = _scaled_pattern(data)
-    svd = Lanczos(pattern, min(_DIRECTIONS, *data.shape), 1e-2).sketch(_STEPS)
-    kept = svd.s > 1e-3 * svd.s[0]
-    return _features(data, svd.v[:, kept], svd.s[kept])
+    svd = Lanczos(_scaled_pattern(data), min(_DIRECTIONS, *data.shape), 1e-2).sketch(_STEPS)
+    kept = int(np.count_nonzero(svd.s > 1e-3 * svd.s[0]))
+    return _features(data, svd.right.first(kept), svd.s[:kept])
 
 
 def refreshed_features(data: Matrix, earlier: Prior) -> Features:
     """Move the directions by one step of subspace iteration, so that earlier coefficients still suit them."""
-    pattern, col_scale = _scaled_pattern(data)
-    old = np.linalg.qr(earlier.col_vectors / col_scale[:, None])
-    v, triangle = np.linalg.qr(pattern.gram(old.Q * np.copysign(1, np.diag(old.R)), np.float32))
-    squares = np.diag(triangle)
-    return _features(data, v * np.copysign(1, squares), np.sqrt(np.abs(squares).clip(1e-6)))
+    old, _ = _gram_schmidt(earlier.col_vectors.scaled(1 / _scales(data)[1]))
+    v, squares = _gram_schmidt(_scaled_pattern(data).gram(old, np.float32))
+    return _features(data, v, np.sqrt(squares.clip(1e-6)))
 
 
-def _scaled_pattern(data: Matrix) -> tuple[Operator, Array]:
-    row_scale, col_scale = (1 / np.sqrt(degrees + _SMOOTHING) for degrees in data.degrees)
-    return Operator(data.view.pattern().rescaled(row_scale=row_scale, col_scale=col_scale)), col_scale
+def _gram_schmidt(vectors: ColumnState) -> tuple[ColumnState, Array]:
+    """Return orthonormal vectors, each from those up to its own, and the lengths that they had."""
+    gram = tall_gram(vectors)
+    triangle = np.linalg.cholesky(gram + (1e-12 * np.trace(gram) + 1e-30) * np.eye(len(gram))).T
+    return vectors.viewed(np.matmul, len(gram), np.linalg.inv(triangle), dtype=np.float32), np.diag(triangle)
 
 
-def _features(data: Matrix, v: Array, s: Array) -> Features:
+def _scales(data: Matrix) -> tuple[Array, Array]:
+    rows, cols = (1 / np.sqrt(degrees + _SMOOTHING) for degrees in data.degrees)
+    return rows, cols
+
+
+def _scaled_pattern(data: Matrix) -> Operator:
+    return Operator(data.view.without_values(), scales=_scales(data))
+
+
+def _features(data: Matrix, v: ColumnState, s: Array) -> Features:
     usual = [float(np.log1p(degrees).mean()) for degrees in data.degrees]
-    vectors = v / s / np.sqrt(data.degrees[1] + _SMOOTHING)[:, None]
     least = [int(degrees[degrees > 0].min()) for degrees in data.degrees]
-    rule = Prior(vectors.astype(np.float32), usual[0], np.empty((0, 0)), least[0])
-    rows = NewRowState(data.view.bounds, (len(s) + 2,), np.float32)
-    row_gram, new_row = added(run_pass(_describe_rows, data.view.without_values(), rule, rows))
-    degrees = data.degrees[1]
-    cols = pattern_features(unit_rows(v) * (degrees > 0)[:, None], np.maximum(degrees, least[1]), usual[1])
-    new_col = _thin_gram(cols, degrees)
-    grams = row_gram, feature_gram(cols, degrees)
-    return Features(rows.state, cols, new_row / new_row[-1, -1], new_col / new_col[-1, -1], rule, grams)
+    vectors = v.scaled(_scales(data)[1]).mapped(np.divide, len(s), s, dtype=np.float32)
+    rule = Prior(vectors, usual[0], np.empty((0, 0)), least[0])
+    row_degrees, col_degrees = data.view.by_row(data.degrees[0]), ColumnState.of(data.degrees[1])
+    rows = rule.features(data.view)
+    cols = v.mapped(_col_features, len(s) + 2, col_degrees, least[1], usual[1], dtype=np.float32)
+    (row_gram, new_row), (col_gram, new_col) = (
+        summed(_grams, rows, row_degrees),
+        summed(_grams, cols, col_degrees),
+    )
+    return Features(
+        rows, cols, new_row / new_row[-1, -1], new_col / new_col[-1, -1], rule, (row_gram, col_gram)
+    )
 
 
-def _describe_rows(block: Block, rule: Prior, out: Array) -> Array:
-    out[:] = rule.features(block)
-    return np.stack([feature_gram(out, block.degrees), _thin_gram(out, block.degrees)])
+def _col_features(v: Array, degrees: Array, least_degree: int, usual_log_degree: float) -> Array:
+    return pattern_features(v * (degrees > 0)[:, None], np.maximum(degrees, least_degree), usual_log_degree)
+
+
+def _grams(own_features: Array, degrees: Array) -> Array:
+    return np.stack([feature_gram(own_features, degrees), _thin_gram(own_features, degrees)])
 
 
 def _thin_gram(own_features: Array, degrees: Array) -> Array:
-    return np.asarray(
-        (own_features.T * ((degrees > 0) / degrees.clip(1.0, _TELLING_DEGREE) ** 2)) @ own_features
-    )
+    weights = (degrees > 0) / degrees.clip(1.0, _TELLING_DEGREE) ** 2
+    return np.asarray((own_features * weights.astype(np.float32)[:, None]).T @ own_features)
 
 
 def newcomer(second_moments: Array, coefficients: Array, variance: Array) -> tuple[Array, Array]:
@@ -102,8 +115,16 @@ def feature_gram(own_features: Array, degrees: Array) -> Array:
 
 def moments(means: Array, variances: Array, degrees: Array, own_features: Array) -> Array:
     """Return the weighted products of the features with the means, and last the weighted second moments."""
-    weighted = _weighted(own_features, degrees)
-    return np.vstack([weighted.T @ means, weighted[:, -1] @ (means * means + variances)])
+    trust = (degrees / (degrees + _TELLING_DEGREE)).astype(np.float32)
+    weighted = means * trust[:, None]
+    second = np.einsum("ij,ij->j", weighted, means) + (trust @ variances)[: means.shape[1]]
+    return np.vstack([own_features.T @ weighted, second])
+
+
+def solution_moments(solution: Solution) -> Array:
+    assert solution.variances is not None
+    assert solution.features is not None
+    return moments(solution.means, solution.variances, solution.degrees, solution.features)
 
 
 def learn_prior(found: Array, gram: Array) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from sparsemc.kernels.panels import padded
 from sparsemc.linalg.lanczos import BLOCK, Lanczos
 from sparsemc.linalg.low_rank import LowRank, tall_gram
 from sparsemc.linalg.operator import Operator
-from sparsemc.linalg.orthogonal import orthonormal_complement
+from sparsemc.linalg.orthogonal import extended_basis
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.view import View
@@ -105,10 +105,9 @@ class ProximalSolver:
             s = s * min(1.0, (math.inf if wanted.radius is None else wanted.radius) / max(s.sum(), 1e-300))
             left = self._earlier.left.mapped(np.matmul, len(s), row_turn[:, : len(s)] * s)
             x = LowRank(left, self._earlier.right @ col_turn[:, : len(s)])
-        fitted, random = self._fitted(x), np.random.default_rng(self._seed)
+        fitted = self._fitted(x)
         top = Lanczos(measured.gradient(fitted), min(BLOCK, rows, cols), 1e-2, self._seed).sketch(2)
-        known = np.linalg.qr(x.right).Q
-        basis = np.hstack([known, orthonormal_complement(known, top.v - known @ (known.T @ top.v), random)])
+        basis = extended_basis(np.linalg.qr(x.right).Q, top.v, (self._seed,))
         step = rows * cols / max(measured.hessian_diagonal[0].sum(), 1e-300)
         penalty = max(wanted.penalty, _STAGE_FALL * float(top.s[0])) if wanted.penalty else 0.0
         return ProximalState(x, x, s, basis, step, penalty, measured.cost(fitted))
@@ -148,14 +147,13 @@ class ProximalSolver:
         gradients = measured.observed.derive(_slopes_ahead, *at, measured.loss)
         # This is the matrix to threshold, over −step.
         target = Operator(measured.adjoint(gradients).sparse, ahead * (-1 / step))
-        product = target.gram(basis, dtype)
+        product = np.asarray(target.gram(basis, dtype), np.float64)
         random = np.random.default_rng([self._seed, state.iteration])
-        # Where a vector has converged, its residual is rounding error. This drowns that, so that thread counts agree.
+        # Where a vector has converged, its residual is rounding error. This drowns that, so that runtimes agree.
         product += (
             _JITTER * np.finfo(dtype).eps * product.std(axis=0).max() * random.standard_normal(product.shape)
         )
-        product -= basis @ (basis.T @ product)
-        basis = np.hstack([basis, orthonormal_complement(basis, product, random)])
+        basis = extended_basis(basis, product - basis @ (basis.T @ product), (self._seed, state.iteration))
         image = target.times(basis, dtype)
         squares, rotation = (part[..., ::-1] for part in np.linalg.eigh(tall_gram(image)))
         found = np.sqrt(np.maximum(squares, 0))

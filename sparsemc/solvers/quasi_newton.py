@@ -13,7 +13,7 @@ from sparsemc.arrays import Array, added
 from sparsemc.linalg.lanczos import Lanczos
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.passes import run_pass, summed
 from sparsemc.matrix.state import RowState
 from sparsemc.solvers.iteration import Iterate, stop_if
 from sparsemc.solvers.measurements import Measurements
@@ -81,7 +81,7 @@ class QuasiNewtonSolver:
 
     def step(self, state: QuasiNewtonState) -> QuasiNewtonState:
         x, history, rank = state.x, state.history, self._rank
-        weights = _two_loops(added(run_pass(_products, history.left)) + _products(history.right))
+        weights = _two_loops(summed(_products, history.left) + _products(history.right))
         mix = np.kron(weights[:, None], np.eye(rank))
         scaled = LowRank(history.left.mapped(np.matmul, rank, mix), history.right @ mix)
         move = LowRank(scaled.left.viewed(np.multiply, rank, self._rows), scaled.right * self._cols)
@@ -100,7 +100,9 @@ class QuasiNewtonSolver:
         fitted, penalty = self.measured.forward(x), self._penalty
         residual = self.measured.gradient(fitted)
         left = residual.times(x.right).mapped(_scaled_gradient, self._rank, x.left, penalty, self._rows)
-        right = _scaled_gradient(residual.transposed_times(x.left), x.right, penalty, self._cols)
+        right = _scaled_gradient(
+            np.asarray(residual.transposed_times(x.left), np.float64), x.right, penalty, self._cols
+        )
         squares = sum(run_pass(np.vdot, x.left, x.left)) + np.vdot(x.right, x.right)
         return LowRank(left, right), self.measured.cost(fitted) + penalty * float(squares) / 2
 
@@ -113,7 +115,7 @@ class QuasiNewtonSolver:
         terms = added(
             run_pass(_term_products, self.measured.observed, *map(self.measured.forward, (x, across, move)))
         )
-        factors = added(run_pass(_pair_products, x.left, move.left)) + _pair_products(x.right, move.right)
+        factors = summed(_pair_products, x.left, move.left) + _pair_products(x.right, move.right)
         terms[:2, :2] += self._penalty * factors
         quartic = Polynomial([np.trace(terms[::-1], k) for k in range(-2, 3)])
         return float(min([0, *quartic.deriv().trim(1e-300).roots().real], key=quartic))

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array, added
+from sparsemc.arrays import Array
+from sparsemc.linalg.low_rank import tall_gram
 from sparsemc.linalg.orthogonal import unit_rows
-from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.state import RowState
+from sparsemc.matrix.passes import summed
+from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.solvers.alternating import balancing
 
 # A spike rests on fewer rows, or columns, than this.
@@ -29,13 +30,12 @@ class Despiking:
     sizes: Array
 
 
-def despiking(left: RowState, columns: Array, rank: int, noise: float) -> Despiking | None:
+def despiking(left: RowState, columns: ColumnState, rank: int, noise: float) -> Despiking | None:
     """Return None if there are no spikes."""
-    width, shape = columns.shape[1], (len(left), len(columns))
-    row_gram = added(run_pass(_gram, left, width))
-    row_rotation, col_rotation = balancing(row_gram, _gram(columns, width), rank)
+    shape, row_gram = (len(left), len(columns)), tall_gram(left)
+    row_rotation, col_rotation = balancing(row_gram, tall_gram(columns), rank)
     sizes = np.diag(row_rotation.T @ row_gram @ row_rotation)[:rank]
-    spreads = added(run_pass(_spread, left, row_rotation, rank)), _spread(columns, col_rotation, rank)
+    spreads = summed(_spread, left, row_rotation, rank), summed(_spread, columns, col_rotation, rank)
     spiky = np.zeros(rank, bool)
     for length, (fourth_powers, shares) in zip(shape, spreads, strict=True):
         few = min(_WIDTH, length / 30)
@@ -50,19 +50,12 @@ def despiking(left: RowState, columns: Array, rank: int, noise: float) -> Despik
     return Despiking(row_rotation.astype(np.float32), col_rotation.astype(np.float32), sizes * kept)
 
 
-def rotated(lanes: Array, rotation: Array) -> Array:
-    return np.asarray(lanes[:, : len(rotation)] @ rotation)
-
-
-def _gram(lanes: Array, width: int) -> Array:
-    means = lanes[:, :width].astype(np.float64)
-    return np.asarray(means.T @ means)
-
-
 def _spread(lanes: Array, rotation: Array, rank: int) -> Array:
     """Sum each dimension's fourth powers, and its shares of the rows' lengths.
 
     A true dimension may be dominated by a few large rows too, but it has a share in the small ones.
     """
-    factors = rotated(lanes, rotation)[:, :rank]
-    return np.array([np.sum((factors**2) ** 2, axis=0), np.sum(unit_rows(factors) ** 2, axis=0)])
+    factors = lanes @ rotation[:, :rank].astype(np.float32)
+    return np.array(
+        [np.sum(np.square(factors**2, dtype=np.float64), axis=0), np.sum(unit_rows(factors) ** 2, axis=0)]
+    )

@@ -40,22 +40,35 @@ def write_array(
     step = max(-(-len(array) // max(-(-len(array) // most), 1)), 1)
     # Without its parents: a worker that cannot see the real ones must fail.
     path.mkdir(exist_ok=True)
-    for number, start in enumerate(range(0, len(array) if array.size else 0, step)):
-        rows = np.ascontiguousarray(array[start : start + step])
-        if len(rows) < step:
-            rows = np.concatenate([rows, np.zeros_like(rows, shape=(step - len(rows), *rows.shape[1:]))])
-        content = blosc.compress(rows, b"lz4", _LEVEL, blosc.SHUFFLE) if compress else rows.tobytes()
-        chunk = path / _chunk_key(number, array.ndim)
-        chunk.parent.mkdir(parents=True, exist_ok=True)
-        chunk.write_bytes(content + google_crc32c.value(content).to_bytes(4, "little"))
+    for number, start in enumerate(range(0, len(array), step)):
+        write_chunk(path, number, array[start : start + step], step, compress)
+    write_metadata(path, array.shape, array.dtype, step, compress)
+
+
+def write_chunk(path: Location, number: int, rows: Array, chunk_rows: int, compress: bool = True) -> None:
+    """Write one chunk of an array whose folder exists."""
+    if not rows.size:
+        return
+    rows = np.ascontiguousarray(rows)
+    if len(rows) < chunk_rows:
+        rows = np.concatenate([rows, np.zeros_like(rows, shape=(chunk_rows - len(rows), *rows.shape[1:]))])
+    content = blosc.compress(rows, b"lz4", _LEVEL, blosc.SHUFFLE) if compress else rows.tobytes()
+    chunk = path / _chunk_key(number, rows.ndim)
+    # One level at a time: a worker that cannot see the array's folder must fail.
+    folder = path
+    for name in _chunk_key(number, rows.ndim).split("/")[:-1]:
+        (folder := folder / name).mkdir(exist_ok=True)
+    chunk.write_bytes(content + google_crc32c.value(content).to_bytes(4, "little"))
+
+
+def write_metadata(
+    path: Location, shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int, compress: bool = True
+) -> None:
     grid = {
         "name": "regular",
-        "configuration": {"chunk_shape": [step, *(max(n, 1) for n in array.shape[1:])]},
+        "configuration": {"chunk_shape": [chunk_rows, *(max(n, 1) for n in shape[1:])]},
     }
-    metadata = _metadata_like(array.dtype.name, array.ndim, compress) | {
-        "shape": array.shape,
-        "chunk_grid": grid,
-    }
+    metadata = _metadata_like(dtype.name, len(shape), compress) | {"shape": shape, "chunk_grid": grid}
     (path / "zarr.json").write_bytes(json.dumps(metadata).encode())
 
 

@@ -57,7 +57,7 @@ def start_one(client):
 def test_an_adaptive_cluster_starts_and_grows(empty):
     empty.cluster.adapt(minimum=0, maximum=3, interval="50ms", target_duration="50ms")
     with smc.runtime(client=empty, worker_wait=20):
-        soon(lambda: run_pass(time.sleep, each([0.1] * 6)) and current_runtime().executor.slots() == 6)
+        soon(lambda: run_pass(time.sleep, each([0.1] * 6)) and current_runtime().slots == 6)
     soon(lambda: not empty.cluster.scheduler.tasks)
 
 

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 from sparsemc.kernels.panels import as_panels, zero_panels
-from sparsemc.kernels.products import gram, masked_product, multiply, multiply_transposed
+from sparsemc.kernels.products import masked_product, multiply, paired_products
 from tests.samples import REPOSITORY, relative
 
 
@@ -25,33 +25,30 @@ def test_products_match_scipy(dtype, tolerance, rank):
     left, right = random.standard_normal((70, rank)), random.standard_normal((3000, rank))
     left_panels, right_panels = as_panels(left, dtype), as_panels(right, dtype)
 
+    image, scales = as_panels(left.copy(), dtype), random.random(70)
+    multiply(0, 70, *csr(matrix), right_panels, scales, image)
+    assert relative(image[:, :rank], left + scales[:, None] * (matrix @ right)) < tolerance
+
     image = zero_panels(70, rank, dtype)
-    multiply(*csr(matrix), right_panels, image)
-    assert relative(image[:, :rank], matrix @ right) < tolerance
+    multiply(0, 70, *csr(matrix)[:2], None, right_panels, scales[:0], image)
+    assert relative(image[:, :rank], (matrix != 0) @ right) < tolerance
 
-    sums = zero_panels(3000, rank, dtype), zero_panels(3000, rank, np.float64)
-    multiply_transposed(*csr(matrix), left_panels, *sums)
-    assert relative(sum(sums)[:, :rank], matrix.T @ left) < tolerance
-
-    masked = np.empty(matrix.nnz, dtype)
+    masked, expected = np.empty(matrix.nnz, dtype), (left @ right.T)[matrix.nonzero()]
     masked_product(*csr(matrix)[:2], left_panels, right_panels, masked)
-    assert relative(masked, (left @ right.T)[matrix.nonzero()]) < tolerance
+    assert relative(masked, expected) < tolerance
 
-    sums = zero_panels(3000, rank, dtype), zero_panels(3000, rank, np.float64)
-    gram(*csr(matrix), right_panels, left_panels.copy(), *sums)
-    assert relative(sum(sums)[:, :rank], matrix.T @ (left + matrix @ right)) < tolerance
-
-
-def test_a_column_of_millions_keeps_its_precision_in_float32():
-    rows = 3_000_000
-    block = (
-        np.arange(0, 2 * rows + 1, 2),
-        np.tile(np.uint32([0, 1]), rows),
-        np.full(2 * rows, 0.1, np.float32),
+    paired = np.empty(matrix.nnz)
+    paired_products(
+        np.arange(matrix.nnz), *matrix.nonzero(), 0, left.astype(dtype), right.astype(dtype), paired
     )
-    sums = zero_panels(2, 1, np.float32), zero_panels(2, 1, np.float64)
-    gram(*block, as_panels(np.ones((2, 1)), np.float32), zero_panels(0, 1, np.float32), *sums)
-    assert sum(sums)[:, 0] == pytest.approx(0.02 * rows, rel=2e-5)
+    assert relative(paired, expected) < tolerance
+
+
+def test_a_row_of_millions_keeps_its_precision_in_float32():
+    entries, product = 3_000_000, zero_panels(1, 1, np.float32)
+    row = np.array([0, entries]), np.zeros(entries, np.uint32), np.full(entries, 0.1, np.float32)
+    multiply(0, 1, *row, as_panels(np.full((1, 1), 0.2), np.float32), np.empty(0), product)
+    assert product[0, 0] == pytest.approx(0.02 * entries, rel=2e-5)
 
 
 @pytest.mark.slow

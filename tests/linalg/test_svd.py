@@ -127,5 +127,8 @@ def test_sparse_plus_low_rank():
     matrix, block = problem.zero_filled + left @ right.T, random.standard_normal((80, 3))
     operator = Operator(view, LowRank(view.by_row(left), right, 100))
     assert relative(np.asarray(operator.times(block)), matrix @ block) < 1e-13
-    assert relative(operator.transposed_times(operator.times(block)), matrix.T @ matrix @ block) < 1e-13
+    assert (
+        relative(np.asarray(operator.transposed_times(operator.times(block))), matrix.T @ matrix @ block)
+        < 1e-13
+    )
     assert Lanczos(operator, 6, 1e-9).solve().s == pytest.approx(np.linalg.svd(matrix)[1][:6], rel=1e-9)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import sparsemc as smc
 from sparsemc.execution.threads import ThreadExecutor
-from sparsemc.matrix.passes import each, even_cuts, run_pass
-from sparsemc.matrix.reductions import Total
-from sparsemc.matrix.state import NewRowState
+from sparsemc.linalg.operator import Operator
+from sparsemc.matrix.passes import each, even_cuts, run_pass, summed
+from sparsemc.matrix.state import NewState, RowState
 from tests.samples import dense, plant
 
 pytestmark = pytest.mark.usefixtures("always_threads")
@@ -25,17 +25,16 @@ def test_cuts_cover_everything_evenly(costs, parts):
 
 @pytest.mark.parametrize("threads", [1, 3, 20])
 def test_a_pass_collects_sums_and_writes(small_blocks, threads):
-    def visit(block, factor, total, out):
-        total += block.data.sum()
+    def visit(block, factor, out):
         out[:] = factor * block.degrees
         return block.rows
 
     problem = plant()
     view = problem.ingest().view
-    total, out = Total(1), NewRowState(view.bounds, (), np.int64)
+    out = NewState(RowState, view.bounds, (), np.int64)
     with smc.runtime(threads=threads):
-        assert run_pass(visit, view, 2, total, out) == np.diff(view.bounds).tolist()
-    assert total.value == pytest.approx(problem.zero_filled.sum())
+        assert run_pass(visit, view, 2, out) == np.diff(view.bounds).tolist()
+        assert summed(lambda block: block.data.sum(), view) == pytest.approx(problem.zero_filled.sum())
     assert np.array_equal(out.state, 2 * problem.mask.sum(axis=1))
 
 
@@ -51,7 +50,7 @@ def test_views_map_values_and_keep_the_pattern(small_blocks):
     assert np.allclose(
         mapped.to_scipy().toarray(), np.nan_to_num((problem.observed - shift[:, None]) * scale)
     )
-    assert np.array_equal(data.through(mapped.view.pattern()).to_scipy().toarray(), problem.mask)
+    assert np.array_equal(np.asarray(Operator(mapped.view.without_values()).times(np.eye(80))), problem.mask)
 
 
 def test_out_of_core_gives_the_same_bits_and_leaves_nothing(small_blocks, monkeypatch, tmp_path):

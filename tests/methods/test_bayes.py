@@ -8,9 +8,9 @@ from sklearn.datasets import load_breast_cancer
 import sparsemc as smc
 from sparsemc.fitting.preprocessing import preprocessed
 from sparsemc.fitting.spectral import Projector
+from sparsemc.matrix.state import ColumnState
 from sparsemc.methods import Bayes
-from sparsemc.methods.bayes_solver import BayesSolver, _row_moments
-from sparsemc.solvers.alternating import sweep_rows
+from sparsemc.methods.bayes_solver import BayesSolver
 from tests.nights import ratings
 from tests.samples import dense, observe, plant, relative
 
@@ -42,7 +42,7 @@ def test_a_row_is_the_posterior_that_dense_algebra_gives():
         ((problem.observed[7] - scaling.centre[:-1]) / scaling.scale[:-1])[seen],
     )
     weights = np.ones(seen.sum()) if rule.weighing.col_weights is None else rule.weighing.col_weights[seen]
-    prior = (rule.prior.features(next(model.seen.blocks())[1]) @ rule.prior.coefficients)[7, :5]
+    prior = (np.asarray(rule.prior.features(model.seen)) @ rule.prior.coefficients)[7, :5]
     hessian = z[:, :5].T * weights @ z[:, :5] + np.diag(
         weights @ rule.posterior_variance[seen, :5] + rule.terms[1, :5]
     )
@@ -180,14 +180,15 @@ def test_a_fit_notices_a_memorised_column_and_mends_it(monkeypatch):
 
     def memorising(solver, state):
         if not repairs:
-            state.columns[:, 5] = state.columns[0, :6] = state.posterior_variance[:, 5] = 0
-            state.columns[0, 5] = 10
+            columns, variances = np.asarray(state.columns), np.asarray(state.posterior_variance)
+            columns[:, 5] = columns[0, :6] = variances[:, 5] = 0
+            columns[0, 5] = 10
             state.row_variance[5] = 1
-            rule = solver._rule(state)
-            rows = sweep_rows(
-                solver._data, rule, state.left, _row_moments, features=solver._features.rows, steps=8
+            state = dataclasses.replace(
+                state, columns=ColumnState.of(columns), posterior_variance=ColumnState.of(variances)
             )
-            state = dataclasses.replace(state, left=rows.left)
+            rows = solver._rule(state).improve(solver._data.view, state.left, solver._features.rows, steps=8)
+            state = dataclasses.replace(state, left=rows.means)
         state = checked(solver, state)
         repairs.append(state.repairs)
         return state

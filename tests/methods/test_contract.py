@@ -123,6 +123,23 @@ def test_state_on_disk_gives_the_same_answers(name, client, monkeypatch, tmp_pat
         assert relative(dense(fit(method, max_iter=2)), expected) < 1e-4
 
 
+def test_stripes_and_threads_do_not_change_the_answers(name, cut_up, request, monkeypatch, tmp_path):
+    method = same_settings(fit(name, **briefly(name), **({"radius": 60} if name == "onebit" else {})))
+    request.getfixturevalue("always_threads")
+    models = []
+    for room in (1 << 30, 8000):
+        cut_up(room)
+        with smc.runtime(threads=1):
+            models.append(fit(method, max_iter=2))
+    assert relative(dense(models[1]), dense(models[0])) < 1e-3
+    monkeypatch.setattr(ThreadExecutor, "state_limit", lambda self: 0)
+    with smc.runtime(threads=5, scratch=tmp_path):
+        fit(method, max_iter=2).save(tmp_path / "model")
+        spilled = smc.load(tmp_path / "model")
+        assert np.array_equal(dense(spilled), dense(models[1]))
+        assert spilled.recommend(top=3) == models[1].recommend(top=3)
+
+
 def test_a_fit_says_why_it_stopped(name):
     assert fitted(name).converged == (fitted(name).metrics["stop"] == "converged")
     model = fit(same_settings(fitted(name)), max_iter=1, tol=1e-12)

@@ -109,7 +109,7 @@ def test_the_entry_bound_of_dynamic_binds_unobserved_cells():
     _, log = drifting(1, density=0.5)
     model = smc.fit(log, "dynamic", rank=2, kappa=0, alpha=2)
     values, free = model.estimate.values, dense(smc.fit(log, "dynamic", rank=2, kappa=0, alpha=100))
-    assert np.abs(np.asarray(values.left) @ values.right.T).max() < 2.01 < 4 < np.abs(free).max()
+    assert np.abs(np.asarray(values.left) @ np.asarray(values.right).T).max() < 2.01 < 4 < np.abs(free).max()
     shrunken = free * 2 / np.abs(free).max()
     assert model.metrics["objective"] < 0.8 * np.sum((shrunken[log.row, log.col] - log.value) ** 2) / 2
 

@@ -31,9 +31,9 @@ def test_selection_is_exact_and_breaks_ties_by_position(rows, cols, rank, top, s
         random.random((rows, cols)) < random.random((rows, 1)),
     )
     skip = Block(np.append(0, seen.sum(axis=1).cumsum()), np.nonzero(seen)[1].astype(np.uint32), np.empty(0))
-    _, found = TopKIndex.of(right, offset, np.arange(cols), keep_zero=True).best(
-        left, skip, np.arange(rows), top
-    )
+    _, found = TopKIndex.of(
+        right, offset, np.ones(cols, bool), logits=np.empty((cols, 0), np.float32)[:, :0]
+    ).best(left, skip, np.arange(rows), top)
     order = np.argsort(np.where(seen, np.inf, -(left @ right.T + offset)), axis=1, kind="stable")
     expected = np.where(np.take_along_axis(seen, order, axis=1), NO_COLUMN, order)
     assert np.array_equal(found, np.pad(expected, ((0, 0), (0, top)), constant_values=NO_COLUMN)[:, :top])

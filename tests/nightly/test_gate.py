@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import sparsemc as smc
+from sparsemc.matrix.state import ColumnState
 from sparsemc.methods.bayes_solver import BayesSolver
 from tests.nights import QUICK, ratings
 from tests.samples import contents
@@ -99,7 +100,7 @@ def test_a_worse_candidate_is_refused_and_its_files_set_aside(running, monkeypat
             BayesSolver,
             "finish",
             lambda self, state: finish(
-                self, type(state)(**vars(state) | {"columns": state.columns[::-1].copy()})
+                self, type(state)(**vars(state) | {"columns": ColumnState.of(state.columns[::-1].copy())})
             ),
         )
         with pytest.raises(smc.RefusedError, match="above that of the current model"):

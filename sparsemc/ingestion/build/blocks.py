@@ -25,7 +25,8 @@ from sparsemc.kernels.sorting import (
     resolve_repeats,
 )
 from sparsemc.matrix.block import Block, StoredBlock, write_block
-from sparsemc.matrix.passes import Blockwise, Held, even_cuts, run_pass
+from sparsemc.matrix.passes import Blockwise, even_cuts, run_pass
+from sparsemc.matrix.pieces import Held
 from sparsemc.store.arrays import read_array, write_array
 from sparsemc.store.files import ScratchFolder
 from sparsemc.store.locations import Location

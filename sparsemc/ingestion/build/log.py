@@ -100,9 +100,9 @@ def write_log(
 ) -> Log:
     runtime = current_runtime()
     on_workers = runtime.executor.is_remote and inputs.are_files
-    parts = inputs.in_runs(runtime.executor.slots()) if on_workers else [inputs]
+    parts = inputs.in_runs(runtime.slots) if on_workers else [inputs]
     memory = runtime.thread_memory if on_workers else runtime.memory
-    ahead = _READ_AHEAD * (len(parts) < runtime.executor.slots())
+    ahead = _READ_AHEAD * (len(parts) < runtime.slots)
     runs = []
     for k, part in enumerate(parts):
         progress = (

@@ -14,8 +14,7 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.build.blocks import merge_blocks
 from sparsemc.ingestion.build.selection import Selection
 from sparsemc.kernels.graph import count_occurrences
-from sparsemc.matrix.passes import each, even_cuts, run_pass
-from sparsemc.matrix.reductions import Total
+from sparsemc.matrix.passes import Reduction, each, even_cuts, run_pass
 from sparsemc.store.arrays import read_array
 from sparsemc.store.files import ScratchFolder, members, remove
 from sparsemc.store.locations import Location
@@ -28,8 +27,21 @@ MOST_ROWS = 1 << 17
 _MEMORY_PER_ENTRY = 500
 
 
+class _Counts(Reduction):
+    value: Array
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+
+    def open(self) -> Array:
+        return np.zeros(self._length, np.int64)
+
+    def merge(self, first: Array, second: Array) -> Array:
+        return np.asarray(np.add(first, second, out=first))
+
+
 def lines_by_row(root: Location, segments: Sequence[Segment], rows: int, selection: Selection) -> Array:
-    lines = Total(rows, dtype=np.int64)
+    lines = _Counts(rows)
     run_pass(_count_lines, each(segments), root, selection, lines)
     return lines.value
 
