@@ -1,12 +1,33 @@
 """The array type that all layers share."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+CACHE_LINE = 64
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    return _aligned(np.empty, shape, dtype)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    return _aligned(np.zeros, shape, dtype)
+
+
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Return an array that starts on a cache line, so that a kernel's read of a row touches as few as it can."""
+    raw = allocate(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -address(raw) % CACHE_LINE)
+
+
+def address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
 
 
 def added(parts: Sequence[Array]) -> Array:

@@ -6,16 +6,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sparsemc.errors import InputError
-from sparsemc.execution.memory import BASE, ID_COPIES, needed_memory, output_bytes, reserving, shortage, size_text, table_room, usable
-from sparsemc.kernels.panels import padded
-from sparsemc.matrix.columns import TRANSPOSING_BYTES
-from sparsemc.matrix.state import slice_length
+from sparsemc.execution.memory import (
+    BASE,
+    ID_COPIES,
+    needed_memory,
+    output_bytes,
+    reserving,
+    shortage,
+    size_text,
+    table_room,
+    usable,
+)
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.fitting.method import Method
 from sparsemc.fitting.recipe import Recipe
 from sparsemc.ingestion.build.census import Census, TooManyIdsError
 from sparsemc.ingestion.build.sorting import MOST_ROWS, block_entries
+from sparsemc.kernels.panels import padded
+from sparsemc.matrix.columns import TRANSPOSING_BYTES
 from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.state import slice_length
 from sparsemc.summaries import Summary
 
 _SEARCHED_RANKS = (256, 128, 64, 32)
@@ -24,7 +34,7 @@ _FREE_SHARE = 0.1
 # Measured, in bytes: a row's id and numbers on the client, and a block's entry as it is decoded and mapped.
 _PER_ROW, _PER_BLOCK_ENTRY = 90, 44
 # Also measured: a column's numbers, and how many of a block's states a visit has at once.
-_PER_COLUMN, _ROW_COPIES = 170, 6
+_PER_COLUMN, _ROW_COPIES = 110, 6
 # An entry as it is cached: as stored and transposed, and in two views of each. And as it is transposed twice.
 _PER_CACHED_ENTRY, _PER_SPILLED_ENTRY = 36, 16
 # The largest block is up to this many times the size aimed at.
@@ -89,12 +99,18 @@ def _working(size: Size, method: Method, rank: int, memory: int) -> int:
     """Return the bytes that must stay in memory."""
     lanes, threads = padded(max(rank + 2, 16)), current_runtime().executor.worker_threads()
     row_bytes, room = method.number_bytes * lanes, table_room(memory)
-    numbers = _PER_ROW * size.rows + _PER_COLUMN * size.cols + ID_COPIES * size.id_bytes
+    numbers = _PER_ROW * size.rows + _PER_COLUMN * size.cols + size.id_bytes
     stripe = min(max(row_bytes * max(size.rows, size.cols), TRANSPOSING_BYTES * size.entries), room)
     of_block = _PER_BLOCK_ENTRY * size.block_entries + _ROW_COPIES * row_bytes * size.block_rows
     of_slice = _column_state(size, method, rank) * slice_length(size.cols) // max(size.cols, 1 << 11)
     whole_columns = method.holds_columns * _column_state(size, method, rank)
-    return numbers + stripe + threads * max(of_block, of_slice) + whole_columns
+    # The ids are copied only as they are read or written, when there is no stripe.
+    return (
+        numbers
+        + max(stripe, (ID_COPIES - 1) * size.id_bytes)
+        + threads * max(of_block, of_slice)
+        + whole_columns
+    )
 
 
 def _ranks(size: Size, method: Method, given: int | None) -> list[int]:
@@ -145,7 +161,9 @@ def make_plan(size: Size, recipe: Recipe) -> Plan:
     given = recipe.working_rank
     ranks = _ranks(size, method, given)
     needs = {rank: _working(size, method, rank, memory) for rank in ranks}
-    in_memory = {rank: needs[rank] + (not method.holds_columns) * _column_state(size, method, rank) for rank in ranks}
+    in_memory = {
+        rank: needs[rank] + (not method.holds_columns) * _column_state(size, method, rank) for rank in ranks
+    }
     rank = next((rank for rank in ranks if in_memory[rank] <= (1 - _FREE_SHARE) * usable(memory)), ranks[-1])
     working, for_cols = needs[rank], _column_state(size, method, rank)
     remedies = [", give a lower --rank" * (rank > 16), ", or fewer --threads" * (threads > 1)]

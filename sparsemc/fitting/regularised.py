@@ -22,6 +22,7 @@ from sparsemc.solvers.measurements import Entries, Measurements
 @dataclass(frozen=True, kw_only=True)
 class Regularised(Method):
     usual_passes = 300
+    holds_columns = True
     number_bytes = 8
     usual_tol: ClassVar[float] = 1e-6
 

@@ -1,28 +1,18 @@
 """Dense operands as the vector kernels need them: padded to whole panels, and aligned."""
 
-import math
 from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import CACHE_LINE, Array, address, aligned_empty, aligned_zeros
 from sparsemc.kernels.lanes import LANES, ROW_STEP
 
 Item = TypeVar("Item")
 
-_CACHE_LINE = 64
-
 
 def padded(width: int, step: int = LANES) -> int:
     return -(-width // step) * step
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def zero_panels(rows: int, width: int, dtype: DTypeLike) -> Array:
@@ -32,7 +22,7 @@ def zero_panels(rows: int, width: int, dtype: DTypeLike) -> Array:
 
 def as_panels(dense: Array, dtype: DTypeLike) -> Array:
     """Return `dense` padded with zero columns, copying it only if it must."""
-    aligned = dense.flags.c_contiguous and dense.flags.writeable and dense.ctypes.data % _CACHE_LINE == 0
+    aligned = dense.flags.c_contiguous and dense.flags.writeable and address(dense) % CACHE_LINE == 0
     if aligned and dense.dtype == dtype and dense.shape[1] % LANES == 0:
         return dense
     panels = zero_panels(len(dense), dense.shape[1], dtype)
@@ -45,8 +35,8 @@ def realigned(item: Item) -> Item:
     if not isinstance(item, np.ndarray):
         return item
     gathered = item.ndim == 2 and item.shape[1] % ROW_STEP == 0 and item.dtype.kind == "f"
-    if item.flags.writeable and not (gathered and item.ctypes.data % _CACHE_LINE):
+    if item.flags.writeable and not (gathered and address(item) % CACHE_LINE):
         return item
-    copy = aligned_zeros(item.shape, item.dtype)
+    copy = aligned_empty(item.shape, item.dtype)
     copy[...] = item
     return cast(Item, copy)

@@ -11,11 +11,10 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, aligned_zeros
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
 from sparsemc.execution.memory import Holding, table_room
 from sparsemc.execution.runtime import current_runtime
-from sparsemc.kernels.panels import aligned_zeros
 from sparsemc.matrix.passes import Blockwise, Output, combined, run_pass
 from sparsemc.matrix.pieces import Applied, Cached, Held, Piece, StoredArray
 from sparsemc.store.arrays import write_array

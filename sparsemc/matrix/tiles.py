@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, aligned_zeros
 from sparsemc.execution.cache import Cache
 from sparsemc.execution.memory import table_room
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import share_out
-from sparsemc.kernels.panels import aligned_zeros
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import Blockwise, Shared, even_cuts
 from sparsemc.matrix.pieces import Held, Piece

@@ -47,6 +47,7 @@ class Dynamic(Method):
     name = "dynamic"
     number_bytes = 8
     usual_passes = 1000
+    holds_columns = True
 
     period: Seconds = option(
         None, "The length of a period, such as 1d, or a bare number in the times' own unit.", above=0

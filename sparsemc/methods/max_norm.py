@@ -45,6 +45,7 @@ class MaxNorm(Method):
     number_bytes = 16  # three generations of factors are counted
     works_at_rank = False
     usual_passes = 3000
+    holds_columns = True
     highest_rank = 256
     starts_warm = False
     on_pattern: ClassVar[bool] = True

@@ -42,6 +42,7 @@ class OneBit(Method):
     number_bytes = 8
     works_at_rank = False
     usual_passes = 400
+    holds_columns = True
     # The radius that suits a matrix grows with it.
     growth_to_retune = 1.5
 

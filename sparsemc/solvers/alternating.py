@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, aligned_zeros
 from sparsemc.kernels.lanes import ROW_STEP
-from sparsemc.kernels.panels import aligned_zeros, padded
+from sparsemc.kernels.panels import padded
 from sparsemc.matrix.passes import summed
 from sparsemc.matrix.state import ColumnState, RowState, State
 from sparsemc.solvers.iteration import Stop, stop_if

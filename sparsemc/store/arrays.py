@@ -10,9 +10,9 @@ import google_crc32c
 import numpy as np
 from numcodecs import blosc
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, aligned_empty
 from sparsemc.errors import DamagedError
-from sparsemc.store.locations import Location
+from sparsemc.store.locations import Location, read_into, write_parts
 
 _CHUNK_BYTES, _LEVEL = 16 << 20, 5
 # The CRC-32C of any bytes followed by their own CRC-32C.
@@ -52,13 +52,15 @@ def write_chunk(path: Location, number: int, rows: Array, chunk_rows: int, compr
     rows = np.ascontiguousarray(rows)
     if len(rows) < chunk_rows:
         rows = np.concatenate([rows, np.zeros_like(rows, shape=(chunk_rows - len(rows), *rows.shape[1:]))])
-    content = blosc.compress(rows, b"lz4", _LEVEL, blosc.SHUFFLE) if compress else rows.tobytes()
+    content = (
+        blosc.compress(rows, b"lz4", _LEVEL, blosc.SHUFFLE) if compress else rows.reshape(-1).view(np.uint8)
+    )
     chunk = path / _chunk_key(number, rows.ndim)
     # One level at a time: a worker that cannot see the array's folder must fail.
     folder = path
     for name in _chunk_key(number, rows.ndim).split("/")[:-1]:
         (folder := folder / name).mkdir(exist_ok=True)
-    chunk.write_bytes(content + google_crc32c.value(content).to_bytes(4, "little"))
+    write_parts(chunk, content, google_crc32c.value(content).to_bytes(4, "little"))
 
 
 def write_metadata(
@@ -92,7 +94,7 @@ def read_array(path: Location, length: int, part: slice = slice(None)) -> Array:
             raise ValueError(f"it has {rows} rows, not {length}")
         start, stop, _ = part.indices(length)
         chunks = range(start // step, -(-stop // step))
-        out = np.empty((len(chunks) * step, *row_shape), metadata["data_type"])
+        out = aligned_empty((len(chunks) * step, *row_shape), metadata["data_type"])
         for at, number in enumerate(chunks if out.size else ()):
             key = _chunk_key(number, out.ndim)
             _decode(path, key, len(metadata["codecs"]) == 3, out[at * step : (at + 1) * step])
@@ -105,20 +107,19 @@ def read_array(path: Location, length: int, part: slice = slice(None)) -> Array:
 
 
 def _decode(path: Location, key: str, compressed: bool, out: Array) -> None:
+    raw = out.reshape(-1).view(np.uint8)
     try:
-        chunk = (path / key).read_bytes()
+        # Plain bytes are read straight into their place, and then `rest` is only their checksum.
+        filled, rest = (0, (path / key).read_bytes()) if compressed else read_into(path / key, raw.data)
     except FileNotFoundError:
         raise ValueError(f"{key} is missing") from None
-    if google_crc32c.value(chunk) != _INTACT:
+    if google_crc32c.extend(google_crc32c.value(raw[:filled]), rest) != _INTACT:
         raise ValueError("a checksum does not match")
-    content, raw = np.frombuffer(chunk, np.uint8)[:-4], out.reshape(-1).view(np.uint8)
     # Blosc's header holds the decoded size.
-    if (int.from_bytes(chunk[4:8], "little") if compressed else len(content)) != len(raw):
+    if (int.from_bytes(rest[4:8], "little") if compressed else filled + len(rest) - 4) != len(raw):
         raise ValueError(f"{key} is not the size that zarr.json says")
     if compressed:
-        blosc.decompress(content, raw)
-    else:
-        raw[:] = content
+        blosc.decompress(np.frombuffer(rest, np.uint8)[:-4], raw)
 
 
 def group_metadata(attributes: Mapping[str, Any]) -> bytes:

@@ -149,6 +149,21 @@ Location: TypeAlias = Path | Remote
 Address: TypeAlias = str | os.PathLike[str] | Remote
 
 
+def read_into(path: Location, buffer: memoryview) -> tuple[int, bytes]:
+    """Fill a buffer from the start of a file. Return how many bytes that took, and the rest of the file."""
+    with io.BytesIO(path.read_bytes()) if isinstance(path, Remote) else path.open("rb") as file:
+        return file.readinto(buffer), file.read()
+
+
+def write_parts(path: Location, *parts: Any) -> None:
+    """Write buffers one after another. On a disk, they are not copied to be joined."""
+    if isinstance(path, Remote):
+        path.write_bytes(b"".join(parts))
+        return
+    with path.open("wb") as file:
+        file.writelines(parts)
+
+
 def locate(address: Address) -> Location:
     if isinstance(address, Remote):
         return address
