@@ -32,4 +32,7 @@ def address(array: Array) -> int:
 
 def added(parts: Sequence[Array]) -> Array:
     """Return the sum of arrays, in float64."""
-    return np.asarray(np.sum(parts, axis=0, dtype=np.float64))
+    total = np.array(parts[0], np.float64)
+    for part in parts[1:]:
+        total += part
+    return total

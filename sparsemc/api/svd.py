@@ -53,13 +53,17 @@ class _ForeignOperator:
     def shape(self) -> tuple[int, int]:
         return int(self.operator.shape[0]), int(self.operator.shape[1])
 
-    def gram(self, dense: ColumnState, dtype: DTypeLike) -> ColumnState:
-        return self.gram_and_image(dense, dtype)[0]
+    @property
+    def bounds(self) -> Array:
+        return np.array([0, self.shape[0]])
 
-    def gram_and_image(self, dense: ColumnState, dtype: DTypeLike) -> tuple[ColumnState, RowState]:
-        image = np.array(self.operator.matmat(np.asarray(dense, np.float64)), np.float64)
-        gram = np.array(self.operator.rmatmat(image), np.float64)
-        return ColumnState.of(gram), RowState.from_array(image, np.array([0, len(image)]))
+    def times(self, dense: ColumnState, dtype: DTypeLike) -> RowState:
+        return RowState.from_array(
+            np.array(self.operator.matmat(np.asarray(dense, np.float64)), np.float64), self.bounds
+        )
+
+    def transposed_times(self, tall: RowState) -> ColumnState:
+        return ColumnState.of(np.array(self.operator.rmatmat(np.asarray(tall, np.float64)), np.float64))
 
 
 def _heavy_start(view: View, seed: int) -> ColumnState:
@@ -70,7 +74,7 @@ def _heavy_start(view: View, seed: int) -> ColumnState:
     cols, squares = view.shape[1], column_squares(view)
     lean = (squares / max(squares.max(), 1e-300)) ** 3
     lean = lean / max(float(np.linalg.norm(lean)), 1) + 0.05 / math.sqrt(cols)
-    return random_like(ColumnState.blank(cols, 0), min(BLOCK, cols), (seed,)).scaled(lean)
+    return random_like(ColumnState.blank(cols, 0), min(BLOCK, cols), (seed,)).scaled(lean.astype(np.float32))
 
 
 def truncate(operator: Any, rank: int, *, tol: float = 1e-7, seed: int = 0) -> SVD:

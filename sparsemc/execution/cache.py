@@ -88,7 +88,7 @@ class Cache:
 
 
 LOCAL_CACHE = Cache()
-_leases: "weakref.WeakValueDictionary[str, Lease]" = weakref.WeakValueDictionary()
+_leases: set[str] = set()
 
 
 class Lease:
@@ -96,9 +96,14 @@ class Lease:
 
     def __init__(self) -> None:
         self.family = uuid.uuid4().hex
-        _leases[self.family] = self
-        weakref.finalize(self, LOCAL_CACHE.forget, self.family)
+        _leases.add(self.family)
+        weakref.finalize(self, _end, self.family)
+
+
+def _end(family: str) -> None:
+    _leases.discard(family)
+    LOCAL_CACHE.forget(family)
 
 
 def live_families() -> frozenset[str]:
-    return frozenset(_leases.copy())
+    return frozenset(_leases)

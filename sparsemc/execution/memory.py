@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import time
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -19,6 +20,8 @@ _USABLE = 0.9
 _STATE_SHARE = 0.7
 _OUTPUT_SHARE = 1 / 16
 _TABLE_SHARE, _LEAST_TABLE = 0.28, 1 << 24
+# In seconds. Looking at the resident memory takes longer than a small pass.
+_LOOKING_INTERVAL = 0.02
 # Ids are held as text and in a hash table, and either may be copied as it is put together.
 ID_COPIES = 3
 
@@ -57,15 +60,15 @@ class Holding:
     """Counts bytes of state as being in memory, for as long as it lives."""
 
     def __init__(self, size: int) -> None:
-        self.size = size
-        _holdings.add(self)
+        _holdings[id(self)] = size
+        weakref.finalize(self, _holdings.pop, id(self))
 
 
-_holdings: "weakref.WeakSet[Holding]" = weakref.WeakSet()
+_holdings: dict[int, int] = {}
 
 
 def held() -> int:
-    return sum(holding.size for holding in list(_holdings))
+    return sum(_holdings.copy().values())
 
 
 def room_for_state(memory: int) -> int:
@@ -114,5 +117,10 @@ def return_freed_memory() -> None:
 
 def keep_within(memory: int) -> None:
     """Return freed memory once half the limit is resident. Below that, faulting it in again would only cost time."""
+    _keep_within(memory, int(time.monotonic() / _LOOKING_INTERVAL))
+
+
+@functools.lru_cache(1)
+def _keep_within(memory: int, _moment: int) -> None:
     if 2 * _process(os.getpid()).memory_info().rss > memory:
         return_freed_memory()

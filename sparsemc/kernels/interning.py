@@ -94,6 +94,33 @@ def intern(
 
 
 @compiled
+def intern_words(words: Array, numbers: Array, slots: Array, new: Array, known: int) -> tuple[int, int]:
+    """Fill in each 64-bit word's number, and list the `new` ones. A slot is a word's hash, and then its number + 1.
+
+    Stop early when half the slots are taken. Return how many words are done, and how many are new.
+    """
+    mask, added = np.uint64(len(slots) - 1), 0
+    for k in range(len(words)):
+        # A log is often in the order of one of its ids.
+        if k and words[k] == words[k - 1]:
+            numbers[k] = numbers[k - 1]
+            continue
+        prefetch(slots, np.uint64(2) * (mix(words[min(k + 2 * _LOOK_AHEAD, len(words) - 1)]) & mask))
+        hashed = mix(words[k])
+        slot = hashed & mask
+        while slots[slot, 1] and slots[slot, 0] != hashed:
+            slot = (slot + np.uint64(1)) & mask
+        if not slots[slot, 1]:
+            if 2 * (known + added) >= len(slots):
+                return k, added
+            new[added] = words[k]
+            added += 1
+            slots[slot, 0], slots[slot, 1] = hashed, known + added
+        numbers[k] = slots[slot, 1] - np.uint64(1)
+    return len(words), added
+
+
+@compiled
 def rehash(slots: Array, larger: Array) -> None:
     mask = np.uint64(len(larger) - 1)
     for old in range(len(slots)):

@@ -21,6 +21,8 @@ _AHEAD, _FARTHEST = 32, 256
 # A long row is summed in stretches of this many entries, to bound its rounding error.
 _STRETCH = 2048
 _TINY = 1e-20
+# A row takes no more steps once its squared residual has fallen to this share.
+_ENOUGH = 1e-6
 
 
 @inlined
@@ -124,8 +126,9 @@ def add_curve(
 ) -> None:
     for i in range(first, last):
         direction = load_row(directions, i, 0, width)
-        image = _curve(width, indptr[i], indptr[i + 1], indices, weights, table, direction, _AHEAD)
-        store(images, i, 0, load_row(images, i, 0, width) + image)
+        if total(direction * direction):
+            image = _curve(width, indptr[i], indptr[i + 1], indices, weights, table, direction, _AHEAD)
+            store(images, i, 0, load_row(images, i, 0, width) + image)
 
 
 @compiled
@@ -185,7 +188,7 @@ def solve(
         inverse = free / diagonal
         direction = residual * inverse
         size = total(residual * direction)
-        enough = max(np.float32(1e-12) * size, np.float32(_TINY))
+        enough = max(np.float32(_ENOUGH) * size, np.float32(_TINY))
         gradients = gradient + gradient
         for step in range(known):
             if not size > enough:

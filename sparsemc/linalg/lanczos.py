@@ -1,4 +1,7 @@
-"""Truncated SVD by block Lanczos on AᵀA, with thick restarts and full reorthogonalisation."""
+"""Truncated SVD by block Lanczos on AᵀA, or on AAᵀ if that is much smaller.
+
+It has thick restarts and full reorthogonalisation. The answer is always checked on the right, against AᵀA.
+"""
 
 import dataclasses
 import functools
@@ -11,8 +14,15 @@ from numpy.typing import DTypeLike
 from sparsemc.arrays import Array
 from sparsemc.execution.resources import serial_blas
 from sparsemc.kernels.panels import padded
-from sparsemc.linalg.low_rank import inner
-from sparsemc.linalg.orthogonal import Seed, combination, orthonormal_complement, random_like, tall_svd
+from sparsemc.linalg.low_rank import inner, tall_gram
+from sparsemc.linalg.orthogonal import (
+    Seed,
+    combination,
+    gram_schmidt,
+    orthonormal_complement,
+    random_like,
+    tall_svd,
+)
 from sparsemc.matrix.passes import summed
 from sparsemc.matrix.state import ColumnState, RowState
 
@@ -20,6 +30,8 @@ BLOCK = 16
 # A product's rounding error, as a share of σ₁².
 _ROUNDING = {"float32": 6e-8, "float64": 1e-14}
 _FLOAT32_TOL = 1e-5
+# Working on the left takes one more product at the end, so the rows must be this many times fewer.
+_WORTH_SWAPPING = 1.5
 # A wider block would need a larger basis than the memory plan allows for.
 _WIDEST_RESTART = 3 * BLOCK
 
@@ -31,9 +43,12 @@ class Products(Protocol):
     @property
     def cancelling(self) -> float: ...
 
-    def gram(self, dense: ColumnState, dtype: DTypeLike) -> ColumnState: ...
+    @property
+    def bounds(self) -> Array: ...
 
-    def gram_and_image(self, dense: ColumnState, dtype: DTypeLike) -> tuple[ColumnState, RowState]: ...
+    def times(self, dense: ColumnState, dtype: DTypeLike) -> RowState: ...
+
+    def transposed_times(self, tall: RowState) -> ColumnState: ...
 
 
 @dataclass(frozen=True)
@@ -69,9 +84,9 @@ class SVD:
 class LanczosState:
     """`basis` is blocks of vectors, and `projected` is basisᵀ·AᵀA·basis. `block` is next to join."""
 
-    basis: tuple[ColumnState, ...]
+    basis: tuple[RowState, ...]
     projected: Array
-    block: ColumnState
+    block: RowState
     precision: str
     history: Array
     iteration: int = 0
@@ -105,7 +120,17 @@ class Lanczos:
             return self.finish(state)
 
     def start(self, guess: ColumnState | None = None) -> LanczosState:
-        return self._begin(self._blank(), BLOCK if guess is None else padded(guess.shape[1]), guess)
+        state = self._blank()
+        if guess is None:
+            return self._begin(state, BLOCK, None)
+        if self._on_rows:
+            image = self.operator.times(guess, state.precision)
+            # As long as the random vectors beside them.
+            lengths = np.sqrt(np.diag(tall_gram(image)) / len(image))
+            return self._begin(
+                state, padded(guess.shape[1]), image.viewed(np.divide, len(lengths), lengths + (lengths == 0))
+            )
+        return self._begin(state, padded(guess.shape[1]), guess)
 
     def restart(self, earlier: ColumnState) -> LanczosState:
         """Start from vectors that nearly span the answer."""
@@ -113,18 +138,19 @@ class Lanczos:
         mix = np.eye(len(lengths))[:, lengths > 0] * np.sqrt(len(earlier)) / lengths[lengths > 0]
         if mix.shape[1] > _WIDEST_RESTART:
             mix = mix @ np.random.default_rng(self.seed).standard_normal((mix.shape[1], _WIDEST_RESTART))
-        guess = earlier.viewed(np.matmul, mix.shape[1], mix)
-        return self._begin(self._blank(), padded(max(mix.shape[1], 1)), guess)
+        return self.start(earlier.viewed(np.matmul, mix.shape[1], mix) if mix.shape[1] else None)
 
     def step(self, state: LanczosState) -> LanczosState:
         old, width = len(state.projected), state.block.shape[1]
         size, basis = old + width, (*state.basis, state.block)
-        image = self.operator.gram(state.block, state.precision).astype(state.precision)
-        block, overlap = orthonormal_complement(basis, image, self._seed(state))
+        image = self._gram(state.block, state.precision).astype(state.precision)
+        block, overlap, coupling = orthonormal_complement(basis, image, self._seed(state))
         projected = np.zeros((size, size))
         projected[:old, :old], projected[:, old:], projected[old:] = state.projected, overlap, overlap.T
-        squares, vectors = _descending_eigh(projected)
-        residuals = np.linalg.norm(inner(block, image) @ vectors[old:, : self.rank], axis=0)
+        is_full = size + block.shape[1] > self.rank + max(self.rank, 8 * BLOCK, 3 * width)
+        keep = self.rank + is_full * (size - self.rank) // 3
+        squares, vectors = _largest_pairs(projected, keep)
+        residuals = np.linalg.norm(coupling @ vectors[old:, : self.rank], axis=0)
         wanted = squares[: self.rank]
         history = np.append(state.history, _relative(residuals, wanted).max())
         state = LanczosState(
@@ -133,43 +159,53 @@ class Lanczos:
         # A margin, so that the fresh product's own rounding seldom fails the check.
         if size >= self.rank and np.all(residuals <= self._allowed(wanted, state.precision, 0.9)):
             return self._conclude(state, wanted, combination(basis, vectors[:, : self.rank]), width)
-        if size + block.shape[1] > self.rank + max(self.rank, 8 * BLOCK, 3 * width):
-            keep = self.rank + (size - self.rank) // 3
-            kept = combination(basis, vectors[:, :keep])
-            return dataclasses.replace(state, basis=(kept,), projected=np.diag(squares[:keep]))
+        if is_full:
+            return dataclasses.replace(
+                state, basis=(combination(basis, vectors),), projected=np.diag(squares)
+            )
         return state
 
     def finish(self, state: LanczosState) -> SVD:
         """Return the answer, or the best so far."""
         if state.svd:
             return state.svd
-        squares, vectors = _descending_eigh(state.projected)
+        squares, vectors = _largest_pairs(state.projected, self.rank)
         found = combination(state.basis, vectors[:, : self.rank])
         if not (missing := self.rank - found.shape[1]):
             return self._decompose(state, found, squares[: self.rank])
         filler = state.block.viewed(np.matmul, missing, np.eye(state.block.shape[1], missing))
-        filler, _ = orthonormal_complement([found], filler, self._seed(state))
+        filler, _, _ = orthonormal_complement([found], filler, self._seed(state))
         return self._decompose(state, combination([found, filler], np.eye(self.rank)))
 
     def sketch(self, steps: int) -> SVD:
         """Return the best that a few steps find, after those that the rank itself needs."""
         return self.solve(-(-self.rank // BLOCK) + steps)
 
+    @property
+    def _on_rows(self) -> bool:
+        return _WORTH_SWAPPING * self.operator.shape[0] < self.operator.shape[1]
+
+    def _gram(self, block: RowState, precision: str) -> RowState:
+        if isinstance(block, ColumnState):
+            return self.operator.transposed_times(self.operator.times(block, precision))
+        return self.operator.times(self.operator.transposed_times(block), precision)
+
     def _blank(self) -> LanczosState:
         precision = "float32" if self.tol >= _FLOAT32_TOL else "float64"
-        return LanczosState(
-            (), np.empty((0, 0)), ColumnState.blank(self.operator.shape[1], 0), precision, np.empty(0)
+        nothing = (
+            RowState.zeros(self.operator.bounds, 0)
+            if self._on_rows
+            else ColumnState.blank(self.operator.shape[1], 0)
         )
+        return LanczosState((), np.empty((0, 0)), nothing, precision, np.empty(0))
 
-    def _begin(self, state: LanczosState, width: int, guess: ColumnState | None) -> LanczosState:
-        width, seed = min(width, self.operator.shape[1]), self._seed(state)
+    def _begin(self, state: LanczosState, width: int, guess: RowState | None) -> LanczosState:
+        width, seed = min(width, len(state.block)), self._seed(state)
         block = random_like(state.block.astype(state.precision), width, (*seed, 0, 0))
-        block, _ = orthonormal_complement((), block.mapped(_begun_with, width, guess), seed)
+        block, _, _ = orthonormal_complement((), block.mapped(_begun_with, width, guess), seed)
         return dataclasses.replace(state, basis=(), projected=np.empty((0, 0)), block=block)
 
-    def _conclude(
-        self, state: LanczosState, squares: Array, vectors: ColumnState, width: int
-    ) -> LanczosState:
+    def _conclude(self, state: LanczosState, squares: Array, vectors: RowState, width: int) -> LanczosState:
         if (
             width < self.rank
             and state.block.shape[1]
@@ -195,20 +231,26 @@ class Lanczos:
         repeated = squares[first] - squares[width - 1 :] <= close[first]
         return bool(np.any(repeated & (squares[first] - squares[-1] > close[first])))
 
-    def _decompose(self, state: LanczosState, v: ColumnState, squares: Array | None = None) -> SVD:
-        """Find u, and the true residuals, from a fresh product. `squares` are v's Ritz values, if it has any."""
-        # Signs are fixed, so that runs which agree also agree in sign.
-        signs, rank = np.where(summed(_cubes, v) < 0, -1.0, 1.0), v.shape[1]
+    def _decompose(self, state: LanczosState, vectors: RowState, squares: Array | None = None) -> SVD:
+        """Find both sides, and the true residuals, from fresh products. `squares` are any Ritz values."""
         # A·v/σ is orthonormal only while the smallest σ² is well above rounding error.
-        margin = 1 if state.precision == "float32" else 1e7
-        if squares is not None and squares[-1] > margin * self._rounding(squares[0], state.precision):
-            s = np.sqrt(squares)
-            product, u = self.operator.gram_and_image(v.viewed(np.multiply, rank, signs / s), state.precision)
-            v, rotation = v.mapped(np.multiply, rank, signs), np.diag(s)
+        margin, rank = 1 if state.precision == "float32" else 1e7, vectors.shape[1]
+        is_clear = squares is not None and squares[-1] > margin * self._rounding(squares[0], state.precision)
+        s = np.sqrt(squares) if squares is not None and is_clear else np.ones(rank)
+        if isinstance(vectors, ColumnState):
+            v = vectors
+        elif is_clear:
+            v, _ = gram_schmidt(self.operator.transposed_times(vectors.viewed(np.divide, rank, s)))
         else:
-            product, image = self.operator.gram_and_image(v.viewed(np.multiply, rank, signs), state.precision)
-            u, s, rotation = tall_svd(image)
-            v = v.mapped(np.matmul, rank, signs[:, None] * rotation)
+            v, _, _ = tall_svd(self.operator.transposed_times(vectors))
+        # Signs are fixed, so that runs which agree also agree in sign.
+        signs = np.where(summed(_cubes, v) < 0, -1, 1).astype(v.dtype)
+        v = v.mapped(np.multiply, rank, signs)
+        u = self.operator.times(v.viewed(np.divide, rank, s.astype(v.dtype)), state.precision)
+        product, rotation = self.operator.transposed_times(u), np.diag(s)
+        if not is_clear:
+            u, s, rotation = tall_svd(u)
+            v = v.mapped(np.matmul, rank, rotation)
         residuals = np.sqrt(summed(_squared_residuals, v, product, rotation, s**2))
         allowed = np.maximum(self.tol * s**2, 10 * self._rounding(s[0] ** 2, "float64"))
         converged = bool(np.all(residuals <= allowed))
@@ -227,7 +269,7 @@ class Lanczos:
 
 
 def _begun_with(random: Array, guess: Array | None) -> Array:
-    return random if guess is None else np.hstack([guess, random[:, guess.shape[1] :]])
+    return random if guess is None else np.hstack([guess, random[:, guess.shape[1] :]])[:, : random.shape[1]]
 
 
 def _cubes(vectors: Array) -> Array:
@@ -239,8 +281,10 @@ def _squared_residuals(vectors: Array, products: Array, rotation: Array, squares
     return np.asarray(np.einsum("ij,ij->j", residuals, residuals))
 
 
-def _descending_eigh(matrix: Array) -> tuple[Array, Array]:
+def _largest_pairs(matrix: Array, count: int) -> tuple[Array, Array]:
+    """Return so many eigenvalues, descending, and their vectors."""
     values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    values, vectors = values[-count:], vectors[:, -count:]
     return np.maximum(values[::-1], 0), vectors[:, ::-1]
 
 

@@ -36,6 +36,10 @@ class Operator:
         return self.sparse.shape
 
     @property
+    def bounds(self) -> Array:
+        return self.sparse.bounds
+
+    @property
     def cancelling(self) -> float:
         """The size of terms that may cancel in a product."""
         return self.low_rank.size if self.low_rank else 0.0
@@ -47,12 +51,7 @@ class Operator:
 
     def gram(self, dense: ColumnState | Array, dtype: DTypeLike) -> ColumnState:
         """Return AᵀA·dense."""
-        return self.gram_and_image(dense, dtype)[0]
-
-    def gram_and_image(self, dense: ColumnState | Array, dtype: DTypeLike) -> tuple[ColumnState, RowState]:
-        """Return AᵀA·dense, and A·dense."""
-        image = self.times(dense, dtype)
-        return self.transposed_times(image), image
+        return self.transposed_times(self.times(dense, dtype))
 
     def times(self, dense: ColumnState | Array, dtype: DTypeLike = np.float64) -> RowState:
         """Return A·dense."""

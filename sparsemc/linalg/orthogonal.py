@@ -16,13 +16,16 @@ _ROUNDS_BEFORE_REPLACING = 2
 
 
 def random_like(like: State, width: int, seed: Seed) -> State:
-    """Return standard normal numbers, which are drawn each time that they are used."""
+    """Return uniform numbers of mean 0 and variance 1, which are drawn each time that they are used."""
     blank = like.zeros(like.bounds, width, like.dtype)
-    return blank.viewed(_normal, width, each([(*seed, k) for k in range(len(like.pieces))]))
+    return blank.viewed(_uniform, width, each([(*seed, k) for k in range(len(like.pieces))]))
 
 
-def _normal(blank: Array, seed: Seed) -> Array:
-    return np.random.default_rng(seed).standard_normal(dtype=blank.dtype, out=blank)
+def _uniform(blank: Array, seed: Seed) -> Array:
+    np.random.default_rng(seed).random(dtype=blank.dtype, out=blank)
+    blank -= 0.5
+    blank *= 12**0.5
+    return blank
 
 
 def combination(basis: Sequence[State], coefficients: Array) -> State:
@@ -47,25 +50,23 @@ def _combine(blocks: Sequence[Array], coefficients: Array, out: Array) -> None:
         at += block.shape[1]
 
 
-def orthonormal_complement(
-    basis: Sequence[ColumnState], block: ColumnState, seed: Seed
-) -> tuple[ColumnState, Array]:
-    """Return orthonormal vectors that span what `block` adds to an orthonormal basis, and also basisᵀ·block.
+def orthonormal_complement(basis: Sequence[State], block: State, seed: Seed) -> tuple[State, Array, Array]:
+    """Return orthonormal vectors Q that span what `block` adds to an orthonormal basis, then basisᵀ·block and Qᵀ·block.
 
     Directions that it lacks are filled in at random, until there is no more room. A round is one pass. It takes the
     basis out, and normalises by the Gram matrix, which is shifted so that faint directions survive to the next round.
     """
     size, (length, width) = sum(part.shape[1] for part in basis), block.shape
     products = summed(_products, _listed([*basis, block]))
+    given, rounds = block, 0
     overlap, precision = products[:size], np.finfo(block.dtype.name)
     if length - size < width:
         block = random_like(block, length - size, seed)
         products = summed(_products, _listed([*basis, block]))
-    rounds = 0
     while width := block.shape[1]:
         within, gram = products[:size], products[size:]
         squares, directions = np.linalg.eigh(gram - within.T @ within)
-        largest = max(np.linalg.eigvalsh(gram)[-1], float(precision.tiny))
+        largest = max(squares[-1], np.diag(gram).max(), float(precision.tiny))
         is_last = squares[0] > largest / 4
         lengths = np.sqrt(
             squares if is_last else np.maximum(squares, 0) + _SHIFT * float(precision.eps) * largest
@@ -76,12 +77,13 @@ def orthonormal_complement(
         if rounds > _ROUNDS_BEFORE_REPLACING and (lost := squares < 1e-4 * largest).any():
             parts.append(random_like(block, width, (*seed, rounds)))
             coefficients = np.vstack([coefficients * ~lost, np.diag(lost / np.sqrt(length - size))])
-        if is_last:
-            return combination(parts, coefficients), overlap
         new = block.new(width)
+        if is_last:
+            coupling = summed(_last_round, _listed(parts), coefficients.astype(block.dtype), given, new)
+            return new.state, overlap, coupling
         products = summed(_next_round, _listed(parts), len(basis), coefficients.astype(block.dtype), new)
         block = new.state
-    return block, overlap
+    return block, overlap, np.empty((0, given.shape[1]))
 
 
 def _products(blocks: Sequence[Array]) -> Array:
@@ -96,9 +98,26 @@ def _next_round(blocks: Sequence[Array], in_basis: int, coefficients: Array, out
     return _products([*blocks[:in_basis], out])
 
 
+def _last_round(blocks: Sequence[Array], coefficients: Array, given: Array, out: Array) -> Array:
+    _combine(blocks, coefficients, out)
+    return np.asarray(out.T @ given)
+
+
+def gram_schmidt(vectors: State) -> tuple[State, Array]:
+    """Return orthonormal vectors, each from those up to its own, and their lengths before that last step.
+
+    It goes by Cholesky's factor of the Gram matrix, so they must be far from dependent.
+    """
+    gram = summed(_products, _listed([vectors]))
+    triangle = np.linalg.cholesky(gram + np.diag(1e-14 * np.diag(gram) + 1e-60)).T
+    return combination([vectors], np.linalg.inv(triangle)), np.diag(triangle)
+
+
 def extended_basis(basis: Array, block: Array, seed: Seed) -> Array:
     """Return an orthonormal basis, in one array, with what `block` adds to it."""
-    more, _ = orthonormal_complement([ColumnState.of(basis)], ColumnState.of(block.astype(basis.dtype)), seed)
+    more, _, _ = orthonormal_complement(
+        [ColumnState.of(basis)], ColumnState.of(block.astype(basis.dtype)), seed
+    )
     return np.hstack([basis, np.asarray(more)])
 
 

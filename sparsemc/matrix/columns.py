@@ -168,11 +168,8 @@ def _dealing(view: View, stripes: Sequence[range], with_rows: bool) -> tuple[Sha
             _Stripe(view.pieces[own], first_rows, cols, slice_length(cols), view.has_values, with_rows)
         )
     slices = len(slice_bounds(cols)) - 1
-    shared = by_stripe(dealt, slices, view)
-    shared.costs = np.repeat(
-        np.add.reduceat(view.costs, [stripe.start for stripe in stripes]) / slices, slices
-    )
-    return shared, each(range(slices))
+    costs = np.repeat(np.add.reduceat(view.costs, [stripe.start for stripe in stripes]) / slices, slices)
+    return by_stripe(dealt, slices, view, costs), each(range(slices))
 
 
 def _tile(stripe: list[_Dealt], number: int, length: int, home: StoredBlock | None) -> tuple[Piece, int]:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import operator
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -35,6 +34,10 @@ class Blockwise:
         self.pieces, self.owners = pieces, owners
         self.costs = np.zeros(len(pieces)) if costs is None else costs
 
+    @functools.cached_property
+    def total_cost(self) -> float:
+        return float(sum(self.costs.tolist()))
+
     def only(self, blocks: Sequence[int]) -> "Blockwise":
         return Blockwise([self.pieces[k] for k in blocks], self, self.costs[list(blocks)])
 
@@ -66,7 +69,8 @@ def _visits(arguments: Sequence[Any]) -> int:
 
 
 def _pieces(argument: Blockwise, visits: range) -> list[Piece]:
-    return [argument.pieces[k % len(argument.pieces)] for k in visits]
+    pieces = argument.pieces
+    return [pieces[k % len(pieces)] for k in visits]
 
 
 class Reduction(ABC):
@@ -131,7 +135,7 @@ class _Task:
     def _run(self, cache: Cache) -> _Outcome:
         by_thread: dict[int, dict[int, Any]] = {}
         returned = []
-        for _, run in itertools.groupby(range(len(self.visits)), self._phase):
+        for _, run in itertools.groupby(range(len(self.visits)), self._phases().__getitem__):
             returned += self._run_sharing(list(run), by_thread, cache)
         reduced = {
             at: functools.reduce(how.merge, [opened[at] for opened in by_thread.values()] or [how.open()])
@@ -140,9 +144,10 @@ class _Task:
         filled = {at: filling.pieces() for at, filling in self.fillings.items()}
         return _Outcome([added(returned)] if self.adds_up else returned, filled, reduced)
 
-    def _phase(self, k: int) -> list[int]:
-        """Visits run side by side only if they share the same pieces, and write to different blocks."""
-        return [self.visits[k] // self.round_length, *(id(pieces[k]) for pieces in self.shared.values())]
+    def _phases(self) -> list[tuple[int, ...]]:
+        """Visits run side by side only if they write to different blocks, and share the same pieces."""
+        rounds = [visit // self.round_length for visit in self.visits]
+        return list(zip(rounds, *(map(id, pieces) for pieces in self.shared.values()), strict=True))
 
     def _run_sharing(self, run: list[int], by_thread: dict[int, dict[int, Any]], cache: Cache) -> list[Any]:
         shared = {at: pieces[run[0]].load(cache) for at, pieces in self.shared.items()}
@@ -177,31 +182,35 @@ def summed(visit: Callable[..., Any], *arguments: Any) -> Array:
 
 
 def _run(visit: Callable[..., Any], arguments: Sequence[Any], adds_up: bool) -> list[Any]:
-    outputs = {at: a for at, a in enumerate(arguments) if isinstance(a, Output)}
-    reductions = {at: a for at, a in enumerate(arguments) if isinstance(a, Reduction)}
-    inputs = {
-        at: a if isinstance(a, Blockwise) else _whole(a)
-        for at, a in enumerate(arguments)
-        if at not in outputs and at not in reductions
-    }
+    outputs: dict[int, Output] = {}
+    reductions: dict[int, Reduction] = {}
+    own: dict[int, Blockwise] = {}
+    shared: dict[int, Blockwise] = {}
+    for at, argument in enumerate(arguments):
+        if isinstance(argument, Blockwise):
+            (shared if isinstance(argument, Shared) else own)[at] = argument
+        elif isinstance(argument, Output):
+            outputs[at] = argument
+        elif isinstance(argument, Reduction):
+            reductions[at] = argument
+        else:
+            shared[at] = _whole(argument)
     executor, count = current_runtime().executor, _visits(arguments)
     # The dearest argument alone decides, so that a block goes to the same worker in each pass.
-    costs = max(
-        (a.costs for a in inputs.values() if len(a.pieces) == count), key=operator.methodcaller("sum")
-    )
+    dearest = max((a for a in (own | shared).values() if len(a.pieces) == count), key=lambda a: a.total_cost)
     tasks = {
         worker: _Task(
             visit,
             visits,
             min((output.blocks for output in outputs.values()), default=count),
-            {at: _pieces(a, visits) for at, a in inputs.items() if not isinstance(a, Shared)},
-            {at: _pieces(a, visits) for at, a in inputs.items() if isinstance(a, Shared)},
+            {at: _pieces(argument, visits) for at, argument in own.items()},
+            {at: _pieces(argument, visits) for at, argument in shared.items()},
             {at: output.filling(visits) for at, output in outputs.items()},
             reductions,
             adds_up,
-            is_tiny=0 < costs.sum() < _WORTH_THREADS,
+            is_tiny=0 < dearest.total_cost < _WORTH_THREADS,
         )
-        for worker, visits in _shares(costs + 1, executor.crews()).items()
+        for worker, visits in _shares(dearest.costs + 1, executor.crews()).items()
     }
     outcomes = executor.run(tasks)
     for at, output in outputs.items():

@@ -67,9 +67,13 @@ class StringTable:
         if self.count >= MOST_IDS:
             raise InputError(f"There are more than {MOST_IDS:,} ids on one side, which is the limit.")
         self._offsets = _lengthened(self._offsets, min(2 * self.count, MOST_IDS) + 1)
-        larger = np.zeros((2 * len(self._slots), 2), np.uint64)
-        rehash(self._slots, larger)
-        self._slots = larger
+        self._slots = doubled(self._slots)
+
+
+def doubled(slots: Array) -> Array:
+    larger = np.zeros((2 * len(slots), 2), np.uint64)
+    rehash(slots, larger)
+    return larger
 
 
 def _lengthened(array: Array, length: int) -> Array:

@@ -84,8 +84,10 @@ class Tiles(Blockwise):
         return Tiles(pieces, self.costs, self.kind, self.bounds, self.stripes, owners)
 
 
-def by_stripe(pieces: Sequence[Piece], visits_each: int, owners: object) -> Shared:
-    return Shared([piece for piece in pieces for _ in range(visits_each)], owners)
+def by_stripe(
+    pieces: Sequence[Piece], visits_each: int, owners: object, costs: Array | None = None
+) -> Shared:
+    return Shared([piece for piece in pieces for _ in range(visits_each)], owners, costs)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from sparsemc.model.factored import Factored
 from sparsemc.pattern.places import CLOSE, places
 from sparsemc.solvers.alternating import FactorLayout, rotated
 from sparsemc.solvers.column_noise import LEAST_NOISE, column_noise
-from sparsemc.solvers.iteration import Stop
+from sparsemc.solvers.iteration import Stop, converge
 from sparsemc.solvers.overfitting import column_errors
 from sparsemc.solvers.priors import (
     SMALLEST_VARIANCE,
@@ -30,12 +30,16 @@ from sparsemc.solvers.priors import (
     refreshed_features,
     solution_moments,
 )
-from sparsemc.solvers.regressions import Regressions, Weighing
+from sparsemc.solvers.regressions import STEPS, Regressions, Weighing
 from sparsemc.solvers.row_rules import RidgeRule, variance_lanes
 from sparsemc.solvers.spikes import despiking
 
 _FEWEST_SWEEPS = 15
 _SWEEPS_AFTER_SPIKES = 5
+# Data that are twice this size or more start from a fit to so many of their entries.
+_SAMPLE_ENTRIES, _SAMPLE_PER_COLUMN = 20_000_000, 500
+# Then few sweeps follow, so light columns need more steps in each. Heavy ones are done after two or three.
+_SWEEPS_AFTER_SAMPLE, _STEPS_AFTER_SAMPLE = 3, 9
 _SWEEPS_PER_NEW_SHARE = 100
 _TOL = 0.02
 # With this many entries to each row and column the priors matter little, so a settled noise is enough.
@@ -78,11 +82,16 @@ class BayesSolver:
         self._lanes = FactorLayout(rank, biased=True)
         self._earlier = prepared.if_compatible(settings.warm_start)
         prior = self._earlier and self._earlier.folding.ridge and self._earlier.folding.ridge.prior
+        self._sample = self._data.sample(max(_SAMPLE_ENTRIES, _SAMPLE_PER_COLUMN * self._data.shape[1]))
+        if not prior and self._sample is not self._data:
+            prior = features(self._sample).row_rule
         self._features = refreshed_features(self._data, prior) if prior else features(self._data)
 
     def start(self) -> BayesState:
         if self._earlier and (rule := self._earlier.folding.ridge):
             return self._restart(self._earlier, rule)
+        if self._sample is not self._data:
+            return self._start_from_sample()
         left, columns = projected_start(self._prepared, self._lanes, self._settings.seed)
         row_variance = np.maximum(summed(_squares, left) / len(left), 1e-6)
         col_variance = np.maximum(summed(_squares, columns) / len(columns), 1e-6)
@@ -106,7 +115,7 @@ class BayesSolver:
             noise,
             known.cols,
             state.col_coefficients,
-        ).improve(state.columns, summarise=solution_moments)
+        ).improve(state.columns, STEPS if self._sample is data else _STEPS_AFTER_SAMPLE, solution_moments)
         assert columns.variances is not None
         row_prior = learn_prior(rows.summary.reshape(-1, self._lanes.width), known.grams[0])
         col_prior = learn_prior(columns.summary.reshape(-1, self._lanes.width), known.grams[1])
@@ -167,6 +176,25 @@ class BayesSolver:
             : self._lanes.rank
         ]
         return int(np.count_nonzero(explained < 1e-3 * state.noise))
+
+    def _start_from_sample(self) -> BayesState:
+        """Most sweeps go to learning the priors and the columns' directions, for which some rows are enough."""
+        prepared = dataclasses.replace(self._prepared, data=self._sample)
+        solver = BayesSolver(prepared, self._lanes.rank, self._widen, self._settings.for_trial())
+        state: BayesState = converge(solver, self._settings.trial_steps(solver.max_iter))
+        rule = self._rule(state)
+        rows = rule.improve(
+            self._data.view, rule.blank_rows(self._data.view.bounds), self._features.rows, _STEPS_AFTER_SAMPLE
+        )
+        return dataclasses.replace(
+            state,
+            left=rows.means,
+            iteration=0,
+            change=np.inf,
+            earliest_stop=_SWEEPS_AFTER_SAMPLE,
+            stop=None,
+            repairs=0,
+        )
 
     def _restart(self, earlier: Estimate, rule: RidgeRule) -> BayesState:
         assert rule.posterior_variance is not None

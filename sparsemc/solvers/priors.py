@@ -6,8 +6,8 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.linalg.lanczos import Lanczos
-from sparsemc.linalg.low_rank import tall_gram
 from sparsemc.linalg.operator import Operator
+from sparsemc.linalg.orthogonal import gram_schmidt
 from sparsemc.matrix.matrix import Matrix, per_matrix
 from sparsemc.matrix.passes import summed
 from sparsemc.matrix.state import ColumnState, RowState
@@ -51,16 +51,9 @@ def features(data: Matrix) -> Features:
 
 def refreshed_features(data: Matrix, earlier: Prior) -> Features:
     """Move the directions by one step of subspace iteration, so that earlier coefficients still suit them."""
-    old, _ = _gram_schmidt(earlier.col_vectors.scaled(1 / _scales(data)[1]))
-    v, squares = _gram_schmidt(_scaled_pattern(data).gram(old, np.float32))
+    old, _ = gram_schmidt(earlier.col_vectors.scaled(1 / _scales(data)[1]))
+    v, squares = gram_schmidt(_scaled_pattern(data).gram(old, np.float32))
     return _features(data, v, np.sqrt(squares.clip(1e-6)))
-
-
-def _gram_schmidt(vectors: ColumnState) -> tuple[ColumnState, Array]:
-    """Return orthonormal vectors, each from those up to its own, and the lengths that they had."""
-    gram = tall_gram(vectors)
-    triangle = np.linalg.cholesky(gram + (1e-12 * np.trace(gram) + 1e-30) * np.eye(len(gram))).T
-    return vectors.viewed(np.matmul, len(gram), np.linalg.inv(triangle), dtype=np.float32), np.diag(triangle)
 
 
 def _scales(data: Matrix) -> tuple[Array, Array]:

@@ -1,13 +1,15 @@
 """Giving ids their positions, as a log brings them."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
 from sparsemc.arrays import Array
+from sparsemc.kernels.interning import intern_words
 from sparsemc.matrix.ids import Ids, widest_type
-from sparsemc.matrix.strings import StringTable, text_buffers
+from sparsemc.matrix.strings import StringTable, doubled, text_buffers
 from sparsemc.store.snapshots import IdType
 
 
@@ -15,8 +17,32 @@ class _IntegerShortcut:
     """Finds an integer by its eight bytes, so that each is spelled out only once."""
 
     def __init__(self) -> None:
-        self.table = StringTable()
-        self.positions = np.empty(0, np.int32)
+        self._slots = np.zeros((1024, 2), np.uint64)
+        self._positions = np.empty(512, np.int32)
+        self._count = 0
+
+    @property
+    def nbytes(self) -> int:
+        """With room to double the slots, while the old ones are still held."""
+        return 3 * self._slots.nbytes // 2 + self._positions.nbytes
+
+    def positions(self, ids: Array, of_text: Callable[[pa.Array], Array]) -> Array:
+        numbers, new, done = np.empty(len(ids), np.uint32), np.empty_like(ids), 0
+        while done < len(ids):
+            words = ids[done:].view(np.uint64)
+            further, added = intern_words(
+                words, numbers[done:], self._slots, new.view(np.uint64), self._count
+            )
+            if added:
+                spelled = pa.array(new[:added]).cast(pa.large_string())
+                self._positions[self._count : self._count + added] = of_text(spelled)
+            done, self._count = done + further, self._count + added
+            if done < len(ids):
+                self._slots, self._positions = (
+                    doubled(self._slots),
+                    np.resize(self._positions, len(self._slots)),
+                )
+        return self._positions.take(numbers)
 
 
 class IdRegistry:
@@ -35,10 +61,7 @@ class IdRegistry:
 
     @property
     def table_bytes(self) -> int:
-        shortcuts = (
-            s.table.nbytes + s.table.text_bytes + s.positions.nbytes for s in self._shortcuts.values()
-        )
-        return self._table.nbytes + sum(shortcuts)
+        return self._table.nbytes + sum(shortcut.nbytes for shortcut in self._shortcuts.values())
 
     @property
     def text_bytes(self) -> int:
@@ -49,7 +72,7 @@ class IdRegistry:
             self.type = self.type or "string"
             return self._text_positions(ids)
         self.type = self.type or ("uint64" if ids.type == pa.uint64() else "int64")
-        return self._integer_positions(ids)
+        return self._shortcuts[str(ids.type)].positions(ids.to_numpy(), self._text_positions)
 
     def find(self, ids: pa.Array) -> Array:
         """Return where each id is, or −1, and add none."""
@@ -67,16 +90,3 @@ class IdRegistry:
 
     def _text_positions(self, text: pa.Array) -> Array:
         return self._table.positions(*text_buffers(text), add=True)
-
-    def _integer_positions(self, ids: pa.Array) -> Array:
-        shortcut = self._shortcuts[str(ids.type)]
-        offsets, before = np.arange(0, 8 * len(ids) + 1, 8), shortcut.table.count
-        offsets.flags.writeable = False
-        found = shortcut.table.positions(offsets, ids.to_numpy().view(np.uint8), add=True)
-        if (count := shortcut.table.count) > before:
-            new_offsets, raw = text_buffers(shortcut.table.strings(before))
-            new = pa.array(raw[new_offsets[0] : new_offsets[-1]].view(str(ids.type)))
-            if count > len(shortcut.positions):
-                shortcut.positions = np.resize(shortcut.positions, 2 * count)
-            shortcut.positions[before:count] = self._text_positions(new.cast(pa.large_string()))
-        return np.asarray(shortcut.positions.take(found))

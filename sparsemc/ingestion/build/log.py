@@ -5,10 +5,11 @@ A run numbers its ids by itself. Runs after the first are then renumbered, so on
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -151,7 +152,10 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
         writer.skipped = json.loads(run.progress.read_bytes())["skipped"] if run.progress else 0
     elif run.declared is not None:
         writer.add(run.declared)
-    with contextlib.closing(read_ahead(run.inputs.numbered_batches(position), run.ahead)) as batches:
+
+    def numbered(batches: Iterator[tuple[tuple[int, int], Batch]]) -> Iterator[list[Callable[[], object]]]:
+        """Yield what there is to write, a segment at a time."""
+        nonlocal roles, adds_up
         for position, batch in batches:
             if len(batch):
                 judge.check(batch)
@@ -161,12 +165,24 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
             writer.add(batch)
             if _reading_bytes(writer.table_bytes, writer.text_bytes) > usable(run.memory) and writer.is_full:
                 raise _too_many_ids(writer, (later for _, later in batches), run.memory)
+            update(run.inputs.share_read, f"{writer.lines:,} lines")
+            notes: list[Callable[[], object]] = []
             if writer.is_full:
                 writer.flush()
                 if run.progress:
-                    _note_progress(run.progress, writer, position, judge)
-            update(run.inputs.share_read, f"{writer.lines:,} lines")
-    writer.flush()
+                    notes = [functools.partial(write_whole, run.progress, _progress(writer, position, judge))]
+            if writes := [*writer.take_writes(), *notes]:
+                yield writes
+        writer.flush()
+        yield writer.take_writes()
+
+    # Three threads, if there are cores for them: one parses, one gives ids their positions, and this one writes.
+    with (
+        contextlib.closing(read_ahead(run.inputs.numbered_batches(position), run.ahead)) as batches,
+        contextlib.closing(read_ahead(numbered(batches), min(run.ahead, 1))) as stretches,
+    ):
+        for write in itertools.chain.from_iterable(stretches):
+            write()
     return _Read(writer.segments, writer.row_lines, writer.types, judge, writer.skipped, roles, adds_up)
 
 
@@ -181,18 +197,15 @@ def _too_many_ids(writer: SegmentWriter, rest: Iterable[Batch], memory: int) -> 
     return TooManyIdsError(shortage(working, memory, what), whole, working)
 
 
-def _note_progress(
-    path: Location, writer: SegmentWriter, position: tuple[int, int], judge: KindJudge
-) -> None:
-    segments = [dataclasses.asdict(segment) for segment in writer.segments]
+def _progress(writer: SegmentWriter, position: tuple[int, int], judge: KindJudge) -> bytes:
     note = {
-        "segments": segments,
+        "segments": [vars(segment) for segment in writer.segments],
         "next": (position[0], position[1] + 1),
         "types": writer.types,
         "skipped": writer.skipped,
         "judge": judge.verdict(),
     }
-    write_whole(path, json.dumps(note).encode())
+    return json.dumps(note).encode()
 
 
 def _resumed(

@@ -1,5 +1,7 @@
 """Writing the log, as it came, in COO segments."""
 
+import functools
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -20,7 +22,10 @@ _SEGMENT_ID_BYTES = 16 << 20
 
 
 class SegmentWriter:
-    """A segment holds lines of one source only. `row_lines` counts the lines written for each row."""
+    """A segment holds lines of one source only. `row_lines` counts the lines written for each row.
+
+    It leaves the writing itself to its caller, who may do that on another thread: see `take_writes`.
+    """
 
     def __init__(self, root: Location, prefix: str, row_ids: Ids | None, col_ids: Ids | None) -> None:
         self.rows, self.cols = IdRegistry(row_ids), IdRegistry(col_ids)
@@ -29,6 +34,7 @@ class SegmentWriter:
         self._root, self._prefix, self._source = root, prefix, ("", "")
         self._row_lines = np.zeros(len(self.rows), np.int64)
         self._pending: list[dict[str, Array]] = []
+        self._writes: list[Callable[[], object]] = []
         self._event_types: dict[str, int] = {}
         self._id_bytes_at_last_full = self.text_bytes
         self._lines_at_last_full = 0
@@ -65,7 +71,7 @@ class SegmentWriter:
         extras = {name: array for name, array in beside.items() if array is not None}
         source = batch.source, batch.part
         if self._pending and (source != self._source or {"row", "col", *extras} != set(self._pending[0])):
-            self._write()
+            self._end_segment()
         self._source, self.skipped = source, self.skipped + batch.skipped
         if batch.declared:
             self.rows.positions(batch.declared[0])
@@ -79,9 +85,14 @@ class SegmentWriter:
             self.lines += len(batch)
 
     def flush(self) -> None:
-        self._write()
+        self._end_segment()
         self._lines_at_last_full = self.lines
         self._id_bytes_at_last_full = self.text_bytes
+
+    def take_writes(self) -> list[Callable[[], object]]:
+        """Return the calls that write the segments that have been made since this was last called."""
+        writes, self._writes = self._writes, []
+        return writes
 
     def _event_numbers(self, batch: Batch) -> Array:
         assert batch.event is not None
@@ -90,7 +101,7 @@ class SegmentWriter:
         numbers = [self._event_types.get(event, 0) for event in batch.event.dictionary.to_pylist()]
         return np.asarray(np.array(numbers, np.uint16)[batch.event.indices.to_numpy()])
 
-    def _write(self) -> None:
+    def _end_segment(self) -> None:
         parts = self._pending or [{"row": np.empty(0, np.int32), "col": np.empty(0, np.int32)}]
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         self._pending = []
@@ -101,8 +112,9 @@ class SegmentWriter:
             count_occurrences(arrays["row"].view(np.uint32), self._row_lines)
             name = f"{self._prefix}-{len(self.segments):06}"
             source = PurePosixPath(self._source[0]).name, self._source[1]
-            events = tuple(self._event_types)
-            self.segments.append(write_segment(self._root, name, source, arrays, new_rows, new_cols, events))
+            segment = name, source, arrays, new_rows, new_cols, tuple(self._event_types)
+            self.segments.append(_record(*segment))
+            self._writes.append(functools.partial(write_segment, self._root, *segment))
         self._event_types = {}
 
 
@@ -122,6 +134,17 @@ def write_segment(
         if len(new):
             write_ids(path / side, new)
     flush_tree(path)
+    return _record(name, source, arrays, new_rows, new_cols, event_types)
+
+
+def _record(
+    name: str,
+    source: tuple[str, str],
+    arrays: dict[str, Array],
+    new_rows: pa.Array,
+    new_cols: pa.Array,
+    event_types: tuple[str, ...],
+) -> Segment:
     counts = len(arrays["row"]), len(new_rows), len(new_cols)
     return Segment(
         name, source[0], *counts, "value" in arrays, "time" in arrays, source[1], event_types=event_types
