@@ -10,6 +10,7 @@ from scipy.sparse.linalg import svds
 import sparsemc as smc
 
 TOL = 1e-4
+SMALL_SHAPES = ((6000, 2000), (3000, 20_000), (30_000, 10_000))
 
 
 def worst_residual(matrix, s, v):
@@ -46,8 +47,8 @@ def compare(name, store, repeats):
             *(quicker_peer(matrix, operand, rank) for operand in (matrix, narrow)),
         ]
         ours, cold, *peers = in_turns(solves, repeats)
-        cells = [f"{ours:.2f} s", top.passes, f"{worst_residual(matrix, top.s, top.v):.0e}", f"{cold:.2f} s"]
-        row(name, rank, *cells, *(f"{peer:.1f} s ({peer / ours:.1f}×)" for peer in peers))
+        cells = [f"{ours:.3f} s", top.passes, f"{worst_residual(matrix, top.s, top.v):.0e}", f"{cold:.3f} s"]
+        row(name, rank, *cells, *(f"{peer:.3f} s ({peer / ours:.1f}×)" for peer in peers))
 
 
 def main():
@@ -59,7 +60,10 @@ def main():
         "rank": 10,
         "noise": 0.5,
     }
-    header("Values", "Rank", "sparsemc", "Passes", "Residual", "From disk", "SciPy", "SciPy in float32")
+    header("Matrix", "Rank", "sparsemc", "Passes", "Residual", "From disk", "SciPy", "SciPy in float32")
+    for rows, cols in SMALL_SHAPES:
+        small = planted_store(options.data, rows=rows, cols=cols, entries=300_000, rank=10, noise=0.5)
+        compare(f"300,000 entries, {rows:,} × {cols:,}", small, 3 * options.repeats)
     compare("centred", planted_store(options.data, **shape), options.repeats)
     compare("1 to 5", planted_store(options.data, **shape, levels=5), options.repeats)
 

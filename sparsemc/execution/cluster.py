@@ -6,7 +6,6 @@ import logging
 import os
 import tempfile
 import uuid
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ from sparsemc.errors import SparsemcError
 from sparsemc.execution.cache import Cache, live_families
 from sparsemc.execution.memory import keep_within, return_freed_memory, size_text, spare
 from sparsemc.execution.threads import Result, Task, run_task
-from sparsemc.execution.workforce import Workforce, cluster_gone, new_key
+from sparsemc.execution.workforce import Workforce, cluster_gone
 
 log = logging.getLogger(__name__)
 
@@ -171,25 +170,16 @@ class ClusterExecutor:
         workers = list(self._workers().items())
         # A worker may have gone since the tasks were cut.
         chosen = [workers[number % len(workers)] for number in tasks]
-        futures = []
-        try:
-            with _explaining_losses():
-                for task, (address, worker) in zip(tasks.values(), chosen, strict=True):
-                    assignment = _Assignment(
-                        self._workforce.lease, self._memory_of(worker), task, worker["nthreads"]
-                    )
-                    futures.append(self._submit(assignment, address))
-                results = self._workforce.gather(
-                    futures, threads=sum(worker["nthreads"] for _, worker in chosen)
-                )
-        finally:
-            # Left to the garbage collector, results could stay on the workers after the job.
-            for future in futures:
-                future.release()
+        assignments = [
+            (_Assignment(self._workforce.lease, self._memory_of(worker), task, worker["nthreads"]), address)
+            for task, (address, worker) in zip(tasks.values(), chosen, strict=True)
+        ]
+        with _explaining_losses():
+            results = self._workforce.run(assignments, sum(worker["nthreads"] for _, worker in chosen))
         for result, (address, _) in zip(results, chosen, strict=True):
             if isinstance(result, _Failure):
                 raise result.explained(address)
-        return list(results)
+        return results
 
     def _memory_of(self, worker: dict[str, Any]) -> int:
         wanted = self._memory or (worker["memory_limit"] or 0) // 2 or self._default_memory
@@ -221,13 +211,6 @@ class ClusterExecutor:
             if theirs != _VERSION:
                 raise _other_version(address, theirs, _VERSION)
         return bool(versions)
-
-    def _submit(self, assignment: _Assignment, address: str) -> Any:
-        # The pin is soft: it keeps blocks where they are cached, but survives the worker.
-        with warnings.catch_warnings():
-            # Scattering, as the warning advises, would lose the data with their worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(assignment, key=new_key(), workers=[address], allow_other_workers=True)
 
     def _workers(self) -> dict[str, Any]:
         workers = self._workforce.workers()

@@ -5,6 +5,8 @@ import concurrent.futures
 import logging
 import time
 import uuid
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from distributed import Client
@@ -34,6 +36,7 @@ class Workforce:
         self._known: dict[str, Any] = {}
         self._known_until = 0.0
         self._placeholders: list[Any] = []
+        self._finished: list[Any] = []
         self._ask_for(1)
 
     @property
@@ -57,10 +60,38 @@ class Workforce:
         self._known_until = time.monotonic() + _NEWS
         return self._known
 
+    def run(self, tasks: Sequence[tuple[Callable[[], Any], str]], threads: int) -> list[Any]:
+        """Run each task on a worker, by address, and return their results.
+
+        Dask sends one message at once, and then holds any others back for 10 ms. So these tasks go in one turn of
+        the client's event loop, along with the release of those that have finished.
+        """
+        futures: list[Any] = []
+
+        async def send() -> None:
+            while self._finished:
+                self._finished.pop().release()
+            for task, address in tasks:
+                # The pin is soft: it keeps blocks where they are cached, but survives the worker.
+                futures.append(
+                    self._client.submit(task, key=new_key(), workers=[address], allow_other_workers=True)
+                )
+
+        if self._client.status != "running":
+            raise cluster_gone()
+        try:
+            with warnings.catch_warnings():
+                # Scattering, as the warning advises, would lose the data with their worker.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._client.sync(send)
+            return list(self.gather(futures, threads))
+        finally:
+            self._finished += futures
+
     def gather(self, futures: Any, threads: int) -> Any:
         """Return the results of futures that keep this many threads busy. Dask alone would wait for ever.
 
-        The caller must release the futures, which also ends a gathering that was given up.
+        Releasing the futures ends a gathering that was given up.
         """
         gathering = self._client.gather(futures, asynchronous=True)
         loop: Any = self._client.loop
@@ -75,8 +106,9 @@ class Workforce:
         return results.result()
 
     def release(self) -> None:
-        for placeholder in self._placeholders:
-            placeholder.release()
+        # Left to the garbage collector, results could stay on the workers after the job.
+        for future in (*self._placeholders, *self._finished):
+            future.release()
 
     def _ask_for(self, threads: int) -> None:
         """Show an adaptive cluster work for this many threads, with tasks that never run.

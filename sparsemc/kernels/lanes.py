@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import CACHE_LINE, Array
 from sparsemc.kernels.compiler import intrinsic
 from sparsemc.kernels.words import emit_prefetch
 
@@ -82,17 +82,18 @@ def load_row(typing: Any, array: Any, row: Any, part: Any, width: Any) -> Any:
 
 
 @intrinsic
-def fetch_row(typing: Any, array: Any, row: Any, width: Any) -> Any:
+def fetch_row(typing: Any, array: Any, row: Any, part: Any, width: Any) -> Any:
     """Start fetching what `load_row` would return."""
+    lanes = Vector(array.dtype, ROW_STEP * len(width))
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        dense = context.make_array(array)(context, builder, args[0])
-        index = context.cast(builder, args[1], row, types.uintp)
-        start = builder.mul(index, builder.extract_value(dense.shape, 1))
-        for at in range(0, ROW_STEP * len(width), LANES):
-            emit_prefetch(builder, builder.gep(dense.data, [builder.add(start, start.type(at))]))
+        first = builder.bitcast(
+            _pointers(context, builder, signature, args, lanes)[0], ir.IntType(8).as_pointer()
+        )
+        for at in range(0, lanes.count * lanes.dtype.bitwidth // 8, CACHE_LINE):
+            emit_prefetch(builder, builder.gep(first, [ir.IntType(64)(at)]))
 
-    return types.void(array, row, width), build
+    return types.void(array, row, part, width), build
 
 
 @intrinsic

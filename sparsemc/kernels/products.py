@@ -1,11 +1,12 @@
 """Products of a CSR block with dense panels, in float32 or float64 and at any rank."""
 
+from typing import Any
+
 import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.compiler import compiled, inlined
-from sparsemc.kernels.lanes import LANES, load, splat, store, total
-from sparsemc.kernels.words import prefetch
+from sparsemc.kernels.lanes import LANES, ROW_STEP, Width, fetch_row, load, load_row, splat, store, total
 
 # A long row is summed in stretches of this many entries, to bound its rounding error.
 _STRETCH = 1024
@@ -13,27 +14,17 @@ _STRETCH = 1024
 _AHEAD = 32
 
 
-@inlined
-def _term(indices: Array, data: Array | None, e: np.uintp, dense: Array, panel: int) -> Array:
-    soon = indices[min(e + np.uintp(_AHEAD), np.uintp(len(indices) - 1))]
-    prefetch(dense, np.uintp(soon) * np.uintp(dense.shape[1]) + np.uintp(LANES * panel))
-    row: Array = load(dense, indices[e], panel)
-    return row if data is None else splat(data[e], dense) * row
+def part_width(dense: Array) -> Width:
+    """Return how much of each row `multiply` should take at once. Lines that are fetched together come sooner."""
+    panels = dense.shape[1] // LANES
+    return (0,) * (LANES // ROW_STEP) * next(count for count in (2, 3, 1) if panels % count == 0)
 
 
 @inlined
-def _stretch_times(
-    indices: Array, data: Array | None, start: int, stop: int, dense: Array, panel: int
-) -> Array:
-    # Two sums, so that each addition need not wait for the one before.
-    even, odd = splat(0, dense), splat(0, dense)
-    for pair in range(np.uintp((stop - start) // 2)):
-        e = np.uintp(start + 2 * np.intp(pair))
-        even = even + _term(indices, data, e, dense, panel)
-        odd = odd + _term(indices, data, e + np.uintp(1), dense, panel)
-    if (stop - start) % 2:
-        even = even + _term(indices, data, np.uintp(stop - 1), dense, panel)
-    return even + odd  # type: ignore[no-any-return]
+def _term(width: Width, indices: Array, data: Array | None, e: np.uintp, dense: Array, part: int) -> Any:
+    fetch_row(dense, indices[min(e + np.uintp(_AHEAD), np.uintp(len(indices) - 1))], part, width)
+    row = load_row(dense, indices[e], part, width)
+    return row if data is None else splat(data[e], row) * row
 
 
 @compiled
@@ -41,6 +32,7 @@ def multiply(
     first: int,
     last: int,
     indptr: Array,
+    width: Width,
     indices: Array,
     data: Array | None,
     dense: Array,
@@ -49,16 +41,24 @@ def multiply(
 ) -> None:
     """out += diag(scales) @ A @ dense, in these rows. Without `data`, A's entries are ones. `scales` may be empty."""
     for i in range(first, last):
-        stop = indptr[i + 1]
-        for panel in range(dense.shape[1] // LANES):
-            # Kahan's sum of the stretches.
-            product = lost = splat(0, dense)
-            for start in range(indptr[i], stop, _STRETCH):
-                more = _stretch_times(indices, data, start, min(start + _STRETCH, stop), dense, panel) - lost
+        for part in range(dense.shape[1] // (ROW_STEP * len(width))):
+            old = load_row(out, i, part, width)
+            product = lost = zero = splat(0, old)
+            for start in range(indptr[i], indptr[i + 1], _STRETCH):
+                stop = min(start + _STRETCH, indptr[i + 1])
+                # Two sums, so that each addition need not wait for the one before.
+                even, odd = zero, zero
+                for pair in range(np.uintp((stop - start) // 2)):
+                    e = np.uintp(start + 2 * np.intp(pair))
+                    even = even + _term(width, indices, data, e, dense, part)
+                    odd = odd + _term(width, indices, data, e + np.uintp(1), dense, part)
+                if (stop - start) % 2:
+                    even = even + _term(width, indices, data, np.uintp(stop - 1), dense, part)
+                # Kahan's sum of the stretches.
+                more = even + odd - lost
                 before, product = product, product + more
                 lost = (product - before) - more
-            scale = splat(scales[i] if len(scales) else 1, dense)
-            store(out, i, panel, load(out, i, panel) + scale * product)
+            store(out, i, part, old + splat(scales[i] if len(scales) else 1, old) * product)
 
 
 @compiled

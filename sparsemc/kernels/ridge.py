@@ -43,7 +43,7 @@ def _survey(
     for first in range(start, stop, _STRETCH):
         some_gradient, some_squares, some_loss = zero, zero, np.float32(0)
         for e in range(np.uintp(first), np.uintp(min(first + _STRETCH, stop))):
-            fetch_row(table, indices[min(e + np.uintp(_AHEAD), last)], width)
+            fetch_row(table, indices[min(e + np.uintp(_AHEAD), last)], 0, width)
             z = load_row(table, indices[e], 0, width)
             fitted = total(z * x)
             miss = data[e] - fitted
@@ -77,7 +77,7 @@ def _curve(
         some = splat(0, direction)
         for e in range(np.uintp(first), np.uintp(min(first + _STRETCH, stop))):
             if ahead:
-                fetch_row(table, indices[min(e + np.uintp(ahead), last)], width)
+                fetch_row(table, indices[min(e + np.uintp(ahead), last)], 0, width)
             z = load_row(table, indices[e], 0, width)
             along = total(z * direction)
             some = some + splat(along if weights is None else weights[e] * along, z) * z

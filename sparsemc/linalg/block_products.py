@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.panels import as_panels, zero_panels
-from sparsemc.kernels.products import masked_product, multiply
+from sparsemc.kernels.products import masked_product, multiply, part_width
 from sparsemc.matrix.block import Block
 
 
@@ -12,15 +12,9 @@ def block_times(block: Block, dense: Array, data: Array | None = None) -> Array:
     """Return the block, or its pattern holding `data`, times `dense`."""
     product = zero_panels(block.rows, dense.shape[1], dense.dtype)
     values = block.data if data is None else data
+    panels = as_panels(dense, dense.dtype)
     multiply(
-        0,
-        block.rows,
-        block.indptr,
-        block.indices,
-        values,
-        as_panels(dense, dense.dtype),
-        np.empty(0),
-        product,
+        0, block.rows, block.indptr, part_width(panels), block.indices, values, panels, np.empty(0), product
     )
     return product[:, : dense.shape[1]]
 

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.panels import padded
-from sparsemc.kernels.products import multiply
+from sparsemc.kernels.products import multiply, part_width
 from sparsemc.linalg.low_rank import LowRank, inner
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.columns import along_columns
@@ -107,7 +107,14 @@ def _multiply(
 ) -> None:
     data = tile.data if has_values else None
     in_runs(
-        multiply, tile.indptr, tile.indices, data, table, _UNSCALED if scales is None else scales, product
+        multiply,
+        tile.indptr,
+        part_width(table),
+        tile.indices,
+        data,
+        table,
+        _UNSCALED if scales is None else scales,
+        product,
     )
     if factors is not None:
         product[:, : weights.shape[1]] += factors @ weights.astype(product.dtype)

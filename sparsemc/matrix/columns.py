@@ -1,7 +1,7 @@
 """The column side of a view: its stripes of rows, each transposed once."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.execution.cache import Cache, Lease
-from sparsemc.execution.memory import Holding
+from sparsemc.execution.memory import Holding, table_room
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import share_out
 from sparsemc.kernels.entries import add_squares
@@ -17,7 +17,7 @@ from sparsemc.kernels.graph import count_occurrences
 from sparsemc.kernels.transposing import add_by_position, deal_entries, place_entries
 from sparsemc.matrix.block import Block, StoredBlock, spill_block
 from sparsemc.matrix.passes import ROW_COST, Blockwise, Shared, each, in_runs, run_pass
-from sparsemc.matrix.pieces import Held, Piece
+from sparsemc.matrix.pieces import Held, Later, Loader, Piece
 from sparsemc.matrix.state import ColumnState, NewState, slice_bounds, slice_length
 from sparsemc.matrix.tiles import Tiles, by_stripe, parts_for, stripes_of
 from sparsemc.matrix.view import View
@@ -28,6 +28,8 @@ TRANSPOSING_BYTES, _COPY_BYTES = 12, 8
 # A short stripe's table stays in the CPU's cache, but each stripe adds to all the columns' sums.
 # That pays if a column has this many entries in each, and if there would be enough of them to matter.
 _ENTRIES_PER_COLUMN, _FEWEST_ROWS, _FEWEST_SHORT_STRIPES = 128, 1 << 15, 4
+# A column is light with fewer entries than this in a stripe. There must be room to join this many of the largest slice.
+_LIGHT, _JOINS_AT_ONCE = 64, 4
 
 
 def along_columns(view: View, row_bytes: int) -> Tiles:
@@ -61,7 +63,7 @@ def _pattern_along_columns(view: View, row_bytes: int) -> Tiles:
 def _kept(view: View, row_bytes: int, has_values: bool = True) -> Tiles | None:
     """A copy that was made for narrower tables may have stripes that are too tall."""
     kept, key = current_runtime().kept_for(view), (along_columns, has_values)
-    if key in kept and len(kept[key].stripes) < len(_stripes(view, row_bytes)):
+    if key in kept and len(kept[key].stripes) < min(parts_for(row_bytes * view.shape[0]), len(view.pieces)):
         del kept[key]
     return kept.get(key)
 
@@ -76,10 +78,26 @@ def _stripes(view: View, row_bytes: int) -> list[range]:
 
 
 def _transposed(view: View, row_bytes: int) -> Tiles:
-    runtime, stripes, slices = current_runtime(), _stripes(view, row_bytes), slice_bounds(view.shape[1])
-    count, lengths = len(stripes) * (len(slices) - 1), np.tile(np.diff(slices), len(stripes))
+    stripes, lengths = _stripes(view, row_bytes), np.diff(slice_bounds(view.shape[1]))
+    tiles = _built(view, stripes, _tile, *_dealing(view, stripes, with_rows=True), each(lengths.tolist()))
+    # Light columns would spend longer on their sums than on their entries. If only the room to transpose
+    # has cut them up, they are joined again.
+    is_light = tiles.total_cost < _LIGHT * len(stripes) * view.shape[1]
+    largest = TRANSPOSING_BYTES * tiles.costs.reshape(len(stripes), -1).sum(axis=0).max()
+    room = table_room(current_runtime().executor.worker_memory())
+    if len(stripes) == 1 or not is_light or max(row_bytes * view.shape[0], _JOINS_AT_ONCE * largest) > room:
+        return tiles
+    slices = Blockwise([Later(tiles.pieces[k :: len(lengths)]) for k in range(len(lengths))], tiles)
+    first_rows = view.bounds[[stripe.start for stripe in stripes]].tolist()
+    return _built(view, [range(len(view.pieces))], _joined, slices, first_rows)
+
+
+def _built(view: View, stripes: list[range], build: Callable[..., Block], *arguments: Any) -> Tiles:
+    """Return the tiles that `build(*arguments)` gives in a pass. They stay in memory if there is room."""
+    runtime, slices = current_runtime(), slice_bounds(view.shape[1])
+    lengths = np.tile(np.diff(slices), len(stripes))
     size = _COPY_BYTES * (int(view.stored_entries.sum()) // (2 - view.has_values) + int(lengths.sum()))
-    homes: list[StoredBlock | None] = [None] * count
+    homes: list[StoredBlock | None] = [None] * len(lengths)
     # State must have room too, and entries never pass through a cluster's client.
     if 2 * size <= runtime.executor.state_limit() and not runtime.executor.is_remote:
         owners: object = Holding(size)
@@ -90,11 +108,13 @@ def _transposed(view: View, row_bytes: int) -> Tiles:
         homes = [
             StoredBlock(folder.path / str(k), *shape, 0, lease.family, k) for k, shape in enumerate(shapes)
         ]
-    built = run_pass(
-        _tile, *_dealing(view, stripes, with_rows=True), each(np.diff(slices).tolist()), each(homes)
-    )
-    pieces, entries = zip(*built, strict=True)
+    pieces, entries = zip(*run_pass(_keep, each(homes), build, *arguments), strict=True)
     return Tiles(pieces, np.array(entries) + ROW_COST * lengths, ColumnState, slices, stripes, owners)
+
+
+def _keep(home: StoredBlock | None, build: Callable[..., Block], *arguments: Any) -> tuple[Piece, int]:
+    tile = build(*arguments)
+    return Held(tile) if home is None else spill_block(home, tile), len(tile.indices)
 
 
 def column_squares(view: View) -> Array:
@@ -172,7 +192,7 @@ def _dealing(view: View, stripes: Sequence[range], with_rows: bool) -> tuple[Sha
     return by_stripe(dealt, slices, view, costs), each(range(slices))
 
 
-def _tile(stripe: list[_Dealt], number: int, length: int, home: StoredBlock | None) -> tuple[Piece, int]:
+def _tile(stripe: list[_Dealt], number: int, length: int) -> Block:
     indptr = np.zeros(length + 1, np.int64)
     for dealt in stripe:
         count_occurrences(dealt.cols[dealt.part(number)], indptr[1:])
@@ -186,8 +206,19 @@ def _tile(stripe: list[_Dealt], number: int, length: int, home: StoredBlock | No
         for dealt, array in zip(stripe, arrays, strict=True):
             part = dealt.part(number)
             place_entries(dealt.rows[part], dealt.cols[part], array[part], cursors, indices, values[name])
-    tile = Block(indptr, indices, values.pop(""), values)
-    return Held(tile) if home is None else spill_block(home, tile), len(indices)
+    return Block(indptr, indices, values.pop(""), values)
+
+
+def _joined(tiles: Loader, first_rows: list[int]) -> Block:
+    parts = []
+    for number, first_row in enumerate(first_rows):
+        tile: Block = tiles[number]
+        rows, cols = (
+            tile.indices + np.uint32(first_row),
+            tile.per_entry(np.arange(tile.rows, dtype=np.uint16)),
+        )
+        parts.append(_Dealt([0, len(rows)], rows, cols, {"": tile.data, **tile.beside}))
+    return _tile(parts, 0, tile.rows)
 
 
 def _add_up(stripe: list[_Dealt], number: int, sums: Array) -> None:

@@ -133,8 +133,8 @@ class ALSSolver:
     def estimate(self, state: FactorState) -> Estimate:
         rule, (rank, biased) = self._rule(state), dataclasses.astuple(self._lanes)
         left = rule.improve(self._prepared.data.view, state.rows, steps=8).means.first(rank + biased)
-        columns = rule.columns.resized(len(rule.columns) + 1).astype(np.float64)
-        offset = columns.column(rank + 1) if biased else np.zeros(len(columns))
+        columns = rule.columns.resized(len(rule.columns) + 1)
+        offset = columns.column(rank + 1).astype(np.float64) if biased else np.zeros(len(columns))
         values = Factored(left, columns.first(rank + biased), offset, offset)
         return Estimate(rank, values, Folding(ridge=rule))
 

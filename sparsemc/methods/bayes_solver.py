@@ -144,10 +144,11 @@ class BayesSolver:
         new_row, row_prior_variance = newcomer(known.new_row, state.row_coefficients, state.row_variance)
         new_col, col_prior_variance = newcomer(known.new_col, state.col_coefficients, state.col_variance)
         new_row[rank + 1] = new_col[rank] = 1
-        z = state.columns.astype(np.float64).followed_by(new_col)
-        z_variance = state.posterior_variance.first(len(new_col)).astype(np.float64)
-        z_variance = z_variance.followed_by(col_prior_variance * col_free)
-        per_column = z.mapped(_offsets, 4, z_variance, rank, new_row, row_prior_variance * row_free)
+        z = state.columns.followed_by(new_col)
+        z_variance = state.posterior_variance.first(len(new_col)).followed_by(col_prior_variance * col_free)
+        per_column = z.mapped(
+            _offsets, 4, z_variance, rank, new_row, row_prior_variance * row_free, dtype=np.float64
+        )
         offset, cold_start, offset_variance, cold_variance = np.asarray(per_column).T
         values = Factored(rows.means.first(rank + 1), z.first(rank + 1), offset.copy(), cold_start.copy())
         noise = state.noise / (1 if state.col_weights is None else np.append(state.col_weights, 1))

@@ -84,6 +84,7 @@ class Regressions:
         of_columns, width = isinstance(start, ColumnState), start.shape[1]
         along = along_columns if of_columns else along_rows
         tiles = along(self.view, 4 * padded(width))
+        start = start if len(tiles.stripes) == 1 else start.cached()
         weights = None if self.weighing.col_weights is None else ColumnState.of(self.weighing.col_weights)
         # A column's weight is on all of its own entries, and on one of each row's.
         own_weights, other_weights = (weights, None) if of_columns else (None, weights)

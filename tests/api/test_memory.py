@@ -78,6 +78,14 @@ def test_lists_of_long_ids(tmp_path):
     assert pq.read_metadata(tmp_path / "top.parquet").num_rows == 400_000
 
 
+def test_columns_whose_factors_outgrow_the_memory(tmp_path):
+    """Each generation of them takes 300 MB, and the model's take 2.7 GB."""
+    smc.ingest(scipy.sparse.random_array((2000, 600_000), density=1e-3, rng=0), tmp_path / "store")
+    options = "--method", "bayes", "--rank", 126, "--widen", 1, "--max-iter", 1
+    assert within(900, "fit", tmp_path / "store", "--model", tmp_path / "model", *options)[0] == 0
+    assert within(800, "recommend", tmp_path / "model", "--for", 0)[0] == 0
+
+
 def test_the_advice_on_too_many_ids_is_enough_to_fit(tmp_path):
     log = pa.table({"user": long_ids(200_000, 200_000).dictionary_decode(), "item": np.arange(200_000) % 50})
     pq.write_table(log, tmp_path / "log", store_schema=False)
@@ -86,7 +94,7 @@ def test_the_advice_on_too_many_ids_is_enough_to_fit(tmp_path):
     assert (status, within(advice(message), *job)[0]) == (2, 0)
 
 
-@pytest.mark.parametrize("shape", [(3_000_000, 1000), (2000, 100_000)])
+@pytest.mark.parametrize("shape", [(3_000_000, 1000), (2000, 2_000_000)])
 def test_the_advice_on_a_plan_is_enough(shape):
     data = scipy.sparse.random_array(shape, density=2e6 / np.prod(shape), rng=0)
     stored = smc.ingest(data)

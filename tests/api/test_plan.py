@@ -16,12 +16,13 @@ def test_plan_prints_and_stops(cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["log.csv"]
 
 
-def test_too_many_columns_are_refused_with_what_would_help():
+def test_only_methods_that_hold_the_columns_are_refused_for_them():
     wide = smc.ingest(scipy.sparse.eye_array(100, 400_000))
-    with smc.runtime(memory="1GB"):
+    with smc.runtime(memory="1GB", threads=2):
         with pytest.raises(smc.InputError, match=r"needs [\d.]+ GB of memory.*swapping `row` and `col`"):
-            smc.fit(wide)
-        assert smc.plan(scipy.sparse.eye_array(400_000, 100)).memory_peak < 10**9
+            smc.fit(wide, "hard-impute", rank=8)
+        assert smc.plan(scipy.sparse.eye_array(400_000, 100), "hard-impute", rank=8).memory_peak < 10**9
+        assert smc.plan(wide).memory_peak < 10**9
 
 
 def test_tuning_keeps_to_the_ranks_that_fit():
@@ -30,7 +31,7 @@ def test_tuning_keeps_to_the_ranks_that_fit():
     for memory in ("1GB", "4GB"):
         with smc.runtime(memory=memory, threads=2):
             ranks.append(smc.plan(data).highest_rank)
-    assert ranks == [32, 128]
+    assert ranks == [64, 128]
 
 
 def test_a_full_row_and_a_full_column_in_any_order(small_blocks):
@@ -42,6 +43,6 @@ def test_a_full_row_and_a_full_column_in_any_order(small_blocks):
 
 def test_serving_is_planned_too(cli):
     smc.fit(scipy.sparse.eye_array(50, 200_000), "projection", rank=32).save("model")
-    refused = cli("recommend", "model", "--memory", "500MB", "--out", "top.csv")
+    refused = cli("recommend", "model", "--memory", "400MB", "--out", "top.csv")
     assert (refused.status, "Serving a model of 50 × 200,000 needs" in refused.err) == (2, True)
     assert cli("recommend", "model", "--memory", "1GB", "--out", "top.csv", "--json").json["lines"] == 500

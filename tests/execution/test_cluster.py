@@ -1,16 +1,22 @@
+import dataclasses
 import os
 import signal
 
+import cloudpickle
 import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import sparsemc as smc
 from sparsemc.execution import cluster
+from sparsemc.fitting.method import Settings
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix.block import StoredBlock
 from sparsemc.matrix.passes import each, run_pass
+from sparsemc.matrix.state import RowState
+from sparsemc.methods import Bayes
 from sparsemc.methods.als import ALSSolver
 from tests.samples import cells, dense, plant, relative
 
@@ -38,6 +44,26 @@ def test_no_entries_pass_through_the_client(client, parts, tmp_path, small_block
     assert cells(smc.open(store)) == cells(expected)
     assert smc.prune(store, older_than=0).unneeded == 0
     assert pd.read_parquet(tmp_path / "top").equals(model.recommend(top=2).to_pandas())
+
+
+def test_what_a_sweep_sends_through_the_client_does_not_grow_with_the_columns(client, tmp_path, monkeypatch):
+    sizes, run = [], cluster.ClusterExecutor.run
+
+    def counted(executor, tasks):
+        results = run(executor, tasks)
+        sizes[-1] += len(cloudpickle.dumps((tasks, results)))
+        return results
+
+    for cols in (20_000, 160_000):
+        data = smc.ingest(scipy.sparse.random_array((3000, cols), density=100 / cols, rng=0))
+        with smc.runtime(client=client, scratch=tmp_path), monkeypatch.context() as patch:
+            solver = Bayes(rank=6, widen=1).setup(data, Settings()).solver
+            state = dataclasses.replace(solver.start(), iteration=5)
+            sizes.append(0)
+            patch.setattr(cluster.ClusterExecutor, "run", counted)
+            patch.delattr(RowState, "__array__")
+            solver.step(state)
+    assert sizes[1] < 1.1 * sizes[0] < 200_000
 
 
 def test_a_bad_line_found_by_a_worker_is_named(client, parts):

@@ -12,6 +12,7 @@ from distributed import Client, LocalCluster, Status, get_worker
 import sparsemc as smc
 from sparsemc.execution import cluster, workforce
 from sparsemc.execution.runtime import current_runtime
+from sparsemc.execution.workforce import Workforce
 from sparsemc.matrix.passes import each, run_pass
 
 
@@ -88,13 +89,13 @@ def test_memory_is_planned_below_the_pause(empty, caplog):
 
 def test_a_worker_that_pauses_with_our_task_is_not_waited_for_ever(empty, monkeypatch):
     worker = start_one(empty)
-    submit = cluster.ClusterExecutor._submit
+    submit = Workforce.run
 
     def pausing(*arguments):
         empty.run(lambda dask_worker: setattr(dask_worker, "status", Status.paused))
         return submit(*arguments)
 
-    monkeypatch.setattr(cluster.ClusterExecutor, "_submit", pausing)
+    monkeypatch.setattr(Workforce, "run", pausing)
     with smc.runtime(client=empty, worker_wait=0.2), pytest.raises(smc.SparsemcError, match="has paused"):
         run_pass(abs, each([-1]))
     assert worker.state.executed_count == 0

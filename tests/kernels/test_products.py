@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 from sparsemc.kernels.panels import as_panels, zero_panels
-from sparsemc.kernels.products import masked_product, multiply, paired_products
+from sparsemc.kernels.products import masked_product, multiply, paired_products, part_width
 from tests.samples import REPOSITORY, relative
 
 
@@ -16,7 +16,7 @@ def csr(matrix):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-14)])
-@pytest.mark.parametrize("rank", [1, 16, 17, 50])
+@pytest.mark.parametrize("rank", [1, 16, 17, 40, 70])
 def test_products_match_scipy(dtype, tolerance, rank):
     random = np.random.default_rng(rank)
     matrix = scipy.sparse.random_array((70, 3000), density=0.5, rng=random, dtype=dtype).tolil()
@@ -26,11 +26,12 @@ def test_products_match_scipy(dtype, tolerance, rank):
     left_panels, right_panels = as_panels(left, dtype), as_panels(right, dtype)
 
     image, scales = as_panels(left.copy(), dtype), random.random(70)
-    multiply(0, 70, *csr(matrix), right_panels, scales, image)
+    indptr, indices, data = csr(matrix)
+    multiply(0, 70, indptr, part_width(image), indices, data, right_panels, scales, image)
     assert relative(image[:, :rank], left + scales[:, None] * (matrix @ right)) < tolerance
 
     image = zero_panels(70, rank, dtype)
-    multiply(0, 70, *csr(matrix)[:2], None, right_panels, scales[:0], image)
+    multiply(0, 70, indptr, part_width(image), indices, None, right_panels, scales[:0], image)
     assert relative(image[:, :rank], (matrix != 0) @ right) < tolerance
 
     masked, expected = np.empty(matrix.nnz, dtype), (left @ right.T)[matrix.nonzero()]
@@ -46,7 +47,12 @@ def test_products_match_scipy(dtype, tolerance, rank):
 
 def test_a_row_of_millions_keeps_its_precision_in_float32():
     entries, product = 3_000_000, zero_panels(1, 1, np.float32)
-    row = np.array([0, entries]), np.zeros(entries, np.uint32), np.full(entries, 0.1, np.float32)
+    row = (
+        np.array([0, entries]),
+        part_width(product),
+        np.zeros(entries, np.uint32),
+        np.full(entries, 0.1, np.float32),
+    )
     multiply(0, 1, *row, as_panels(np.full((1, 1), 0.2), np.float32), np.empty(0), product)
     assert product[0, 0] == pytest.approx(0.02 * entries, rel=2e-5)
 

@@ -174,6 +174,17 @@ def test_a_noisy_column_takes_no_dimension_for_itself():
     assert spare < min(1.1 * told, 0.12)
 
 
+def test_a_start_from_some_rows_is_as_accurate_in_fewer_sweeps(small_blocks, monkeypatch):
+    problem = plant(3000, 300, rank=6, density=0.1, noise=0.2, skew=1.0)
+    data, method = problem.ingest(), Bayes(rank=10, widen=1)
+    from_all = smc.fit(data, method)
+    monkeypatch.setattr("sparsemc.methods.bayes_solver._SAMPLE_ENTRIES", 10_000)
+    monkeypatch.setattr("sparsemc.methods.bayes_solver._SAMPLE_PER_COLUMN", 1)
+    from_some = smc.fit(data, method)
+    assert 2 * from_some.iterations < from_all.iterations
+    assert problem.error(from_some) < 1.03 * problem.error(from_all)
+
+
 def test_a_fit_notices_a_memorised_column_and_mends_it(monkeypatch):
     """Only a huge fit comes to this by itself, so a finished one is given a dimension for its first column."""
     problem, checked, repairs = tall_with_large_columns(), BayesSolver._checked, []
