@@ -6,7 +6,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -92,8 +92,12 @@ class _Queue(Generic[Item, Result]):
             return
         # Another thread can take this one's place meanwhile.
         self._idle.release()
-        for helper in self._helpers:
-            helper.result()
+        try:
+            for helper in self._helpers:
+                helper.result()
+        finally:
+            # After Ctrl-C too, or they would go on writing to folders that are being removed.
+            wait(self._helpers)
         self._idle.acquire()
 
 

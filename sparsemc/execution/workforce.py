@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 # In seconds: how often the scheduler is asked about its workers.
 _NEWS = 0.5
+# Also in seconds: a pass that follows another at once comes within this.
+_NEXT_PASS = 0.1
 # No worker has this resource, so a task that needs it waits for good.
 _UNOBTAINABLE = {"sparsemc-more-workers": 1}
 
@@ -84,9 +86,15 @@ class Workforce:
                 # Scattering, as the warning advises, would lose the data with their worker.
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self._client.sync(send)
-            return list(self.gather(futures, threads))
-        finally:
-            self._finished += futures
+            results = list(self.gather(futures, threads))
+        except BaseException:
+            _release(futures)
+            raise
+        self._finished.extend(futures)
+        # If no pass follows soon, they must not stay: Dask would run them again if it lost their worker.
+        loop: Any = self._client.loop
+        loop.add_callback(loop.call_later, _NEXT_PASS, _release, futures)
+        return results
 
     def gather(self, futures: Any, threads: int) -> Any:
         """Return the results of futures that keep this many threads busy. Dask alone would wait for ever.
@@ -107,8 +115,7 @@ class Workforce:
 
     def release(self) -> None:
         # Left to the garbage collector, results could stay on the workers after the job.
-        for future in (*self._placeholders, *self._finished):
-            future.release()
+        _release([*self._placeholders, *self._finished])
 
     def _ask_for(self, threads: int) -> None:
         """Show an adaptive cluster work for this many threads, with tasks that never run.
@@ -125,6 +132,12 @@ class Workforce:
             raise cluster_gone()
         workers: dict[str, Any] = self._client.scheduler_info(n_workers=-1)["workers"]
         return workers
+
+
+def _release(futures: Sequence[Any]) -> None:
+    """A future that is released already is left as it is."""
+    for future in futures:
+        future.release()
 
 
 def cluster_gone() -> SparsemcError:

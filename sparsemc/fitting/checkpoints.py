@@ -13,6 +13,7 @@ from sparsemc.errors import DamagedError, InputError
 from sparsemc.fingerprints import fingerprint
 from sparsemc.fitting.recipe import Recipe
 from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.state import RowState
 from sparsemc.matrix.trees import Group, read_tree, write_tree
 from sparsemc.options import alternatives
 from sparsemc.store.arrays import group_metadata, read_attributes
@@ -104,9 +105,12 @@ def _as_group(state: Any) -> Any:
 
 
 def _from_group(group: Any, hint: Any) -> Any:
+    if isinstance(group, RowState):
+        # The next checkpoint removes this one, and the solver or the model may still need the state.
+        return group.copied()
     if not isinstance(group, Group):
         return group
     if typing.get_origin(hint) is tuple:
-        return tuple(group[str(number)] for number in range(len(group)))
+        return tuple(group[str(number)].copied() for number in range(len(group)))
     hints = typing.get_type_hints(kind := alternatives(hint)[0])
     return kind(**{name: _from_group(value, hints[name]) for name, value in group.items()})

@@ -104,7 +104,7 @@ def _working(size: Size, method: Method, rank: int, memory: int) -> int:
     of_block = _PER_BLOCK_ENTRY * size.block_entries + _ROW_COPIES * row_bytes * size.block_rows
     # Its part of the Lanczos basis with the vectors made from that, or of a model as that is written.
     of_slice = min(slice_length(size.cols), size.cols) * (
-        4 * row_bytes + method.number_bytes * max(2 * lanes, 128)
+        10 * row_bytes + method.number_bytes * max(lanes, 128)
     )
     whole_columns = method.holds_columns * _column_state(size, method, rank)
     # The ids are copied only as they are read or written, when there is no stripe.

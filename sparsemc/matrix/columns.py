@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.execution.cache import Cache, Lease
-from sparsemc.execution.memory import Holding, table_room
+from sparsemc.execution.cache import Cache
+from sparsemc.execution.memory import table_room
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import share_out
 from sparsemc.kernels.entries import add_squares
@@ -17,14 +17,13 @@ from sparsemc.kernels.graph import count_occurrences
 from sparsemc.kernels.transposing import add_by_position, deal_entries, place_entries
 from sparsemc.matrix.block import Block, StoredBlock, spill_block
 from sparsemc.matrix.passes import ROW_COST, Blockwise, Shared, each, in_runs, run_pass
-from sparsemc.matrix.pieces import Held, Later, Loader, Piece
+from sparsemc.matrix.pieces import Held, Later, Loader, Piece, new_home, room_for
 from sparsemc.matrix.state import ColumnState, NewState, slice_bounds, slice_length
 from sparsemc.matrix.tiles import Tiles, by_stripe, parts_for, stripes_of
 from sparsemc.matrix.view import View
-from sparsemc.store.files import ScratchFolder
 
-# In bytes: an entry while its stripe is transposed, and in the copy.
-TRANSPOSING_BYTES, _COPY_BYTES = 12, 8
+# What an entry takes while its stripe is transposed.
+TRANSPOSING_BYTES = 12
 # A short stripe's table stays in the CPU's cache, but each stripe adds to all the columns' sums.
 # That pays if a column has this many entries in each, and if there would be enough of them to matter.
 _ENTRIES_PER_COLUMN, _FEWEST_ROWS, _FEWEST_SHORT_STRIPES = 128, 1 << 15, 4
@@ -43,7 +42,7 @@ def along_columns(view: View, row_bytes: int) -> Tiles:
         return _pattern_along_columns(view, row_bytes)
     else:
         tiles = _transposed(view, row_bytes)
-    current_runtime().kept_for(view)[along_columns, True] = tiles
+    current_runtime().kept_for(view)[along_columns, True] = row_bytes, tiles
     return tiles
 
 
@@ -56,16 +55,22 @@ def _pattern_along_columns(view: View, row_bytes: int) -> Tiles:
             return kept.without_values()
     if (kept := _kept(first, row_bytes, has_values=False)) is None:
         kept = _transposed(view, row_bytes)
-        current_runtime().kept_for(first)[along_columns, False] = kept
+        current_runtime().kept_for(first)[along_columns, False] = row_bytes, kept
     return kept
 
 
 def _kept(view: View, row_bytes: int, has_values: bool = True) -> Tiles | None:
     """A copy that was made for narrower tables may have stripes that are too tall."""
     kept, key = current_runtime().kept_for(view), (along_columns, has_values)
-    if key in kept and len(kept[key].stripes) < min(parts_for(row_bytes * view.shape[0]), len(view.pieces)):
-        del kept[key]
-    return kept.get(key)
+    if key not in kept:
+        return None
+    made_for, tiles = kept[key]
+    if row_bytes <= made_for or len(tiles.stripes) >= min(
+        parts_for(row_bytes * view.shape[0]), len(view.pieces)
+    ):
+        return tiles  # type: ignore[no-any-return]
+    del kept[key]
+    return None
 
 
 def _stripes(view: View, row_bytes: int) -> list[range]:
@@ -96,18 +101,17 @@ def _built(view: View, stripes: list[range], build: Callable[..., Block], *argum
     """Return the tiles that `build(*arguments)` gives in a pass. They stay in memory if there is room."""
     runtime, slices = current_runtime(), slice_bounds(view.shape[1])
     lengths = np.tile(np.diff(slices), len(stripes))
-    size = _COPY_BYTES * (int(view.stored_entries.sum()) // (2 - view.has_values) + int(lengths.sum()))
-    homes: list[StoredBlock | None] = [None] * len(lengths)
+    size = 8 * int(lengths.sum()) + (8 if view.has_values else 4) * int(view.stored_entries.sum())
     # State must have room too, and entries never pass through a cluster's client.
-    if 2 * size <= runtime.executor.state_limit() and not runtime.executor.is_remote:
-        owners: object = Holding(size)
-    else:
-        folder, lease = owners = ScratchFolder(runtime.scratch), Lease()
-        heights = [view.bounds[stripe.stop] - view.bounds[stripe.start] for stripe in stripes]
-        shapes = zip(lengths.tolist(), np.repeat(heights, len(slices) - 1).tolist(), strict=True)
-        homes = [
-            StoredBlock(folder.path / str(k), *shape, 0, lease.family, k) for k, shape in enumerate(shapes)
-        ]
+    spills = 2 * size > runtime.executor.state_limit() or runtime.executor.is_remote
+    home, owners = new_home() if spills else room_for(size)
+    heights = np.repeat(
+        [view.bounds[stripe.stop] - view.bounds[stripe.start] for stripe in stripes], len(slices) - 1
+    )
+    homes = [
+        StoredBlock(home.folder / str(k), length, height, 0, home.family, k) if home else None
+        for k, (length, height) in enumerate(zip(lengths.tolist(), heights.tolist(), strict=True))
+    ]
     pieces, entries = zip(*run_pass(_keep, each(homes), build, *arguments), strict=True)
     return Tiles(pieces, np.array(entries) + ROW_COST * lengths, ColumnState, slices, stripes, owners)
 
@@ -199,7 +203,7 @@ def _tile(stripe: list[_Dealt], number: int, length: int) -> Block:
     np.cumsum(indptr, out=indptr)
     indices = np.empty(indptr[-1], np.uint32)
     values: dict[str, Any] = {}
-    for name in stripe[0].values:
+    for name in set.intersection(*(set(dealt.values) for dealt in stripe)):
         arrays = [dealt.values[name] for dealt in stripe]
         values[name] = np.empty(len(indices) * any(map(len, arrays)), np.result_type(*arrays))
         cursors = indptr.copy()

@@ -43,7 +43,10 @@ class Blockwise:
 
 
 class Shared(Blockwise):
-    """An argument whose piece is the same object for a run of visits. A process holds one of them at a time."""
+    """An argument whose piece is the same object for a run of visits. A process holds one of them at a time.
+
+    Pickling keeps that sameness within a task. `combined` does not, so this must be an argument of the pass itself.
+    """
 
 
 def each(items: Sequence[Any]) -> Blockwise:
@@ -101,7 +104,8 @@ class Output(ABC):
     blocks: int
 
     @abstractmethod
-    def filling(self, visits: range) -> Filling: ...
+    def filling(self, visits: range) -> Callable[[], Filling]:
+        """Return what begins a task's share afresh, each time that the task is run."""
 
     @abstractmethod
     def receive(self, pieces: Sequence[dict[int, Piece]]) -> None:
@@ -124,7 +128,7 @@ class _Task:
     round_length: int
     own: dict[int, list[Piece]]
     shared: dict[int, list[Piece]]
-    fillings: dict[int, Filling]
+    fillings: dict[int, Callable[[], Filling]]
     reductions: dict[int, Reduction]
     adds_up: bool
     is_tiny: bool
@@ -134,14 +138,14 @@ class _Task:
 
     def _run(self, cache: Cache) -> _Outcome:
         by_thread: dict[int, dict[int, Any]] = {}
-        returned = []
+        fillings, returned = {at: begin() for at, begin in self.fillings.items()}, []
         for _, run in itertools.groupby(range(len(self.visits)), self._phases().__getitem__):
-            returned += self._run_sharing(list(run), by_thread, cache)
+            returned += self._run_sharing(list(run), fillings, by_thread, cache)
         reduced = {
             at: functools.reduce(how.merge, [opened[at] for opened in by_thread.values()] or [how.open()])
             for at, how in self.reductions.items()
         }
-        filled = {at: filling.pieces() for at, filling in self.fillings.items()}
+        filled = {at: filling.pieces() for at, filling in fillings.items()}
         return _Outcome([added(returned)] if self.adds_up else returned, filled, reduced)
 
     def _phases(self) -> list[tuple[int, ...]]:
@@ -149,7 +153,9 @@ class _Task:
         rounds = [visit // self.round_length for visit in self.visits]
         return list(zip(rounds, *(map(id, pieces) for pieces in self.shared.values()), strict=True))
 
-    def _run_sharing(self, run: list[int], by_thread: dict[int, dict[int, Any]], cache: Cache) -> list[Any]:
+    def _run_sharing(
+        self, run: list[int], fillings: dict[int, Filling], by_thread: dict[int, dict[int, Any]], cache: Cache
+    ) -> list[Any]:
         shared = {at: pieces[run[0]].load(cache) for at, pieces in self.shared.items()}
 
         def visit(k: int) -> Any:
@@ -157,9 +163,9 @@ class _Task:
                 by_thread[thread] = {at: how.open() for at, how in self.reductions.items()}
             given = shared | by_thread[thread]
             given |= {at: pieces[k].load(cache) for at, pieces in self.own.items()}
-            given |= {at: filling.take(self.visits[k], cache) for at, filling in self.fillings.items()}
+            given |= {at: filling.take(self.visits[k], cache) for at, filling in fillings.items()}
             returned = self.visit(*[given[at] for at in range(len(given))])
-            for at, filling in self.fillings.items():
+            for at, filling in fillings.items():
                 filling.give_back(self.visits[k], given[at], cache)
             return returned
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.execution.cache import Cache, Lease
+from sparsemc.execution.memory import Holding
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.kernels.panels import realigned
 from sparsemc.store.arrays import read_array, write_array
@@ -94,6 +95,30 @@ class Loader:
         return self.pieces[index].load(self.cache)
 
 
+@dataclass(frozen=True)
+class Home:
+    """Where spilled pieces go: a folder, and a family in the cache."""
+
+    folder: Location
+    family: str
+
+    def write(self, name: str, array: Array) -> StoredArray:
+        write_array(self.folder / name, array, compress=False)
+        return StoredArray(self.folder / name, len(array), self.family, name)
+
+
+def new_home() -> tuple[Home, object]:
+    """Return a home in scratch, and its owners. It lasts as long as they do."""
+    folder, lease = ScratchFolder(current_runtime().scratch), Lease()
+    return Home(folder.path, lease.family), (folder, lease)
+
+
+def room_for(size: int) -> tuple[Home | None, object]:
+    """The same, but with no home if so many bytes may stay in memory. They then count against it."""
+    fits = size <= max(current_runtime().executor.state_limit(), 0)
+    return (None, Holding(size)) if fits else new_home()
+
+
 def whole_piece(item: Any) -> tuple[Piece, object]:
     """Return a piece for what all visits share, and what must be kept alive with it.
 
@@ -103,7 +128,6 @@ def whole_piece(item: Any) -> tuple[Piece, object]:
     is_array = isinstance(item, np.ndarray) and item.ndim and item.size
     if not (is_array and runtime.executor.is_remote and item.nbytes > runtime.executor.state_limit()):
         return Held(item), None
-    folder, lease = ScratchFolder(runtime.scratch), Lease()
-    write_array(folder.path / "array", item, compress=False)
-    stored = StoredArray(folder.path / "array", len(item), lease.family, "read")
-    return Cached(Applied(StoredArray.read, [Held(stored)]), lease.family, 0), (folder, lease)
+    home, owners = new_home()
+    # Unlike state, it is needed for every block, so it may evict others.
+    return Cached(Applied(StoredArray.read, [Held(home.write("array", item))]), home.family, 0), owners

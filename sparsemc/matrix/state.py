@@ -13,16 +13,13 @@ from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array, aligned_zeros
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
-from sparsemc.execution.memory import Holding, table_room
+from sparsemc.execution.memory import table_room
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.matrix.passes import Blockwise, Output, combined, run_pass
-from sparsemc.matrix.pieces import Applied, Cached, Held, Piece, StoredArray
-from sparsemc.store.arrays import write_array
-from sparsemc.store.files import ScratchFolder
-from sparsemc.store.locations import Location
+from sparsemc.matrix.pieces import Applied, Cached, Held, Home, Piece, StoredArray, room_for
 
 # Enough slices to share out, each long enough to be worth a visit, and short enough to be no burden.
-_SLICES, _SHORTEST_SLICE, _LONGEST_SLICE = 16, 1 << 11, 1 << 15
+_SLICES, _SHORTEST_SLICE, _LONGEST_SLICE = 16, 1 << 11, 1 << 14
 
 
 def slice_length(cols: int) -> int:
@@ -55,18 +52,10 @@ class RowState(Blockwise):
 
     @classmethod
     def from_array(cls, array: Array, bounds: Array) -> Self:
-        runtime = current_runtime()
         parts = [array[start:stop] for start, stop in itertools.pairwise(bounds.tolist())]
-        if array.nbytes <= max(runtime.executor.state_limit(), 0):
-            pieces = [Held(part) for part in parts]
-            return cls(pieces, bounds, array.shape[1:], array.dtype, Holding(array.nbytes), array)
-        folder, lease = owners = ScratchFolder(runtime.scratch), Lease()
-        homes = [
-            StoredArray(folder.path / str(k), len(part), lease.family, k) for k, part in enumerate(parts)
-        ]
-        for home, part in zip(homes, parts, strict=True):
-            write_array(home.path, part, compress=False)
-        return cls(homes, bounds, array.shape[1:], array.dtype, owners)
+        home, owners = room_for(array.nbytes)
+        pieces = [home.write(str(k), part) if home else Held(part) for k, part in enumerate(parts)]
+        return cls(pieces, bounds, array.shape[1:], array.dtype, owners, None if home else array)
 
     @classmethod
     def zeros(cls, bounds: Array, width: int, dtype: DTypeLike = np.float32) -> Self:
@@ -91,6 +80,12 @@ class RowState(Blockwise):
         dtype = np.dtype(dtype or self.dtype)
         recipes = combined(functools.partial(_changed, change, dtype), self, *arguments)
         return type(self)(recipes.pieces, self.bounds, (width,), dtype, recipes)
+
+    def copied(self) -> Self:
+        """Return a copy that rests on nothing that this does."""
+        copy = self.new(*self.shape[1:])
+        run_pass(_fill, copy, np.asarray, self)
+        return copy.state
 
     def cached(self) -> Self:
         """Return this with its blocks kept, where there is room, once they are worked out."""
@@ -253,17 +248,15 @@ class NewState(Output, Generic[State]):
         runtime, shape = current_runtime(), (int(bounds[-1]), *row_shape)
         size = math.prod(shape) * self._dtype.itemsize
         self._waits_in_memory = size <= table_room(runtime.executor.worker_memory()) // 2
-        self._whole, self._home = None, None
-        if size <= max(runtime.executor.state_limit(), 0):
-            self._owners: object = Holding(size)
-            self._whole = None if runtime.executor.is_remote else aligned_zeros(shape, self._dtype)
-        else:
-            folder, lease = self._owners = ScratchFolder(runtime.scratch), Lease()
-            self._home = folder.path, lease.family
+        self._home, self._owners = room_for(size)
+        is_here = not (self._home or runtime.executor.is_remote)
+        self._whole = aligned_zeros(shape, self._dtype) if is_here else None
 
-    def filling(self, visits: range) -> "_Filling":
+    def filling(self, visits: range) -> Callable[[], "_Filling"]:
         layout = self._bounds.tolist(), self._row_shape, self._dtype
-        return _Filling(*layout, visits.stop, self._whole, self._home, self._waits_in_memory)
+        return functools.partial(
+            _Filling, *layout, visits.stop, self._whole, self._home, self._waits_in_memory
+        )
 
     def receive(self, pieces: Sequence[dict[int, Piece]]) -> None:
         merged = []
@@ -284,14 +277,14 @@ class _Merged:
 
 @dataclass
 class _Filling:
-    """The blocks are parts of `whole`, or are kept at `home`, which is a folder and a family, or else are in memory."""
+    """The blocks are parts of `whole`, or are kept at `home`, or else are in memory."""
 
     bounds: list[int]
     row_shape: tuple[int, ...]
     dtype: np.dtype[Any]
     visits_end: int
     whole: Array | None
-    home: tuple[Location, str] | None
+    home: Home | None
     waits_in_memory: bool
     filled: dict[int, Any] = field(default_factory=dict)
 
@@ -314,13 +307,12 @@ class _Filling:
         if self.home is None or (self.waits_in_memory and not is_last):
             self.filled[k] = Held(filled)
             return
-        earlier, (folder, family) = self.filled.get(k), self.home
+        earlier = self.filled.get(k)
         # A name of its own, since a worker that was given up for lost may still be writing.
         name = earlier.path.name if isinstance(earlier, StoredArray) else uuid.uuid4().hex[:16]
-        self.filled[k] = StoredArray(folder / name, len(filled), family, name)
-        write_array(folder / name, filled, compress=False)
+        self.filled[k] = self.home.write(name, filled)
         if is_last:
-            cache.fetch(family, name, lambda: filled, evict=False)
+            cache.fetch(self.home.family, name, lambda: filled, evict=False)
 
     def pieces(self) -> dict[int, Piece]:
         return self.filled

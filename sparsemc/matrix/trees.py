@@ -27,6 +27,9 @@ from sparsemc.store.arrays import (
 )
 from sparsemc.store.locations import Location
 
+# In bytes. What is in memory travels with every task that needs it.
+_SMALL_ON_A_CLUSTER = 4 << 20
+
 
 class Group(dict[str, Any]):
     """Its arrays, ids, views, state and groups are members. All else is an attribute, in JSON."""
@@ -95,7 +98,8 @@ def _read_member(path: Location, record: dict[str, Any]) -> Any:
     size = math.prod(shape) * np.dtype(record["dtype"]).itemsize if is_state else 5 * sum(record["entries"])
     owner: object = lease
     # What is in memory outlives its folder, which a later run may replace.
-    if size <= current_runtime().executor.state_limit():
+    executor = current_runtime().executor
+    if size <= (_SMALL_ON_A_CLUSTER if executor.is_remote else executor.state_limit()):
         pieces, owner = [Held(piece.load(Cache())) for piece in pieces], Holding(size)
     if is_state:
         return (RowState if record["holds"] == "rows" else ColumnState)(

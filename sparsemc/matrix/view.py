@@ -94,14 +94,12 @@ class View(Blockwise):
     def of_blocks(self, blocks: list[int]) -> "View":
         """Return the matrix of these blocks' rows alone."""
         bounds = np.cumsum([0, *np.diff(self.bounds)[blocks]])
-        return View(self.only(blocks).pieces, bounds, self.shape[1], self.stored_entries[blocks], self)
+        return self._with(self.only(blocks).pieces, bounds, self.stored_entries[blocks], self)
 
     def extended(self, bounds: Array) -> "View":
         """Return this view with empty rows in the further blocks of `bounds`."""
         empty = [Held(Block.empty(rows)) for rows in np.diff(bounds[len(self.pieces) :])]
-        return View(
-            [*self.pieces, *empty], bounds, self.shape[1], np.pad(self.stored_entries, (0, len(empty))), self
-        )
+        return self._with([*self.pieces, *empty], bounds, np.pad(self.stored_entries, (0, len(empty))), self)
 
     def emptied(self) -> "View":
         """Return a view of the same shape and blocks, without entries."""
@@ -109,7 +107,10 @@ class View(Blockwise):
 
     def detached(self) -> "View":
         """Return the same view, for what will outlive this one and should not keep its transposed copy alive."""
-        return View(self.pieces, self.bounds, self.shape[1], self.stored_entries, self.owners)
+        return self._with(self.pieces, self.bounds, self.stored_entries, self.owners)
+
+    def _with(self, pieces: Sequence[Piece], bounds: Array, stored_entries: Array, owners: object) -> "View":
+        return View(pieces, bounds, self.shape[1], stored_entries, owners, has_values=self.has_values)
 
     def row_sums(self) -> Array:
         return np.concatenate(run_pass(_row_sums, self))

@@ -92,4 +92,4 @@ def _by_loss(_blank: Array, rule: LossRule, block: Block) -> Array:
 
 def _with_rows(old: Factored, left: RowState) -> Factored:
     """They are worked out now, since the entries that they come from may not last."""
-    return dataclasses.replace(old, left=left.mapped(np.asarray, left.shape[1], dtype=old.left.dtype))
+    return dataclasses.replace(old, left=left.astype(old.left.dtype).copied())

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from sparsemc.execution.progress import stage
 from sparsemc.execution.runtime import current_runtime
-from sparsemc.execution.threads import read_ahead
 from sparsemc.matrix.passes import each, run_pass
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.batches import in_batches, lines_at_once
@@ -33,10 +32,7 @@ def with_progress(
     done = popular = 0
     with stage("Recommending") as update:
         for model, rows in asked:
-            # The next lists are made while these are written.
-            for table in read_ahead(
-                recommendations(model, rows, listing), int(current_runtime().threads > 1)
-            ):
+            for table in recommendations(model, rows, listing):
                 yield table
                 bases = table["basis"].filter(pc.equal(table["rank"], 1))
                 done += len(bases)

@@ -6,20 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.execution.cache import Lease
-from sparsemc.execution.memory import Holding
-from sparsemc.execution.runtime import current_runtime
 from sparsemc.kernels.lanes import LANES
 from sparsemc.kernels.panels import padded
 from sparsemc.kernels.selection import NO_COLUMN, select_top
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import Blockwise, Shared, each, run_pass
-from sparsemc.matrix.pieces import Applied, Held, Later, Loader, Piece, StoredArray
+from sparsemc.matrix.pieces import Applied, Held, Home, Later, Loader, Piece, room_for
 from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.matrix.tiles import parts_for, stripes_of
-from sparsemc.store.arrays import write_array
-from sparsemc.store.files import ScratchFolder
-from sparsemc.store.locations import Location
 
 _NO_LOGITS = np.empty((0, 0), np.float32)
 # Laying columns out takes this many bytes for each of their numbers.
@@ -94,17 +88,12 @@ def laid_out(
 
     `offered` are positions. Without `right`, a score is its offset.
     """
-    right, runtime = ColumnState.blank(len(offset), 0) if right is None else right, current_runtime()
+    right = ColumnState.blank(len(offset), 0) if right is None else right
     numbers = len(right) * (right.shape[1] + 2 + (0 if logits is None else logits.shape[1]))
     stripes = stripes_of(np.diff(right.bounds), parts_for(_LAYOUT_BYTES * numbers))
     bounds, marks = right.bounds[[0, *(stripe.stop for stripe in stripes)]], np.zeros(len(right), bool)
     marks[offered] = True
-    homes: list[tuple[Location, str] | None] = [None] * len(stripes)
-    if 4 * numbers <= runtime.executor.state_limit():
-        owners: object = Holding(4 * numbers)
-    else:
-        folder, lease = owners = ScratchFolder(runtime.scratch), Lease()
-        homes = [(folder.path / str(k), lease.family) for k in range(len(stripes))]
+    home, owners = room_for(4 * numbers)
     # Shared, so that one stripe at a time is in memory.
     factors = Shared(right.recut(bounds).pieces, right)
     vectors = (
@@ -112,9 +101,7 @@ def laid_out(
         RowState.from_array(marks, bounds),
         each(bounds[:-1].tolist()),
     )
-    pieces = run_pass(
-        _lay_out, factors, *vectors, None if logits is None else logits.recut(bounds), each(homes)
-    )
+    pieces = run_pass(_lay_out, factors, *vectors, None if logits is None else logits.recut(bounds), home)
     return Blockwise([Later(pieces)], owners)
 
 
@@ -124,20 +111,19 @@ def _lay_out(
     offered: Array,
     first: int,
     logits: Array | None,
-    home: tuple[Location, str] | None,
+    home: Home | None,
 ) -> Piece:
     index = TopKIndex.of(right, offset, offered, first, logits)
     if home is None:
         return Held(index)
-    (folder, family), parts = home, list[Piece]()
-    folder.mkdir(exist_ok=True)
-    for field in dataclasses.fields(index):
-        if isinstance(part := getattr(index, field.name), np.ndarray):
-            write_array(folder / field.name, part, compress=False)
-            parts.append(StoredArray(folder / field.name, len(part), family, (first, field.name)))
-        else:
-            parts.append(Held(part))
-    return Applied(TopKIndex, parts)
+    parts = {f"{first}-{field.name}": getattr(index, field.name) for field in dataclasses.fields(index)}
+    return Applied(
+        TopKIndex,
+        [
+            home.write(name, part) if isinstance(part, np.ndarray) else Held(part)
+            for name, part in parts.items()
+        ],
+    )
 
 
 def best_of(

@@ -8,6 +8,7 @@ import pytest
 
 import sparsemc as smc
 from sparsemc.execution.progress import displaying
+from sparsemc.execution.threads import ThreadExecutor
 from sparsemc.fitting import checkpoints
 from sparsemc.ingestion.build import sorting
 from sparsemc.methods import METHODS
@@ -111,6 +112,21 @@ def test_every_method_resumes_to_the_same_bits(name, tmp_path, small_blocks, mon
     model = smc.fit(data, name, checkpoint=tmp_path, **options)
     assert model.metrics["resumed_from"] == 2
     assert not contents(tmp_path)
+    assert np.array_equal(dense(model), dense(smc.fit(data, name, **options)))
+
+
+@pytest.mark.parametrize(("name", "iteration"), [("projection", 1), ("als", 3), ("bayes", 3)])
+def test_spilled_state_outlives_the_checkpoint_that_it_was_resumed_from(
+    name, iteration, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(checkpoints, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(ThreadExecutor, "state_limit", lambda self: 0)
+    monkeypatch.setattr("sparsemc.execution.threads.cache_budget", lambda memory: 0)
+    data, options = plant(noise=0.1).ingest(), {"rank": 3, "max_iter": 3, "tol": 0}
+    options = smc.fit(data, name, **options).options | options
+    interrupt(data, name, tmp_path, iteration, **options)
+    model = smc.fit(data, name, checkpoint=tmp_path, **options)
+    assert model.metrics["resumed_from"] == iteration
     assert np.array_equal(dense(model), dense(smc.fit(data, name, **options)))
 
 

@@ -1,6 +1,8 @@
 import dataclasses
 import os
+import shutil
 import signal
+import time
 
 import cloudpickle
 import dask.dataframe
@@ -88,6 +90,24 @@ def test_the_cluster_is_left_as_it_was_found(client):
         smc.svd(plant().observed, 2)
     assert not any(client.run(lambda: len(cluster._worker_caches)).values())
     assert not client.futures
+
+
+def test_a_finished_pass_is_not_left_for_dask_to_run_again(client):
+    with smc.runtime(client=client):
+        placeholders = set(client.futures)
+        run_pass(abs, each([-1, -2]))
+        time.sleep(0.5)
+        assert set(client.futures) == placeholders
+
+
+def test_a_small_model_loaded_on_a_cluster_outlives_its_folder(client, tmp_path):
+    data = scipy.sparse.random_array((300, 5000), density=0.02, rng=0)
+    model = smc.fit(data, "als", rank=8, penalty=1, max_iter=1)
+    model.save(tmp_path / "model")
+    with smc.runtime(client=client):
+        loaded = smc.load(tmp_path / "model")
+    shutil.rmtree(tmp_path / "model")
+    assert loaded.predict(0, 4999) == model.predict(0, 4999)
 
 
 def test_another_version_is_refused_at_the_start(client, monkeypatch):

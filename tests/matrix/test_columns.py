@@ -53,7 +53,7 @@ def test_tiles_hold_the_matrix_however_it_is_cut(cut_up, rows, cols, density, ro
 def test_light_columns_are_one_stripe_though_they_are_transposed_in_several(cut_up, monkeypatch, spills):
     problem = plant(60, 900, density=0.1)
     view = problem.ingest().view
-    cut_up(45_000)
+    cut_up(55_000)
     if spills:
         monkeypatch.setattr(ThreadExecutor, "state_limit", lambda self: 0)
     joined = along_columns(view, 64)
@@ -61,6 +61,13 @@ def test_light_columns_are_one_stripe_though_they_are_transposed_in_several(cut_
     assert np.array_equal(put_together(joined, view.bounds), problem.zero_filled.T)
     # A wider table does not fit, so the copy is made again.
     assert len(along_columns(view, 1000).stripes) > 1
+
+
+def test_a_copy_whose_blocks_are_too_uneven_to_cut_well_is_still_kept(cut_up):
+    cut_up(4000)
+    matrix = np.vstack([np.ones((4, 300)), np.eye(300)])
+    view = smc.ingest(scipy.sparse.coo_array(matrix)).view
+    assert along_columns(view, 1000) is along_columns(view, 1000)
 
 
 def test_products_add_up_over_stripes_on_workers(client, cut_up, tmp_path):

@@ -45,7 +45,8 @@ from sparsemc.store.snapshots import IdType, Kind, Segment, Snapshot, Transactio
 
 log = logging.getLogger(__name__)
 
-_READ_AHEAD = 4
+# In batches.
+_READ_AHEAD, _NUMBER_AHEAD = 4, 4
 # Batches in flight, and a segment as it is put together and compressed.
 _READING_BYTES = 200_000_000
 # At most, in the hash tables as they double.
@@ -154,7 +155,7 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
         writer.add(run.declared)
 
     def numbered(batches: Iterator[tuple[tuple[int, int], Batch]]) -> Iterator[list[Callable[[], object]]]:
-        """Yield what there is to write, a segment at a time."""
+        """Yield what there is to write after each batch."""
         nonlocal roles, adds_up
         for position, batch in batches:
             if len(batch):
@@ -171,15 +172,15 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
                 writer.flush()
                 if run.progress:
                     notes = [functools.partial(write_whole, run.progress, _progress(writer, position, judge))]
-            if writes := [*writer.take_writes(), *notes]:
-                yield writes
+            # Even nothing, so that an interrupted ingest waits for one batch, and not for a whole segment.
+            yield [*writer.take_writes(), *notes]
         writer.flush()
         yield writer.take_writes()
 
     # Three threads, if there are cores for them: one parses, one gives ids their positions, and this one writes.
     with (
         contextlib.closing(read_ahead(run.inputs.numbered_batches(position), run.ahead)) as batches,
-        contextlib.closing(read_ahead(numbered(batches), min(run.ahead, 1))) as stretches,
+        contextlib.closing(read_ahead(numbered(batches), _NUMBER_AHEAD * bool(run.ahead))) as stretches,
     ):
         for write in itertools.chain.from_iterable(stretches):
             write()
