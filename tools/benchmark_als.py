@@ -2,6 +2,7 @@
 
 from measuring import header, in_turns, parser, planted_store, row, timed  # isort: skip
 
+import dataclasses
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,8 @@ from threadpoolctl import threadpool_limits
 import sparsemc as smc
 from sparsemc.execution.resources import allowed_cores, serial_blas
 from sparsemc.fitting.method import Settings
+from sparsemc.linalg.orthogonal import unit_rows
+from sparsemc.matrix.state import ColumnState
 from sparsemc.methods import ALS, Bayes
 
 RANK, THREADS = 32, allowed_cores()
@@ -89,8 +92,9 @@ def compare_lists(data, pattern, repeats):
     for name in ("trained", "random"):
         values = model.estimate.values
         if name == "random":
-            values.right[:] = np.random.default_rng(0).standard_normal(values.right.shape)
-            values.right[:] /= np.linalg.norm(values.right, axis=1, keepdims=True)
+            right = unit_rows(np.random.default_rng(0).standard_normal(values.right.shape))
+            values = dataclasses.replace(values, right=ColumnState.of(right))
+            model = dataclasses.replace(model, estimate=dataclasses.replace(model.estimate, values=values))
         peer.user_factors, peer.item_factors = np.asarray(values.left), values.right[:-1].astype(np.float32)
         ours, lists = timed(model.recommend, repeats)
         theirs, (cols, _) = timed(lambda: peer.recommend(np.arange(data.shape[0]), pattern, N=10))

@@ -69,7 +69,7 @@ def kernels(table, entries):
             (start[:0], start[:0], data[:0]),
             (np.zeros_like(start), start[:0], np.zeros((rows, 2))),
         )
-        solve(0, rows, indptr, *block, terms, *nothing, 0.0, STEPS, start, *outputs)
+        solve(0, rows, indptr, *block, terms, *nothing, 0.0, STEPS, 0.0, start, *outputs)
 
     return {"Product": (product, RANK), "Regressions": (regressions, (3 + 2 * STEPS) * RANK)}
 

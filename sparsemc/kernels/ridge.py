@@ -21,8 +21,6 @@ _AHEAD, _FARTHEST = 32, 256
 # A long row is summed in stretches of this many entries, to bound its rounding error.
 _STRETCH = 2048
 _TINY = 1e-20
-# A row takes no more steps once its squared residual has fallen to this share.
-_ENOUGH = 1e-6
 
 
 @inlined
@@ -149,6 +147,7 @@ def solve(
     row_weights: Array,
     noise: float,
     steps: int,
+    tol: float,
     start: Array,
     means: Array,
     variances: Array,
@@ -156,6 +155,7 @@ def solve(
 ) -> None:
     """Take `steps` from `start` to `means`. Leave each row's expected loss there, and its degree, in `tallies`.
 
+    A row stops sooner once its squared residual has fallen to the share `tol`.
     `terms` has three rows: free, the ridge, and the ridge that each entry adds. `prior`, `doubts`, `row_weights` and
     `variances` may be empty. A `record` has a survey and then the curves so far, side by side, and comes with its
     `tallies`. If it has too few for the steps, `means` gets the direction of the next curve.
@@ -188,7 +188,7 @@ def solve(
         inverse = free / diagonal
         direction = residual * inverse
         size = total(residual * direction)
-        enough = max(np.float32(_ENOUGH) * size, np.float32(_TINY))
+        enough = max(np.float32(tol) * size, np.float32(_TINY))
         gradients = gradient + gradient
         for step in range(known):
             if not size > enough:

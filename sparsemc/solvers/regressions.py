@@ -19,6 +19,9 @@ from sparsemc.matrix.tiles import Tiles, along_rows
 from sparsemc.matrix.view import View
 
 STEPS = 3
+# The share of its squared residual at which a row is done. A sweep's few steps need gain little, as the other side
+# then moves. A solve that is given more is meant to be exact.
+_SWEEP_TOL, _EXACT_TOL = 0.02, 1e-6
 _NO_ROWS, _NO_NUMBERS = np.empty((0, 0), np.float32), np.empty(0, np.float32)
 
 
@@ -214,6 +217,7 @@ class _Problem:
             _NO_NUMBERS if self.weights is None else self.weights,
             float(self.noise),
             steps,
+            _SWEEP_TOL if self.steps <= STEPS else _EXACT_TOL,
             realigned(np.ascontiguousarray(self.start)),
             means,
             _NO_ROWS if variances is None else variances,
