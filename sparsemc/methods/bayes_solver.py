@@ -17,7 +17,7 @@ from sparsemc.model.estimate import Estimate, Folding, Reach
 from sparsemc.model.factored import Factored
 from sparsemc.pattern.places import CLOSE, places
 from sparsemc.solvers.alternating import FactorLayout, rotated
-from sparsemc.solvers.column_noise import LEAST_NOISE, column_noise
+from sparsemc.solvers.column_noise import LEAST_NOISE, ColumnNoise
 from sparsemc.solvers.iteration import Stop, converge
 from sparsemc.solvers.overfitting import column_errors
 from sparsemc.solvers.priors import (
@@ -64,7 +64,7 @@ class BayesState:
     col_coefficients: Array
     col_variance: Array
     noise: float
-    col_weights: Array | None = None
+    col_weights: ColumnState | None = None
     iteration: int = 0
     change: float = np.inf
     earliest_stop: int = _FEWEST_SWEEPS
@@ -151,7 +151,9 @@ class BayesSolver:
         )
         offset, cold_start, offset_variance, cold_variance = np.asarray(per_column).T
         values = Factored(rows.means.first(rank + 1), z.first(rank + 1), offset.copy(), cold_start.copy())
-        noise = state.noise / (1 if state.col_weights is None else np.append(state.col_weights, 1))
+        noise = state.noise / (
+            1 if state.col_weights is None else np.append(np.asarray(state.col_weights), 1)
+        )
         widened = Factored(
             rows.means.viewed(variance_lanes, 2 * rank + 1, rows.variances, rank),
             z.viewed(_column_variance_lanes, 2 * rank + 1, z_variance, rank, self._widen),
@@ -208,7 +210,9 @@ class BayesSolver:
         )
         row_prior = rule.prior.coefficients, rule.noise / rule.terms[1].astype(np.float64)
         weights = rule.weighing.col_weights
-        weights = None if weights is None else np.where(weights > 0, weights, np.float32(1))
+        if weights is not None:
+            known_weights = np.asarray(weights)
+            weights = ColumnState.of(np.where(known_weights > 0, known_weights, np.float32(1)))
         sweeps = min(max(round(_SWEEPS_PER_NEW_SHARE * self._settings.new_share), 1), _FEWEST_SWEEPS)
         return BayesState(
             left,
@@ -280,14 +284,16 @@ class BayesSolver:
         columns, posterior_variance = (
             _cleared(side, marked, rank) for side in (state.columns, state.posterior_variance)
         )
-        weights = np.ones(len(columns), np.float32) if state.col_weights is None else state.col_weights.copy()
+        weights = (
+            np.ones(len(columns), np.float32) if state.col_weights is None else np.asarray(state.col_weights)
+        )
         weights[marked] = state.noise / np.maximum(noise[marked], state.noise)
         return dataclasses.replace(
-            state, columns=columns, posterior_variance=posterior_variance, col_weights=weights
+            state, columns=columns, posterior_variance=posterior_variance, col_weights=ColumnState.of(weights)
         )
 
     def _with_column_noise(self, state: BayesState, tallies: ColumnState) -> BayesState:
-        noise = column_noise(tallies)
+        noise = ColumnNoise.of(tallies)
         if self._prepared.by_column or noise.is_uneven:
             return dataclasses.replace(state, noise=noise.usual, col_weights=noise.weights)
         return state

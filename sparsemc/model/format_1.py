@@ -27,6 +27,7 @@ _SLICED = {
     "linear-rule": ["vectors"],
     "ridge-rule": ["columns", "posterior_variance"],
     "prior": ["col_vectors"],
+    "weighing": ["col_weights"],
 }
 # What a group may lack, and what that meant.
 _OPTIONAL: dict[str, dict[str, Any]] = {

@@ -54,16 +54,20 @@ def serving(model: FittedModel) -> AbstractContextManager[None]:
     """Refuse to serve a model that would not fit in memory, and otherwise keep the working space free."""
     runtime, (rows, cols) = current_runtime(), model.shape
     scores = (model.ranking or model.estimate).values.right
-    # The columns' numbers, and one stripe of their factors as it is laid out for selection.
-    for_cols = _array_bytes(model) + min(
-        32 * scores.shape[1] * cols, table_room(runtime.executor.worker_memory())
+    memory = runtime.executor.worker_memory()
+    numbers = (
+        _array_bytes(model)
+        + _PER_ROW * rows
+        + ID_COPIES * (model.row_ids.text.nbytes + model.col_ids.text.nbytes)
     )
-    per_thread = _PER_BLOCK_ENTRY * model.seen.stored_entries.max()
+    # A stripe of the columns is laid out for selection before any list is made, and is then an eighth the size.
+    laying_out = min(32 * scores.shape[1] * cols, table_room(memory))
+    per_thread = _PER_BLOCK_ENTRY * model.seen.stored_entries.max() + laying_out // 8
     per_thread += 32 * scores.shape[1] * np.diff(model.seen.bounds).max()
-    working = for_cols + _PER_ROW * rows + ID_COPIES * (model.row_ids.text.nbytes + model.col_ids.text.nbytes)
-    working += output_bytes(runtime.executor.worker_memory())
-    working = int(working + runtime.executor.worker_threads() * per_thread)
-    require(working, runtime.executor.worker_memory(), f"Serving a model of {rows:,} × {cols:,}")
+    working = int(
+        numbers + max(laying_out, output_bytes(memory) + runtime.executor.worker_threads() * per_thread)
+    )
+    require(working, memory, f"Serving a model of {rows:,} × {cols:,}")
     return reserving(max(working, reserved()))
 
 

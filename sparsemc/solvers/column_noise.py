@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.matrix.passes import run_pass, summed
 from sparsemc.matrix.state import ColumnState
 
 LEAST_NOISE = 1e-12
@@ -18,29 +19,41 @@ _VERY_NOISY = 5.0
 
 @dataclass(frozen=True)
 class ColumnNoise:
-    """Variances: the `usual` one of all entries, and each column's `own`."""
+    """`tallies` has each column's expected squared error, and its degree. `usual` is the variance of all entries."""
 
+    tallies: ColumnState
     usual: float
-    own: Array
-    degrees: Array
+
+    @staticmethod
+    def of(tallies: ColumnState) -> "ColumnNoise":
+        errors, entries = summed(np.sum, tallies, 0)
+        return ColumnNoise(tallies, max(float(errors / entries), LEAST_NOISE))
 
     @property
-    def weights(self) -> Array:
-        return np.asarray(self.usual / self.own, np.float32)
+    def weights(self) -> ColumnState:
+        weights = self.tallies.new(dtype=np.float32)
+        run_pass(_weigh, self.tallies, self.usual, weights)
+        return weights.state
 
     @property
     def is_uneven(self) -> bool:
-        well_sampled = self.degrees >= _WELL_SAMPLED
-        if not well_sampled.any():
-            return False
-        own, degrees = self.own[well_sampled], self.degrees[well_sampled]
-        gain = np.average(own, weights=degrees) * np.average(1 / own, weights=degrees)
-        return bool(gain > _WORTHWHILE_GAIN or own.max() > _VERY_NOISY * self.usual)
+        entries, variances, precisions, very_noisy = summed(_of_well_sampled, self.tallies, self.usual)
+        return bool(variances * precisions > _WORTHWHILE_GAIN * entries**2 or very_noisy)
 
 
-def column_noise(tallies: ColumnState) -> ColumnNoise:
-    """`tallies` has each column's expected squared error, and its degree."""
-    errors, degrees = np.asarray(tallies).T
-    usual = max(errors.sum() / degrees.sum(), LEAST_NOISE)
-    own = (errors + _PRIOR_ENTRIES * usual) / (degrees + _PRIOR_ENTRIES)
-    return ColumnNoise(usual, np.maximum(own, 1e-2 * usual), degrees)
+def _own_variances(tallies: Array, usual: float) -> Array:
+    errors, degrees = tallies.T
+    return np.asarray(
+        np.maximum((errors + _PRIOR_ENTRIES * usual) / (degrees + _PRIOR_ENTRIES), 1e-2 * usual)
+    )
+
+
+def _weigh(tallies: Array, usual: float, weights: Array) -> None:
+    weights[:] = usual / _own_variances(tallies, usual)
+
+
+def _of_well_sampled(tallies: Array, usual: float) -> Array:
+    """Sum the entries of well-sampled columns, their variances and their precisions, and count the very noisy."""
+    tallies = tallies[tallies[:, 1] >= _WELL_SAMPLED]
+    own, degrees = _own_variances(tallies, usual), tallies[:, 1]
+    return np.array([degrees.sum(), degrees @ own, degrees @ (1 / own), np.sum(own > _VERY_NOISY * usual)])

@@ -21,7 +21,7 @@ from sparsemc.matrix.view import View
 STEPS = 3
 # The share of its squared residual at which a row is done. A sweep's few steps need gain little, as the other side
 # then moves. A solve that is given more is meant to be exact.
-_SWEEP_TOL, _EXACT_TOL = 0.02, 1e-6
+_SWEEP_TOL, _EXACT_TOL = 0.01, 1e-6
 _NO_ROWS, _NO_NUMBERS = np.empty((0, 0), np.float32), np.empty(0, np.float32)
 
 
@@ -31,10 +31,8 @@ class Weighing:
     weight 1 + α·y among zeros of weight 1, and its weight here is the excess.
     """
 
-    col_weights: Array | None = None
+    col_weights: ColumnState | None = None
     confidence: float | None = None
-
-    column_fields = ("col_weights",)
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ class Regressions:
         along = along_columns if of_columns else along_rows
         tiles = along(self.view, 4 * padded(width))
         start = start if len(tiles.stripes) == 1 else start.cached()
-        weights = None if self.weighing.col_weights is None else ColumnState.of(self.weighing.col_weights)
+        weights = self.weighing.col_weights
         # A column's weight is on all of its own entries, and on one of each row's.
         own_weights, other_weights = (weights, None) if of_columns else (None, weights)
         problems = combined(
@@ -129,7 +127,7 @@ class Regressions:
         if of_columns:
             return pattern.transposed_times(variances)
         if self.weighing.col_weights is not None:
-            variances = variances.scaled(self.weighing.col_weights)
+            variances = variances.viewed(_weighted, variances.shape[1], self.weighing.col_weights)
         assert isinstance(variances, ColumnState)
         return pattern.times(variances, np.float32)
 
@@ -149,6 +147,10 @@ class Regressions:
             run_pass(_add_curves, tiles, *tables, directions.state, curves)
             record.append(curves.state)
         return combined(_Record.of, *record)
+
+
+def _weighted(variances: Array, weights: Array) -> Array:
+    return np.asarray(variances * weights[:, None])
 
 
 @dataclass(frozen=True)

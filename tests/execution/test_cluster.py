@@ -17,7 +17,7 @@ from sparsemc.fitting.method import Settings
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix.block import StoredBlock
 from sparsemc.matrix.passes import each, run_pass
-from sparsemc.matrix.state import RowState
+from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.methods import Bayes
 from sparsemc.methods.als import ALSSolver
 from tests.samples import cells, dense, plant, relative
@@ -60,7 +60,7 @@ def test_what_a_sweep_sends_through_the_client_does_not_grow_with_the_columns(cl
         data = smc.ingest(scipy.sparse.random_array((3000, cols), density=100 / cols, rng=0))
         with smc.runtime(client=client, scratch=tmp_path), monkeypatch.context() as patch:
             solver = Bayes(rank=6, widen=1).setup(data, Settings()).solver
-            state = dataclasses.replace(solver.start(), iteration=5)
+            state = dataclasses.replace(solver.start(), col_weights=ColumnState.of(np.ones(cols, np.float32)))
             sizes.append(0)
             patch.setattr(cluster.ClusterExecutor, "run", counted)
             patch.delattr(RowState, "__array__")

@@ -27,7 +27,7 @@ def test_either_side_is_the_posterior_that_dense_algebra_gives(cut_up, always_th
         view,
         as_other(z),
         FactorLayout(WIDTH, biased=False).terms(side, RIDGE),
-        Weighing(col_weights if weighted else None),
+        Weighing(ColumnState.of(col_weights) if weighted else None),
         as_other(z_variance),
         NOISE,
         as_own(features),
