@@ -125,11 +125,11 @@ def client_traffic(options):
                 row(f"{cols:,}", name, *(f"{size / 1e6:.2f} MB" for size in sizes))
 
 
-def in_stripes(count):
+def in_stripes(count, unjoined):
     def cut(view, row_bytes):
         return tiles.stripes_of(view.costs, count)
 
-    return mock.patch.object(columns, "_stripes", cut)
+    return mock.patch.multiple(columns, _stripes=cut, _LIGHT=0 if unjoined else columns._LIGHT)
 
 
 def by_stripes(options):
@@ -138,7 +138,7 @@ def by_stripes(options):
         for name, method in METHODS.items():
             times = []
             for count in (1, 2, 4, 16):
-                with in_stripes(count), smc.runtime(), serial_blas():
+                with in_stripes(count, options.unjoined), smc.runtime(), serial_blas():
                     times.append(
                         timed(a_sweep(smc.open(store(options, cols, entries)), method), options.repeats)[0]
                     )
@@ -185,6 +185,7 @@ PARTS = {part.__name__: part for part in (by_threads, serial_time, client_traffi
 def main():
     options = parser(__doc__, entries=11_000_000)
     options.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
+    options.add_argument("--unjoined", action="store_true", help="keep the stripes of light columns apart")
     options = options.parse_args()
     for name in options.parts:
         PARTS[name](options)
