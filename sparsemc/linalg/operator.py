@@ -73,7 +73,7 @@ class Operator:
             own_factors, weights = tiles.once(self._factors[side]), inner(self._factors[1 - side], dense)
         if self._scales:
             own_scales = self._scales[side]
-            dense = dense.viewed(_scaled, width, self._scales[1 - side], dtype=dtype)
+            dense = dense.viewed(scaled_rows, width, self._scales[1 - side], dtype=dtype)
         product = tiles.new(padded(width), dtype=dtype)
         table = tiles.across(dense, padded(width), dtype)
         run_pass(_multiply, tiles, self.sparse.has_values, table, own_scales, own_factors, weights, product)
@@ -92,7 +92,7 @@ class Operator:
         return self.sparse.by_row(rows), ColumnState.of(cols)
 
 
-def _scaled(block: Array, scales: Array) -> Array:
+def scaled_rows(block: Array, scales: Array) -> Array:
     return np.asarray(block * scales.astype(block.dtype, copy=False)[:, None])
 
 

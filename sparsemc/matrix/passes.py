@@ -91,7 +91,7 @@ class Reduction(ABC):
 class Filling(Protocol):
     """One task's share of an output."""
 
-    def take(self, visit: int, cache: Cache) -> Array: ...
+    def take(self, visit: int) -> Array: ...
 
     def give_back(self, visit: int, filled: Array, cache: Cache) -> None: ...
 
@@ -163,7 +163,7 @@ class _Task:
                 by_thread[thread] = {at: how.open() for at, how in self.reductions.items()}
             given = shared | by_thread[thread]
             given |= {at: pieces[k].load(cache) for at, pieces in self.own.items()}
-            given |= {at: filling.take(self.visits[k], cache) for at, filling in fillings.items()}
+            given |= {at: filling.take(self.visits[k]) for at, filling in fillings.items()}
             returned = self.visit(*[given[at] for at in range(len(given))])
             for at, filling in fillings.items():
                 filling.give_back(self.visits[k], given[at], cache)

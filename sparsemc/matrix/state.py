@@ -89,9 +89,11 @@ class RowState(Blockwise):
 
     def cached(self) -> Self:
         """Return this with its blocks kept, where there is room, once they are worked out."""
+        if self.whole is not None:
+            return self
         lease = Lease()
         pieces = [Cached(piece, lease.family, k) for k, piece in enumerate(self.pieces)]
-        return self if self.whole is not None else self._with(pieces, self.bounds, (self, lease))
+        return self._with(pieces, self.bounds, (self, lease))
 
     def first(self, width: int) -> Self:
         """Return the first `width` numbers of each row."""
@@ -288,7 +290,7 @@ class _Filling:
     waits_in_memory: bool
     filled: dict[int, Any] = field(default_factory=dict)
 
-    def take(self, visit: int, cache: Cache) -> Array:
+    def take(self, visit: int) -> Array:
         k = visit % (len(self.bounds) - 1)
         start, stop = self.bounds[k : k + 2]
         if isinstance(earlier := self.filled.get(k), Held):

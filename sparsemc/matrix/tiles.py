@@ -57,12 +57,12 @@ class Tiles(Blockwise):
     def across(self, other: RowState, width: int | None = None, dtype: DTypeLike | None = None) -> Shared:
         """Give each visit its stripe of the other side's state, padded with zeros to any `width`."""
         shape, dtype = other.shape[1:] if width is None else (width,), np.dtype(dtype or other.dtype)
-        is_ready = other.whole is not None and (shape, dtype) == (other.shape[1:], other.dtype)
+        whole = other.whole if (shape, dtype) == (other.shape[1:], other.dtype) else None
         tables: list[Piece] = []
         for stripe in self.stripes:
             bounds = other.bounds[stripe.start : stripe.stop + 1]
-            if is_ready and other.whole is not None and other.whole.flags.c_contiguous:
-                tables.append(Held(other.whole[bounds[0] : bounds[-1]]))
+            if whole is not None and whole.flags.c_contiguous:
+                tables.append(Held(whole[bounds[0] : bounds[-1]]))
             else:
                 tables.append(
                     _Table(other.pieces[stripe.start : stripe.stop], bounds - bounds[0], shape, dtype)

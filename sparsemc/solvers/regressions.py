@@ -10,7 +10,7 @@ from sparsemc.arrays import Array
 from sparsemc.kernels.lanes import width_of
 from sparsemc.kernels.panels import padded, realigned
 from sparsemc.kernels.ridge import add_curve, add_survey, solve
-from sparsemc.linalg.operator import Operator
+from sparsemc.linalg.operator import Operator, scaled_rows
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.columns import along_columns
 from sparsemc.matrix.passes import Blockwise, combined, in_runs, run_pass, summed
@@ -127,7 +127,7 @@ class Regressions:
         if of_columns:
             return pattern.transposed_times(variances)
         if self.weighing.col_weights is not None:
-            variances = variances.viewed(_weighted, variances.shape[1], self.weighing.col_weights)
+            variances = variances.viewed(scaled_rows, variances.shape[1], self.weighing.col_weights)
         assert isinstance(variances, ColumnState)
         return pattern.times(variances, np.float32)
 
@@ -143,14 +143,10 @@ class Regressions:
         for _ in range(steps):
             directions, curves = start.new(width), tiles.new(width, dtype=np.float32)
             if not summed(_next_directions, combined(_Record.of, *record), problems, directions):
-                return combined(_Record.of, *record)
+                break
             run_pass(_add_curves, tiles, *tables, directions.state, curves)
             record.append(curves.state)
         return combined(_Record.of, *record)
-
-
-def _weighted(variances: Array, weights: Array) -> Array:
-    return np.asarray(variances * weights[:, None])
 
 
 @dataclass(frozen=True)
