@@ -163,7 +163,7 @@ class ClusterExecutor:
                 future.release()
 
     def state_limit(self) -> int:
-        # State held in memory travels with every task, so anything larger goes through Zarr.
+        # State held in memory travels with every task, so anything larger goes through scratch.
         return 1 << 16
 
     def run(self, tasks: Mapping[int, Task[Result]]) -> list[Result]:

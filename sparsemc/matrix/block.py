@@ -1,7 +1,7 @@
 """A CSR block of rows, and how it is stored."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from sparsemc.arrays import Array
 from sparsemc.errors import DamagedError
 from sparsemc.execution.cache import Cache
 from sparsemc.kernels.entries import count_kept
-from sparsemc.store.arrays import read_array, write_array, write_group
+from sparsemc.matrix.pieces import Home
+from sparsemc.store.arrays import read_array, write_group
 from sparsemc.store.files import flush_tree
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import BlockRecord, Snapshot
+from sparsemc.store.spills import Spill
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,6 @@ class StoredBlock:
     family: str = ""
     index: int = 0
     beside: tuple[str, ...] = ()
-    has_values: bool = True
 
     @staticmethod
     def whole(root: Location, record: BlockRecord, snapshot: Snapshot) -> "StoredBlock":
@@ -104,13 +105,11 @@ class StoredBlock:
         return cache.fetch(self.family, self.index, self.read, evict=evict)
 
     def load_pattern(self, cache: Cache) -> Block:
-        """The values are read too if there is room to keep them, since a later pass will want them."""
-        if cache.peek(self.family, self.index) or cache.has_room(8 * (self.entries + self.rows)):
+        if _is_worth_keeping(cache, self.family, self.index, self.entries + self.rows):
             return self.load(cache, evict=False)
         return self.read(values=False)
 
     def read(self, *, values: bool = True) -> Block:
-        values = values and self.has_values
         indptr = read_array(self.path / "indptr", self.rows + 1)
         indices = read_array(self.path / "indices", self.entries)
         data = read_array(self.path / "data", self.entries) if values else np.empty(0, np.float32)
@@ -128,11 +127,37 @@ class StoredBlock:
         return Block(indptr, indices.view(np.uint32), data, beside)
 
 
-def spill_block(home: StoredBlock, block: Block) -> StoredBlock:
-    """Write a block to scratch, where speed matters more than size."""
-    home.path.mkdir(exist_ok=True)
-    arrays = {"indptr": block.indptr, "indices": block.indices.view(np.int32), "data": block.data}
-    for name, array in {**arrays, **block.beside}.items():
-        write_array(home.path / name, array, compress=False)
-    entries = len(block.indices)
-    return replace(home, entries=entries, beside=tuple(block.beside), has_values=len(block.data) == entries)
+@dataclass(frozen=True)
+class SpilledBlock:
+    """A block in scratch, where speed matters more than size."""
+
+    csr: tuple[Spill, ...]
+    beside: Mapping[str, Spill]
+    family: str
+    name: str
+
+    @staticmethod
+    def write(home: Home, name: str, block: Block) -> "SpilledBlock":
+        csr = tuple(Spill.write(home.folder / f"{name}-{k}", array) for k, array in enumerate(block.csr))
+        beside = {
+            key: Spill.write(home.folder / f"{name}-{key}", array) for key, array in block.beside.items()
+        }
+        return SpilledBlock(csr, beside, home.family, name)
+
+    def load(self, cache: Cache, evict: bool = True) -> Block:
+        return cache.fetch(self.family, self.name, self._read, evict=evict)
+
+    def load_pattern(self, cache: Cache) -> Block:
+        indptr, indices, _ = self.csr
+        if _is_worth_keeping(cache, self.family, self.name, indices.shape[0] + indptr.shape[0]):
+            return self.load(cache, evict=False)
+        return Block(indptr.read(), indices.read(), np.empty(0, np.float32))
+
+    def _read(self) -> Block:
+        indptr, indices, data = (spill.read() for spill in self.csr)
+        return Block(indptr, indices, data, {key: spill.read() for key, spill in self.beside.items()})
+
+
+def _is_worth_keeping(cache: Cache, family: str, index: Hashable, length: int) -> bool:
+    """With a pattern, the values are read too if there is room to keep them, since a later pass will want them."""
+    return bool(cache.peek(family, index) or cache.has_room(8 * length))

@@ -15,9 +15,9 @@ from sparsemc.execution.threads import share_out
 from sparsemc.kernels.entries import add_squares
 from sparsemc.kernels.graph import count_occurrences
 from sparsemc.kernels.transposing import add_by_position, deal_entries, place_entries
-from sparsemc.matrix.block import Block, StoredBlock, spill_block
+from sparsemc.matrix.block import Block, SpilledBlock
 from sparsemc.matrix.passes import ROW_COST, Blockwise, Shared, each, in_runs, run_pass
-from sparsemc.matrix.pieces import Held, Later, Loader, Piece, new_home, room_for
+from sparsemc.matrix.pieces import Held, Home, Later, Loader, Piece, new_home, room_for
 from sparsemc.matrix.state import ColumnState, NewState, slice_bounds, slice_length
 from sparsemc.matrix.tiles import Tiles, by_stripe, parts_for, stripes_of
 from sparsemc.matrix.view import View
@@ -105,20 +105,13 @@ def _built(view: View, stripes: list[range], build: Callable[..., Block], *argum
     # State must have room too, and entries never pass through a cluster's client.
     spills = 2 * size > runtime.executor.state_limit() or runtime.executor.is_remote
     home, owners = new_home() if spills else room_for(size)
-    heights = np.repeat(
-        [view.bounds[stripe.stop] - view.bounds[stripe.start] for stripe in stripes], len(slices) - 1
-    )
-    homes = [
-        StoredBlock(home.folder / str(k), length, height, 0, home.family, k) if home else None
-        for k, (length, height) in enumerate(zip(lengths.tolist(), heights.tolist(), strict=True))
-    ]
-    pieces, entries = zip(*run_pass(_keep, each(homes), build, *arguments), strict=True)
+    pieces, entries = zip(*run_pass(_keep, home, each(range(len(lengths))), build, *arguments), strict=True)
     return Tiles(pieces, np.array(entries) + ROW_COST * lengths, ColumnState, slices, stripes, owners)
 
 
-def _keep(home: StoredBlock | None, build: Callable[..., Block], *arguments: Any) -> tuple[Piece, int]:
+def _keep(home: Home | None, number: int, build: Callable[..., Block], *arguments: Any) -> tuple[Piece, int]:
     tile = build(*arguments)
-    return Held(tile) if home is None else spill_block(home, tile), len(tile.indices)
+    return Held(tile) if home is None else SpilledBlock.write(home, str(number), tile), len(tile.indices)
 
 
 def column_squares(view: View) -> Array:

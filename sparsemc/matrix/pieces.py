@@ -11,9 +11,10 @@ from sparsemc.execution.cache import Cache, Lease
 from sparsemc.execution.memory import Holding
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.kernels.panels import realigned
-from sparsemc.store.arrays import read_array, write_array
+from sparsemc.store.arrays import read_array
 from sparsemc.store.files import ScratchFolder
 from sparsemc.store.locations import Location
+from sparsemc.store.spills import Spill
 
 
 class Piece(Protocol):
@@ -67,11 +68,20 @@ class StoredArray:
     part: tuple[int | None, int | None] = (None, None)
 
     def load(self, cache: Cache, evict: bool = True) -> Array:
-        # State is cheaper to read again than the blocks that it would evict.
         return cache.fetch(self.family, self.index, self.read, evict=False)
 
     def read(self) -> Array:
         return realigned(read_array(self.path, self.length, slice(*self.part)))
+
+
+@dataclass(frozen=True)
+class SpilledArray:
+    spill: Spill
+    family: str
+
+    def load(self, cache: Cache, evict: bool = True) -> Array:
+        # State is cheaper to read again than the blocks that it would evict.
+        return cache.fetch(self.family, self.spill.path.name, self.spill.read, evict=False)
 
 
 @dataclass(frozen=True)
@@ -102,9 +112,8 @@ class Home:
     folder: Location
     family: str
 
-    def write(self, name: str, array: Array) -> StoredArray:
-        write_array(self.folder / name, array, compress=False)
-        return StoredArray(self.folder / name, len(array), self.family, name)
+    def write(self, name: str, array: Array) -> SpilledArray:
+        return SpilledArray(Spill.write(self.folder / name, array), self.family)
 
 
 def new_home() -> tuple[Home, object]:
@@ -130,4 +139,4 @@ def whole_piece(item: Any) -> tuple[Piece, object]:
         return Held(item), None
     home, owners = new_home()
     # Unlike state, it is needed for every block, so it may evict others.
-    return Cached(Applied(StoredArray.read, [Held(home.write("array", item))]), home.family, 0), owners
+    return Cached(Applied(Spill.read, [Held(home.write("array", item).spill)]), home.family, 0), owners

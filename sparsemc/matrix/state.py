@@ -1,4 +1,4 @@
-"""State: an array with a row for each row or column of the matrix. It is in memory if it fits, or else in Zarr."""
+"""State: an array with a row for each row or column of the matrix. It is in memory if it fits, or else in scratch."""
 
 import functools
 import itertools
@@ -16,7 +16,7 @@ from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
 from sparsemc.execution.memory import table_room
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.matrix.passes import Blockwise, Output, combined, run_pass
-from sparsemc.matrix.pieces import Applied, Cached, Held, Home, Piece, StoredArray, room_for
+from sparsemc.matrix.pieces import Applied, Cached, Held, Home, Piece, SpilledArray, room_for
 
 # Enough slices to share out, each long enough to be worth a visit, and short enough to be no burden.
 _SLICES, _SHORTEST_SLICE, _LONGEST_SLICE = 16, 1 << 11, 1 << 14
@@ -296,7 +296,7 @@ class _Filling:
         if isinstance(earlier := self.filled.get(k), Held):
             return earlier.item  # type: ignore[no-any-return]
         if earlier is not None:
-            return earlier.read()  # type: ignore[no-any-return]
+            return earlier.spill.read()  # type: ignore[no-any-return]
         return (
             aligned_zeros((stop - start, *self.row_shape), self.dtype)
             if self.whole is None
@@ -311,7 +311,7 @@ class _Filling:
             return
         earlier = self.filled.get(k)
         # A name of its own, since a worker that was given up for lost may still be writing.
-        name = earlier.path.name if isinstance(earlier, StoredArray) else uuid.uuid4().hex[:16]
+        name = earlier.spill.path.name if isinstance(earlier, SpilledArray) else uuid.uuid4().hex[:16]
         self.filled[k] = self.home.write(name, filled)
         if is_last:
             cache.fetch(self.home.family, name, lambda: filled, evict=False)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sparsemc.arrays import Array
 from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
 from sparsemc.kernels.entries import rescale
-from sparsemc.matrix.block import Block, StoredBlock
+from sparsemc.matrix.block import Block, SpilledBlock, StoredBlock
 from sparsemc.matrix.passes import ROW_COST, Blockwise, combined, run_pass
 from sparsemc.matrix.pieces import Cached, Held, Piece
 from sparsemc.matrix.state import RowState
@@ -34,7 +34,11 @@ class _Pattern:
             isinstance(piece, _Derived) and piece.same_pattern and not cache.peek(piece.family, piece.index)
         ):
             piece = piece.same_pattern
-        return piece.load_pattern(cache) if isinstance(piece, StoredBlock) else piece.load(cache, evict)
+        return (
+            piece.load_pattern(cache)
+            if isinstance(piece, StoredBlock | SpilledBlock)
+            else piece.load(cache, evict)
+        )
 
 
 def derived_pieces(
