@@ -146,5 +146,7 @@ def cut_up(small_blocks, monkeypatch):
         monkeypatch.setattr("sparsemc.matrix.state._SHORTEST_SLICE", 16)
         monkeypatch.setattr("sparsemc.execution.memory._TABLE_SHARE", 0)
         monkeypatch.setattr("sparsemc.execution.memory._LEAST_TABLE", room)
+        # Less room would mean fewer links, and so another model.
+        monkeypatch.setattr("sparsemc.fitting.blend.together._room", lambda: 1 << 30)
 
     return cut

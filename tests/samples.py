@@ -1,9 +1,11 @@
 """Small problems, made densely and independently of the package."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 
 import sparsemc as smc
@@ -85,3 +87,35 @@ def contents(folder):
 def observe(truth, mask, noise=0.0):
     noisy = truth + noise * np.random.default_rng(1).standard_normal(truth.shape)
     return Problem(truth, np.where(mask, noisy, np.nan))
+
+
+START, DAY = 1_700_000_000, 86_400
+
+
+def tastes(shift=0, users=200, seed=0):
+    """Four tastes of 20 items, with 10 for each user. User u has group u % 4, and with a shift of 1 the next one."""
+    random = np.random.default_rng([seed, shift])
+    lines = [
+        (f"u{u}", f"g{(u + shift) % 4}_{i}", START + int(random.integers(100 * DAY)))
+        for u in range(users)
+        for i in random.choice(20, 10, replace=False)
+    ]
+    return pd.DataFrame(lines, columns=["user", "item", "time"])
+
+
+def own_taste(lists):
+    """Return the share of the listed columns that are of their row's taste."""
+    lists = lists.to_pandas()
+    return np.mean(lists.row.str[1:].astype(int) % 4 == lists.col.str[1].astype(int))
+
+
+@functools.cache
+def shop():
+    path = Path(__file__).parents[1] / "datasets/shop.csv"
+    return pd.read_csv(path, parse_dates=["time"])
+
+
+@functools.cache
+def shop_model():
+    """It has every part of the blend."""
+    return smc.fit(shop())

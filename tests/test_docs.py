@@ -19,7 +19,7 @@ def in_a_clone(cli, tmp_path):
 
 def test_the_readme_commands_run(cli):
     commands = [line for line in blocks("README.md", "sh")[0].splitlines() if line.startswith("sparsemc")]
-    assert [cli(*shlex.split(line, comments=True)[1:]).status for line in commands] == [0, 0, 0, 0]
+    assert [cli(*shlex.split(line, comments=True)[1:]).status for line in commands] == [0] * 6
 
 
 def test_the_python_page_runs():

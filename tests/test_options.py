@@ -29,7 +29,10 @@ def test_the_flags_and_the_reference_follow_the_declarations():
 
 def test_every_option_of_a_method_has_a_flag():
     options = {field.name for method in METHODS.values() for field in dataclasses.fields(method)}
-    assert options - {flag.keyword for flag in flags_of("fit")} == {"weights"}  # two vectors
+    assert options - {flag.keyword for flag in flags_of("fit")} == {
+        "weights",
+        "blend",
+    }  # no flag could spell them
 
 
 def test_every_flag_that_a_message_names_exists():

@@ -13,14 +13,14 @@ from sparsemc.api.recommend import recommend
 from sparsemc.api.workspace import Workspace, was_writing, workspace
 from sparsemc.errors import InputError
 from sparsemc.evaluation.metrics import metrics
-from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE, SplitBy, held_out_share, random_split, time_split
+from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE, held_out_share, require_times, split_by
 from sparsemc.execution.progress import timing
 from sparsemc.fitting import driver
 from sparsemc.fitting.checkpoints import Checkpoints
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.plan import planned, reading_for
 from sparsemc.fitting.recipe import Recipe
-from sparsemc.fitting.trend import half_lives
+from sparsemc.fitting.trend import time_span
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix.matrix import Matrix
@@ -44,9 +44,6 @@ class CompleteOptions(Output):
     heading = "Options"
 
     top: int = option(USUAL_TOP, "The length of each row's list in top.parquet.", least=1)
-    split: SplitBy | None = option(
-        None, "How to hold entries out to validate. By default by time for timed events, and else at random."
-    )
 
 
 @takes(CompleteOptions, *FIT_OPTIONS)
@@ -72,12 +69,12 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
             data = work.matrix(table or inputs, options)
         recipe = recipe_for(asked, data)
         with planned(recipe, data):
-            job = data, recipe, settings, own.split
+            job = data, recipe, settings
             checkpoints = Checkpoints.of_job(work.checkpoints, *job, afresh=own.overwrite)
             pattern = checkpoints.remember("diagnosis", lambda: Summary(diagnosis(data, settings.seed)))
             trial = checkpoints.remember("validation", lambda: _validate(*job, checkpoints.part("held-out")))
             if trial:
-                recipe = recipe.as_tuned(trial["options"], lacks_trend=trial["metrics"]["split"] == "random")
+                recipe = recipe.as_tuned(trial["options"])
             model = Model.of(driver.fit(recipe, data, settings, checkpoints.part("final")))
             written = _write_results(model, table, own.top, folder, earlier_tables, work)
             summary = describe(data, model, own.top)
@@ -130,18 +127,16 @@ def _is_result(folder: Location) -> bool:
     )
 
 
-def _validate(
-    data: Matrix, recipe: Recipe, settings: Settings, split: SplitBy | None, checkpoints: Checkpoints
-) -> dict[str, Any]:
+def _validate(data: Matrix, recipe: Recipe, settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
     """Tune and fit without some entries. Return the `options` chosen, and the `metrics` on those entries."""
     follows_time = data.kind != "values" or recipe.method.needs_times
-    split = split or ("time" if follows_time and half_lives(data) else "random")
-    if split == "time":
-        train, held = time_split(data, held_out_share(data) / 2)
-    else:
+    split = recipe.method.split or ("time" if follows_time and time_span(data) else "random")
+    if split != "random":
+        require_times(data)
+    elif not recipe.method.needs_times:
         # Entries drawn at random are as old as the rest, so a trend could only mislead about them.
-        whole = data if recipe.method.needs_times else data.through(data.view)
-        train, held = random_split(whole, held_out_share(data), settings.seed)
+        data = data.through(data.view)
+    train, held = split_by(split, data, held_out_share(data, split), settings.seed)
     if held.entries < FEWEST_TO_VALIDATE or not train.entries:
         log.warning("There are too few entries to hold some out, so the model is not validated.")
         return {}

@@ -89,5 +89,5 @@ def plan(data: Any, method: Tunable | str | None = None, **options: Any) -> Summ
         size = Size.once_sorted(census, current_runtime().thread_memory)
     summary = make_plan(size, recipe).summary(recipe, size)
     summary["scratch_disk"] += 0 if stored else (_STORED_BYTES + _SORTING_BYTES) * size.entries
-    summary["model_disk"] = 3 * size.entries + 16 * (recipe.method.rank or 32) * (size.rows + 4 * size.cols)
+    summary["model_disk"] = 8 * size.entries + 16 * (recipe.method.rank or 32) * (size.rows + 4 * size.cols)
     return summary

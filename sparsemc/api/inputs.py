@@ -59,8 +59,14 @@ def as_matrix(data: Any, options: dict[str, Any]) -> Matrix:
     return stored.through(stored.view) if reading.time is False else stored
 
 
+def following(earlier: Matrix, data: Any, reading: Reading, storing: Storing) -> Matrix:
+    """Return entries in an earlier matrix's positions and blocks, with any new ids after them."""
+    frame = Frame(earlier.row_ids, earlier.col_ids, earlier.view.bounds, earlier.snapshot.event_weights)
+    return ingest_inputs(Inputs(data, reading), None, storing, frame)
+
+
 def lined_up(
-    model: FittedModel, data: Any, reading: Reading, kind: Kind, *, new_rows: bool = False
+    model: FittedModel, data: Any, reading: Reading, kind: Kind | None, *, new_rows: bool = False
 ) -> Matrix:
     """Return entries in the model's own positions and blocks, with any new ids after them.
 

@@ -17,6 +17,7 @@ from sparsemc.nights.runs import denied_beside
 from sparsemc.options import takes
 from sparsemc.serving import folding, predicting, recommending
 from sparsemc.serving.recommending import Filter, Listing
+from sparsemc.serving.visitors import with_given
 from sparsemc.store.files import check_replaceable
 from sparsemc.store.formats import HOME, MODEL
 from sparsemc.store.locations import Address, Location, locate
@@ -42,13 +43,17 @@ class Model(FittedModel):
         return predicting.missing_cells(self)
 
     @takes(Listing)
-    def recommend(self, rows: Any = None, top: int | None = None, **options: Any) -> pa.Table:
+    def recommend(
+        self, rows: Any = None, top: int | None = None, *, given: Any = None, **options: Any
+    ) -> pa.Table:
         """Return each row's best unseen columns: `row`, `rank`, `col`, `score` and `basis`.
 
-        By default the `rows` are all. An unknown one gets the popular columns, with that `basis`.
+        By default the `rows` are all. An unknown one gets the popular columns, with that `basis`. Column ids that are
+        `given`, oldest first, are added to the rows' histories. Without rows they are a visitor's.
         """
         listing = Listing.among(with_lists_read(self, options | {"top": top}))
-        return pa.concat_tables(recommending.recommendations(self, rows, listing))
+        model, rows = (self, rows) if given is None else with_given(self, rows, given)
+        return pa.concat_tables(recommending.recommendations(model, rows, listing))
 
     @takes(Filter)
     def similar(self, to: Any, top: int | None = None, **options: Any) -> pa.Table:
@@ -60,13 +65,14 @@ class Model(FittedModel):
         return recommending.similar_columns(self, to, wanted)
 
     @takes(Reading)
-    def fold_in(self, history: Any, **options: Any) -> "Model":
+    def fold_in(self, history: Any, *, append: bool = False, **options: Any) -> "Model":
         """Return a model of the rows in `history` alone, whose factors follow from their entries there.
 
-        `history` is anything that `ingest` takes. The columns stay as they are.
+        `history` is anything that `ingest` takes. The columns stay as they are. With `append`, a row that the
+        model knows keeps its earlier entries too.
         """
         entries = lined_up(self, history, Reading.among(options), self.kind, new_rows=True)
-        return folding.fold_in(self, entries)
+        return folding.fold_in(self, entries, append)
 
     def factors(self) -> tuple[Any, Any]:
         """Return the low-rank part as two Dask arrays, of rows × rank and columns × rank, in the order of the ids."""

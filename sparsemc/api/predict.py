@@ -33,6 +33,7 @@ def predict(
     *,
     missing: bool = False,
     history: Any = None,
+    append: bool = False,
     **options: Any,
 ) -> "pa.Table | Summary":
     """Predict each pair, in order. Return the table, or write it to `out` and return its length.
@@ -43,16 +44,19 @@ def predict(
         out: A .csv or .parquet file.
         missing: In place of pairs, predict every unobserved cell. With a history, of its rows only.
         history: A file of entries. Its rows are folded in from them, without a refit.
+        append: Add the history to what the model knows of a row, where it would take its place.
     """
     reading, overwrite = Reading.among(options), Output.among(options).overwrite
     if missing == (pairs is not None):
         raise InputError("Give either pairs to predict, or --missing.")
+    if append and history is None:
+        raise InputError("--append goes with a --history.")
     if reading.wide and history is None:
         raise InputError(
             "Pairs are no table under --wide. To fill one, give that to `complete`, or use --history with --missing."
         )
     fitted = as_model(model)
-    folded = None if history is None else fitted.fold_in(history, **reading.given())
+    folded = None if history is None else fitted.fold_in(history, append=append, **reading.given())
     if missing:
         tables = _missing(folded or fitted)
     else:

@@ -15,6 +15,7 @@ from sparsemc.options import Several, takes
 from sparsemc.serving.batches import serving
 from sparsemc.serving.list_files import LIST_COLUMNS, with_progress, write_parts
 from sparsemc.serving.recommending import Filter, Listing
+from sparsemc.serving.visitors import with_given
 from sparsemc.store.files import Output
 from sparsemc.store.locations import Address, Remote, locate
 from sparsemc.summaries import Summary
@@ -26,7 +27,9 @@ def recommend(
     out: Destination = None,
     *,
     rows: Several = None,
+    given: Several = None,
     history: Any = None,
+    append: bool = False,
     **options: Any,
 ) -> "pa.Table | Summary":
     """Return the table of `Model.recommend`, or stream it to `out` and return its length.
@@ -35,22 +38,32 @@ def recommend(
         model: A model, a folder that `complete` wrote, or a nightly home.
         out: A .csv or .parquet file, or a folder (a name without a suffix) in which the workers write parts.
         rows: A row id. By default all rows, or all of a history's.
+        given: A column id that a visitor has taken, oldest first. With rows, it is added to their histories.
         history: A file of entries. Its rows are folded in from them, without a refit.
+        append: Add the history to what the model knows of a row, where it would take its place.
     """
     fitted, overwrite = as_model(model), Output.among(options).overwrite
     if history is None and (options.get("row"), options.get("col")) != (None, None):
         raise InputError("--row and --col name the columns of a --history. Choose rows with --for.")
+    if append and history is None:
+        raise InputError("--append goes with a --history.")
+    if given is not None and history is not None:
+        raise InputError("Give --given or --history, not both.")
     listing = Listing.among(with_lists_read(fitted, options))
     if isinstance(out, str | os.PathLike | Remote) and not locate(out).suffix:
-        if rows is not None or history is not None:
+        if rows is not None or history is not None or given is not None:
             raise InputError("A folder of parts is for all of a model's rows. Name a .csv or .parquet file.")
         with serving(fitted):
             folder = locate(out).absolute()
             return Summary(lines=write_parts(fitted, folder, listing, overwrite), out=str(folder))
     ids = None if rows is None else as_id_array(rows, "Row ids")
     asked = [(fitted, ids)]
-    if history is not None:
-        asked = _shared_out(ids, fitted.fold_in(history, **Reading.among(options).given()), fitted)
+    if given is not None:
+        asked = [with_given(fitted, ids, given)]
+    elif history is not None:
+        asked = _shared_out(
+            ids, fitted.fold_in(history, append=append, **Reading.among(options).given()), fitted
+        )
     with serving(fitted):
         return deliver(with_progress(asked, listing), out, LIST_COLUMNS, overwrite)
 

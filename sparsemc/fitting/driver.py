@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsemc.advice import worded
+from sparsemc.evaluation.splits import require_times
 from sparsemc.execution.progress import stage
 from sparsemc.execution.resources import serial_blas
 from sparsemc.fitting.biases import baseline
@@ -18,10 +19,12 @@ from sparsemc.fitting.preprocessing import preprocessed
 from sparsemc.fitting.recipe import Recipe
 from sparsemc.fitting.starts import aligned
 from sparsemc.fitting.trend import recent_degrees
+from sparsemc.ingestion.build.history import seen_types
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.times import warn_of_stray_times
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.fitted import FittedModel
+from sparsemc.pattern.diagonal import avoids_itself
 from sparsemc.solvers.iteration import State, converge, stop_metrics
 
 log = logging.getLogger(__name__)
@@ -49,21 +52,29 @@ def fit(
     """`purpose` is shown with the progress, as in "to validate"."""
     earlier = warm_start.model if warm_start else None
     with planned(recipe, data) as plan, serial_blas():
-        settings = dataclasses.replace(settings, most_rank=plan.most_rank)
+        if recipe.method.split in ("time", "last"):
+            require_times(data)
+        settings = dataclasses.replace(
+            settings, most_rank=plan.most_rank, split=recipe.method.split or "random"
+        )
+        seen = seen_types(recipe.method.seen, data)
         run = _Run(recipe, data, checkpoints, warm_start, purpose)
         method = run.tune(recipe.method, recipe.tuned_options, settings)
         estimate, metrics = run.solve(method, settings, earlier.estimate if earlier else None)
         options, ranking = method.options() | {"seed": settings.seed}, None
+        history_rule = method.history_rule(data)
         if recipe.ranking:
-            tuned = recipe.tuned_options and recipe.tuned_options[recipe.ranking.name]
+            tuned = recipe.tuned_options and recipe.tuned_options.get(recipe.ranking.name)
             ranker = run.tune(recipe.ranking, tuned, settings.for_trial())
             ranking, _ = run.solve(ranker, settings.for_trial(), earlier.ranking if earlier else None)
             options[ranker.name] = ranker.options()
+            history_rule = ranker.history_rule(data)
+        history_rule = dataclasses.replace(history_rule, seen_types=seen)
         model = FittedModel(
             row_ids=data.row_ids,
             col_ids=data.col_ids,
             kind=data.kind,
-            seen=data.view.detached(),
+            seen=history_rule.history(data),
             row_degrees=data.view.by_row(data.degrees[0]),
             col_degrees=data.degrees[1],
             baseline=method.own_baseline(data) or baseline(data),
@@ -75,6 +86,8 @@ def fit(
             repeat_rule=None if data.snapshot.repeat_rule == "error" else data.snapshot.repeat_rule,
             event_weights=data.snapshot.event_weights,
             recent_degrees=recent_degrees(data.liked) if estimate.ranks or ranking else None,
+            history_rule=history_rule,
+            excludes_self=avoids_itself(data),
         )
     _warn(model.metrics)
     if not purpose and (model.recent_degrees is not None or method.needs_times):
@@ -94,9 +107,10 @@ class _Run:
         checkpoints = self.checkpoints.part(asked.name)
         if (options := checkpoints.recall("tuned")) is not None:
             return asked.with_options(options)
-        tuned = asked.with_options(tuned_options) if tuned_options else asked.tuned(self.data, settings)
-        if not tuned_options or self.recipe.lacks_trend:
-            tuned = asked.with_trend(tuned, self.data, settings)
+        if tuned_options and asked.still_suits(tuned_options, self.data):
+            tuned = asked.with_options(tuned_options)
+        else:
+            tuned = asked.tuned(self.data, settings)
         checkpoints.keep("tuned", tuned.options())
         return tuned
 

@@ -3,22 +3,21 @@
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.evaluation.lists import list_metrics, spread_rows
+from sparsemc.evaluation.lists import judged_lists, spread_rows
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import combined
 from sparsemc.model.factored import Factored
-from sparsemc.serving.top_k import Scorer, laid_out
+from sparsemc.serving.scorer import Scorer
+from sparsemc.serving.top_k import laid_out
 
 _JUDGED_ROWS = 5000
 
 
 class ListJudge:
-    """With `new_rows`, rows that only have held-out entries are judged too, on the popular columns."""
-
-    def __init__(self, train: Matrix, held: Matrix, *, new_rows: bool = False) -> None:
+    def __init__(self, train: Matrix, held: Matrix) -> None:
         held = held.liked
         self._train, self._held = train, held
-        self._rows = spread_rows((held.degrees[0] > 0) & (new_rows | (train.degrees[0] > 0)), _JUDGED_ROWS)
+        self._rows = spread_rows((held.degrees[0] > 0) & (train.degrees[0] > 0), _JUDGED_ROWS)
         self._degrees, self._offered = train.view.by_row(train.degrees[0]), np.flatnonzero(train.degrees[1])
 
     def losses(self, scores: Factored) -> Array:
@@ -26,7 +25,7 @@ class ListJudge:
         index = laid_out(scores.right, scores.offset, self._offered)
         popular = laid_out(None, scores.cold_start, self._offered)
         scorers = combined(Scorer, self._degrees, self._train.view, scores.left, index, popular)
-        gains = list_metrics(scorers, self._held.view, self._rows)[:, 0]
+        gains = judged_lists(scorers, self._held.view, self._rows).ndcg
         # A row whose held-out entries all repeat earlier ones has nothing to find.
         return np.asarray(-gains[~np.isnan(gains)])
 

@@ -14,17 +14,15 @@ class Recipe:
     Attributes:
         reason: Why this method, if the user left that open.
         tuned_options: Those of an earlier fit of the recipe, which spare it from being tuned again.
-        lacks_trend: That fit saw no times, so what follows them is still to be tuned.
     """
 
     method: Method
     ranking: Method | None = None
     reason: str | None = None
     tuned_options: dict[str, Any] | None = None
-    lacks_trend: bool = False
 
-    def as_tuned(self, options: dict[str, Any], *, lacks_trend: bool = False) -> "Recipe":
-        return dataclasses.replace(self, tuned_options=options, lacks_trend=lacks_trend)
+    def as_tuned(self, options: dict[str, Any]) -> "Recipe":
+        return dataclasses.replace(self, tuned_options=options)
 
     @property
     def working_rank(self) -> int | None:
@@ -34,8 +32,8 @@ class Recipe:
         if self.tuned_options is None:
             return self.method.rank
         own = self.tuned_options.get("rank")
-        beside = self.tuned_options[self.ranking.name]["rank"] if self.ranking else 0
-        return None if own is None else max(own, beside, 1)
+        beside = self.tuned_options.get(self.ranking.name, {}).get("rank") if self.ranking else 0
+        return None if own is None or beside is None else max(own, beside, 1)
 
     @property
     def usual_passes(self) -> int:

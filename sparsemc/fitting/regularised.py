@@ -48,7 +48,7 @@ class Regularised(Method):
             return dataclasses.replace(self, centred=bool(self.centred))
         method, trials = dataclasses.replace(self, centred=self.centred is not False), None
         prepared = prepare(data, method.centred)
-        if split := tuning_split(tuning_sample(prepared.data), settings.seed):
+        if split := tuning_split(tuning_sample(prepared.data), settings):
             problem = Problem.of(split[0].view, Squares(), method.centred, prepared)
             trials = Trials(problem.linear(), problem.linear(split[1].view), settings)
         return method.chosen(trials, Entries(prepared.data.view), prepared.unit, settings)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.evaluation.splits import held_out_share, random_split
+from sparsemc.evaluation.splits import held_out_share, split_by
 from sparsemc.execution.progress import Update
 from sparsemc.fitting.biases import biases
 from sparsemc.fitting.chance import WORTH_THE_COST, clearly_beats, in_folds
 from sparsemc.fitting.method import Settings
+from sparsemc.ingestion.build.lines import is_among
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
@@ -21,15 +22,26 @@ from sparsemc.model.factored import Cells
 from sparsemc.model.fitted import column_slots
 from sparsemc.serving.predictor import Predictor
 
-_FEWEST_HELD_OUT = 20
+FEWEST_HELD_OUT = 20
 _SAMPLE_ENTRIES = 2_000_000
 _SAMPLE_PER_COLUMN = 100
 
 
-def tuning_split(data: Matrix, seed: int) -> tuple[Matrix, Matrix] | None:
-    """Return entries to train on and to judge by, unless there are too few to judge by."""
-    train, held = random_split(data, held_out_share(data), seed, "tuning")
-    return (train, held) if held.entries >= _FEWEST_HELD_OUT and train.entries else None
+def tuning_split(data: Matrix, settings: Settings) -> tuple[Matrix, Matrix] | None:
+    """Return entries to train on and to judge by, unless there are too few to judge by.
+
+    The values may be mapped ones, which have no lines of their own, so each cell goes to one side whole.
+    """
+    train, held = split_by(
+        settings.split, data, held_out_share(data, settings.split), settings.seed, "tuning"
+    )
+    if settings.split != "random":
+        train, held = (data.where(_on_side, held.view, side) for side in (False, True))
+    return (train, held) if held.entries >= FEWEST_HELD_OUT and train.entries else None
+
+
+def _on_side(block: Block, held: Block, side: bool) -> Array:
+    return np.asarray(is_among(block, held) == side)
 
 
 def tuning_sample(data: Matrix) -> Matrix:

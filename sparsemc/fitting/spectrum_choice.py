@@ -98,7 +98,7 @@ def best_shrinkage(
 
 def best_rank(project: Callable[[Matrix], Projector], data: Matrix, settings: Settings) -> int:
     """Choose the rank of a method that names a formula, which allows no other shrinkage."""
-    if (split := tuning_split(data, settings.seed)) is None:
+    if (split := tuning_split(data, settings)) is None:
         return 1
     with stage("Choosing the rank"):
         projector = project(split[0])

@@ -1,7 +1,5 @@
 """How much of each column's popularity is recent."""
 
-import math
-
 import numpy as np
 
 from sparsemc.arrays import Array
@@ -10,25 +8,25 @@ from sparsemc.matrix.columns import column_sums
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.times import sampled_times, without_stray_times
 
-_SMOOTHING = 5
 _RECENT_SHARE = 0.05
 
 
-def half_lives(data: Matrix) -> list[float]:
-    """Return half-lives to try, in seconds: from the whole span of the times down to a 2,000th of it."""
+def time_span(data: Matrix) -> float:
+    """Return the seconds that nearly all the times lie within, or 0 if there are none."""
     times = sampled_times(data)
-    span = float(np.ptp(np.quantile(times, [0.01, 0.99]))) if len(times) else 0
-    return [span / 2**k for k in range(12)] if span else []
+    return float(np.ptp(np.quantile(times, [0.01, 0.99]))) if len(times) else 0.0
 
 
-def trend(data: Matrix, half_life: float) -> Array:
-    """Return a factor for each column slot: its decayed count over (its count + 5), against all columns' own."""
-    if half_life == math.inf or not (data.timed and len(times := sampled_times(data))):
-        return np.ones(data.shape[1] + 1)
-    # Not the very latest time, which a few early reports may have.
-    now = float(np.quantile(times, 0.999))
-    decayed = column_sums(without_stray_times(data.timed, data).derive(_decayed, now, half_life))
-    return np.append(decayed / (data.degrees[1] + _SMOOTHING) * data.entries / decayed.sum(), 0)
+def now_in(data: Matrix) -> float:
+    """Not the very latest time, which a few early reports may have."""
+    times = sampled_times(data)
+    return float(np.quantile(times, 0.999)) if len(times) else 0.0
+
+
+def decayed_degrees(data: Matrix, half_life: float) -> Array:
+    if not (data.timed and time_span(data)):
+        return data.degrees[1]
+    return column_sums(without_stray_times(data.timed, data).derive(_decayed, now_in(data), half_life))
 
 
 def _decayed(block: Block, now: float, half_life: float) -> Block:
@@ -39,7 +37,7 @@ def _decayed(block: Block, now: float, half_life: float) -> Block:
 
 def recent_degrees(data: Matrix) -> Array | None:
     """Count each column's entries among the latest twentieth: the baseline to beat where tastes move."""
-    if not (data.timed and half_lives(data)):
+    if not (data.timed and time_span(data)):
         return None
     since = float(np.quantile(sampled_times(data), 1 - _RECENT_SHARE))
     return column_sums(

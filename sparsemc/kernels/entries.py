@@ -19,6 +19,15 @@ def draw_cells(indptr: Array, indices: Array, row_keys: Array, col_keys: Array, 
 
 
 @compiled
+def mix_pairs(first: Array, second: Array) -> Array:
+    """Return 64 random bits for each pair of whole numbers."""
+    bits = np.empty(len(first), np.uint64)
+    for e in range(len(first)):
+        bits[e] = mix(mix(second[e]) ^ np.uint64(first[e]))
+    return bits
+
+
+@compiled
 def count_kept(indptr: Array, keep: Array) -> Array:
     """Return the `indptr` of the entries kept."""
     kept = np.zeros(len(indptr), np.int64)

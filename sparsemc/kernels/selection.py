@@ -8,34 +8,12 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.compiler import compiled, inlined
-from sparsemc.kernels.lanes import LANES, load, reaches, splat, store
+from sparsemc.kernels.heaps import NO_COLUMN, is_worse, replace_worst
+from sparsemc.kernels.lanes import LANES, load, reaches, splat, store, total
 
-NO_COLUMN = 2**31 - 1
 _GROUP = 6
 # A batch of rows shares each tile of panels while it is in cache.
 _BATCH, _TILE = 240, 16
-
-
-@inlined
-def _is_worse(score: float, col: int, other_score: float, other_col: int) -> bool:
-    return score < other_score or (score == other_score and col > other_col)
-
-
-@compiled
-def _replace_worst(scores: Array, cols: Array, k: int, size: int, score: float, col: int) -> None:
-    """Row k is a heap with its worst first."""
-    at = 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size and _is_worse(
-            scores[k, child + 1], cols[k, child + 1], scores[k, child], cols[k, child]
-        ):
-            child += 1
-        if not _is_worse(scores[k, child], cols[k, child], score, col):
-            break
-        scores[k, at], cols[k, at] = scores[k, child], cols[k, child]
-        at = child
-    scores[k, at], cols[k, at] = score, col
 
 
 @inlined
@@ -69,14 +47,13 @@ def select_top(
     scores: Array,
     cols: Array,
 ) -> None:
-    """Fill in each row's list, best first. A tie goes to the earlier column. Unused places get NO_COLUMN.
+    """Put each row's best columns into its heap.
 
-    Row k skips `indices[seen[k, 0]:seen[k, 1]]`. `bounds[p]` is the largest norm and offset from panel p on.
+    Row k skips `indices[seen[k]:seen[k + 1]]`. `bounds[p]` is the largest norm and offset from panel p on.
     If there are logit factors, a positive score is multiplied by the probability that they give. The columns'
     are in the order of the panels.
     """
     rows, rank, top = len(left), left.shape[1], scores.shape[1]
-    scores[:], cols[:] = -np.inf, NO_COLUMN
     active, norms, found = (
         np.empty(_BATCH + _GROUP, np.uintp),
         np.zeros(rows),
@@ -120,15 +97,60 @@ def select_top(
                             if (
                                 score < scores[k, 0]
                                 or col == NO_COLUMN
-                                or _holds(indices, seen[k, 0], seen[k, 1], col)
+                                or _holds(indices, seen[k], seen[k + 1], col)
                             ):
                                 continue
                             if len(logit_right) and score > 0:
                                 score *= _chance(logit_left, k, logit_right, panel * LANES + lane)
-                            if _is_worse(scores[k, 0], cols[k, 0], score, col):
-                                _replace_worst(scores, cols, k, top, score, col)
-    for k in range(rows):
-        for size in range(top - 1, 0, -1):
-            score, col = scores[k, size], cols[k, size]
-            scores[k, size], cols[k, size] = scores[k, 0], cols[k, 0]
-            _replace_worst(scores, cols, k, size, score, col)
+                            if is_worse(scores[k, 0], cols[k, 0], score, col):
+                                replace_worst(scores, cols, k, top, score, col)
+
+
+@compiled
+def select_linked(
+    left: Array,
+    seen: Array,
+    indices: Array,
+    linked: Array,
+    linked_cols: Array,
+    linked_scores: Array,
+    first: int,
+    reach: Array,
+    places: Array,
+    vectors: Array,
+    logit_left: Array,
+    logit_right: Array,
+    scores: Array,
+    cols: Array,
+    is_settled: Array,
+) -> None:
+    """Begin each row's heap with the columns that have a sparse score too, which are in CSR.
+
+    Mark those that `select_top` must then skip, as their factors alone might get them in. The stripe's columns are
+    numbered from `first`. `reach` has each one's norm and offset, and `places` its row of `vectors` and of the logits.
+    """
+    for k in range(len(left)):
+        squares = np.float32(0)
+        for d in range(left.shape[1]):
+            squares += left[k, d] * left[k, d]
+        norm = np.sqrt(squares) * np.float32(1 + 1e-4)
+        for e in range(linked[k], linked[k + 1]):
+            col = int(np.intp(linked_cols[e]))
+            j = np.uintp(col - first)
+            if j >= len(reach) or reach[j, 1] == -np.inf:
+                continue
+            if norm * reach[j, 0] + reach[j, 1] + max(linked_scores[e], 0) < scores[k, 0]:
+                continue
+            terms = splat(0, left)
+            for panel in range(left.shape[1] // LANES):
+                terms = terms + load(left, k, panel) * load(vectors, places[j], panel)
+            dense = total(terms) + reach[j, 1]
+            # The margin covers the other order in which `select_top` adds up.
+            is_settled[e] = dense + 1e-4 * (norm * reach[j, 0] + abs(reach[j, 1])) >= scores[k, 0]
+            score = dense + linked_scores[e]
+            if score < scores[k, 0] or _holds(indices, seen[k], seen[k + 1], col):
+                continue
+            if len(logit_right) and score > 0:
+                score *= _chance(logit_left, k, logit_right, places[j])
+            if is_worse(scores[k, 0], cols[k, 0], score, col):
+                replace_worst(scores, cols, k, scores.shape[1], score, col)

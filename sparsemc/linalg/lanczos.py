@@ -104,12 +104,16 @@ class LanczosState:
 
 @dataclass(frozen=True)
 class Lanczos:
-    """It works in float32 while that can deliver `tol`, and checks its answer with a fresh product."""
+    """It works in float32 while that can deliver `tol`, and checks its answer with a fresh product.
+
+    Unless it `finds_copies`, it may miss some of a value that is repeated, to within `tol`, more than `BLOCK` times.
+    """
 
     operator: Products
     rank: int
     tol: float
     seed: int = 0
+    finds_copies: bool = True
 
     def solve(self, max_iter: int = 1000, guess: ColumnState | None = None) -> SVD:
         """Solve from a random block, of which `guess` replaces the first columns."""
@@ -207,7 +211,8 @@ class Lanczos:
 
     def _conclude(self, state: LanczosState, squares: Array, vectors: RowState, width: int) -> LanczosState:
         if (
-            width < self.rank
+            self.finds_copies
+            and width < self.rank
             and state.block.shape[1]
             and self._may_hide_copies(squares, width, state.precision)
         ):

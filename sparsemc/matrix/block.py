@@ -1,6 +1,6 @@
 """A CSR block of rows, and how it is stored."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +29,27 @@ class Block:
     @staticmethod
     def empty(rows: int) -> "Block":
         return Block(np.zeros(rows + 1, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32))
+
+    @staticmethod
+    def of_keys(
+        keys: Array, rows: int, data: Array | None = None, beside: Mapping[str, Array] | None = None
+    ) -> "Block":
+        """Return the block whose `cell_keys` are these."""
+        indptr = np.append(0, np.cumsum(np.bincount(keys >> 32, minlength=rows)))
+        return Block(
+            indptr, keys.astype(np.uint32), np.empty(0, np.float32) if data is None else data, beside or {}
+        )
+
+    @staticmethod
+    def stacked(blocks: Sequence["Block"]) -> "Block":
+        """Return the rows of one block after another. One without entries need have nothing beside them."""
+        filled = [block for block in blocks if len(block.indices)] or blocks[:1]
+        return Block(
+            np.concatenate([[0], *(block.degrees for block in blocks)]).cumsum(),
+            np.concatenate([block.indices for block in filled]),
+            np.concatenate([block.data for block in filled]),
+            {name: np.concatenate([block.beside[name] for block in filled]) for name in filled[0].beside},
+        )
 
     @property
     def times(self) -> Array:
@@ -63,16 +84,43 @@ class Block:
     def without_values(self) -> "Block":
         return Block(self.indptr, self.indices, np.empty(0, np.float32))
 
-    def cell_keys(self, rows: Array) -> Array:
-        """Return k << 32 | column for each entry of each `rows[k]`, which ascend."""
+    def row_maxima(self, of_entries: Array) -> Array:
+        """NaN is passed over, and is the result for a row with nothing else."""
+        maxima, filled = np.full(self.rows, np.nan), self.degrees > 0
+        maxima[filled] = np.fmax.reduceat(of_entries, self.indptr[:-1][filled])
+        return maxima
+
+    def places(self, keys: Array) -> Array:
+        """Return each entry's place in its row, from 0, if that were sorted by these keys."""
+        return self.places_in(np.lexsort((keys, self.per_entry(np.arange(self.rows)))))
+
+    def places_in(self, order: Array) -> Array:
+        """The same for an order that keeps each entry in its row."""
+        places = np.empty(len(order), np.int64)
+        places[order] = np.arange(len(order)) - self.per_entry(self.indptr[:-1])
+        return places
+
+    def cell_keys(self) -> Array:
+        """Return row << 32 | column for each entry."""
+        return np.asarray(self.per_entry(np.arange(self.rows)) << 32 | self.indices)
+
+    def with_cells(self, keys: Array) -> "Block":
+        """Return the pattern with these `cell_keys` too."""
+        return Block.of_keys(np.sort(np.append(self.cell_keys(), keys)), self.rows) if len(keys) else self
+
+    def take(self, rows: Array) -> "Block":
         degrees = self.indptr[rows + 1] - self.indptr[rows]
-        at = np.arange(degrees.sum()) + np.repeat(self.indptr[rows] - (np.cumsum(degrees) - degrees), degrees)
-        return np.asarray(np.repeat(np.arange(len(rows)), degrees) << 32 | self.indices[at])
+        indptr = np.append(0, np.cumsum(degrees))
+        return self._at(indptr, np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], degrees))
 
     def where(self, keep: Array) -> "Block":
-        beside = {name: array[keep] for name, array in self.beside.items()}
-        data = self.data[keep] if len(self.data) else self.data
-        return Block(count_kept(self.indptr, keep), self.indices[keep], data, beside)
+        return self._at(count_kept(self.indptr, keep), keep)
+
+    def _at(self, indptr: Array, entries: Array) -> "Block":
+        beside = {name: array[entries] for name, array in self.beside.items()}
+        return Block(
+            indptr, self.indices[entries], self.data[entries] if len(self.data) else self.data, beside
+        )
 
 
 def write_block(path: Location, block: Block, cols: int) -> None:

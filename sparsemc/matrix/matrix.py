@@ -35,6 +35,7 @@ class Matrix:
     Attributes:
         stored_blocks: The snapshot's blocks that its rows are, if not all.
         period: If it is merged from only some lines, they are those after the first time, until the second.
+            Either may have a time for each row.
     """
 
     path: Location
@@ -44,7 +45,7 @@ class Matrix:
     view: View
     timed: View | None = None
     stored_blocks: tuple[int, ...] | None = None
-    period: tuple[float, float] | None = None
+    period: tuple[Array | float, Array | float] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -62,8 +63,7 @@ class Matrix:
     @functools.cached_property
     def degrees(self) -> tuple[Array, Array]:
         """How many entries each row has, and each column."""
-        pattern = self.view.without_values()
-        return np.concatenate(run_pass(_degrees, pattern)), column_sums(pattern)
+        return self.view.row_degrees(), column_sums(self.view.without_values())
 
     @property
     def entries(self) -> int:
@@ -76,12 +76,12 @@ class Matrix:
 
     @property
     def liked(self) -> "Matrix":
-        """The entries that are a sign of liking: all but counts and events that add up to 0 or less."""
+        """The entries that are a sign of liking: those above 0."""
         return self._positive or self
 
     @functools.cached_property
     def _positive(self) -> "Matrix | None":
-        if self.kind == "values" or all(run_pass(_all_positive, self.view)):
+        if all(run_pass(_all_positive, self.view)):
             return None
         return self.where(_is_positive)
 
@@ -109,19 +109,29 @@ class Matrix:
         """Return evenly spaced blocks with about this many entries between them, or all if the whole is near that."""
         count = len(self.view.pieces)
         wanted = math.ceil(count * entries / self.entries)
-        wanted = count if 2 * wanted > count else wanted
-        return [(2 * k + 1) * count // (2 * wanted) for k in range(wanted)]
+        return evenly_spaced(count if 2 * wanted > count else wanted, count)
 
     def sample(self, entries: int) -> "Matrix":
-        blocks, bounds, count = self.sampled_blocks(entries), self.view.bounds, len(self.view.pieces)
+        return self.of_blocks(self.sampled_blocks(entries))
+
+    def of_blocks(self, blocks: list[int]) -> "Matrix":
+        bounds, count = self.view.bounds, len(self.view.pieces)
         if len(blocks) == count:
             return self
         rows = np.concatenate([np.arange(bounds[k], bounds[k + 1]) for k in blocks])
         row_ids = Ids(self.row_ids.text.take(rows), self.row_ids.type)
         timed = self.timed and self.timed.of_blocks(blocks)
         stored = tuple((self.stored_blocks or range(count))[k] for k in blocks)
+        period: Any = self.period and tuple(
+            end[rows] if isinstance(end, np.ndarray) else end for end in self.period
+        )
         return dataclasses.replace(
-            self, row_ids=row_ids, view=self.view.of_blocks(blocks), timed=timed, stored_blocks=stored
+            self,
+            row_ids=row_ids,
+            view=self.view.of_blocks(blocks),
+            timed=timed,
+            stored_blocks=stored,
+            period=period,
         )
 
     def summary(self) -> dict[str, Any]:
@@ -153,6 +163,10 @@ class Matrix:
         )
 
 
+def evenly_spaced(wanted: int, count: int) -> list[int]:
+    return [(2 * k + 1) * count // (2 * wanted) for k in range(wanted)]
+
+
 def per_matrix(measure: Callable[[Matrix], Found]) -> Callable[[Matrix], Found]:
     """Remember a measurement for as long as its matrix and the runtime last. It must not refer to the matrix."""
 
@@ -181,10 +195,6 @@ def _all_positive(block: Block) -> bool:
 
 def _untimed(block: Block) -> Block:
     return Block(*block.csr)
-
-
-def _degrees(block: Block) -> Array:
-    return block.degrees
 
 
 def stored_views(root: Location, snapshot: Snapshot, owner: object = None) -> tuple[View, View | None]:

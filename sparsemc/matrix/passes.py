@@ -11,10 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from sparsemc.arrays import Array, added
-from sparsemc.execution.cache import Cache
+from sparsemc.execution.cache import Cache, Lease
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import run_task, share_out
-from sparsemc.matrix.pieces import Applied, Held, Piece, whole_piece
+from sparsemc.matrix.pieces import Applied, Cached, Held, Piece, whole_piece
 
 # Below this many entries, further threads only wait for each other.
 _WORTH_THREADS = 30_000
@@ -47,6 +47,12 @@ class Shared(Blockwise):
 
     Pickling keeps that sameness within a task. `combined` does not, so this must be an argument of the pass itself.
     """
+
+    def cached(self) -> Blockwise:
+        """Return the same for use in `combined`, with each piece kept where there is room."""
+        lease = Lease()
+        pieces = [p if isinstance(p, Held) else Cached(p, lease.family, k) for k, p in enumerate(self.pieces)]
+        return Blockwise(pieces, (self, lease))
 
 
 def each(items: Sequence[Any]) -> Blockwise:
@@ -244,10 +250,13 @@ def _cuts_at(costs: Array, shares: Array) -> list[int]:
     return list(np.searchsorted(ends - costs / 2, ends[-1] * shares).tolist())
 
 
-def in_runs(kernel: Callable[..., Any], indptr: Array, *arguments: Any) -> list[Any]:
-    """Within a visit, call `kernel(first row, last row + 1, indptr, *arguments)` on runs of rows that threads share."""
+def in_runs(kernel: Callable[..., Any], indptr: Array, *arguments: Any, cost: int = 1) -> list[Any]:
+    """Within a visit, call `kernel(first row, last row + 1, indptr, *arguments)` on runs of rows that threads share.
+
+    An entry takes the kernel about `cost` times as long as is usual.
+    """
     rows = len(indptr) - 1
-    runs = (int(indptr[-1]) + ROW_COST * rows) // _RUN_ENTRIES
+    runs = (cost * int(indptr[-1]) + ROW_COST * rows) // _RUN_ENTRIES
     if runs < 2:
         return [kernel(0, rows, indptr, *arguments)]
     inner = np.searchsorted(indptr, indptr[-1] * np.arange(1, runs) // runs).tolist()

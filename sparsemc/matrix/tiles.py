@@ -56,17 +56,7 @@ class Tiles(Blockwise):
 
     def across(self, other: RowState, width: int | None = None, dtype: DTypeLike | None = None) -> Shared:
         """Give each visit its stripe of the other side's state, padded with zeros to any `width`."""
-        shape, dtype = other.shape[1:] if width is None else (width,), np.dtype(dtype or other.dtype)
-        whole = other.whole if (shape, dtype) == (other.shape[1:], other.dtype) else None
-        tables: list[Piece] = []
-        for stripe in self.stripes:
-            bounds = other.bounds[stripe.start : stripe.stop + 1]
-            if whole is not None and whole.flags.c_contiguous:
-                tables.append(Held(whole[bounds[0] : bounds[-1]]))
-            else:
-                tables.append(
-                    _Table(other.pieces[stripe.start : stripe.stop], bounds - bounds[0], shape, dtype)
-                )
+        tables = [_table(other, stripe, width, dtype) for stripe in self.stripes]
         return by_stripe(tables, len(self.bounds) - 1, other)
 
     def once(self, own: RowState) -> Blockwise:
@@ -88,6 +78,19 @@ def by_stripe(
     pieces: Sequence[Piece], visits_each: int, owners: object, costs: Array | None = None
 ) -> Shared:
     return Shared([piece for piece in pieces for _ in range(visits_each)], owners, costs)
+
+
+def as_table(state: RowState) -> Shared:
+    """Give every visit all of the state, as one array."""
+    return Shared([_table(state, range(len(state.pieces)))], state)
+
+
+def _table(state: RowState, stripe: range, width: int | None = None, dtype: DTypeLike | None = None) -> Piece:
+    shape, dtype = state.shape[1:] if width is None else (width,), np.dtype(dtype or state.dtype)
+    bounds, whole = state.bounds[stripe.start : stripe.stop + 1], state.whole
+    if whole is not None and whole.flags.c_contiguous and (shape, dtype) == (state.shape[1:], state.dtype):
+        return Held(whole[bounds[0] : bounds[-1]])
+    return _Table(state.pieces[stripe.start : stripe.stop], bounds - bounds[0], shape, dtype)
 
 
 @dataclass(frozen=True)

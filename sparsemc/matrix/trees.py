@@ -29,6 +29,7 @@ from sparsemc.store.locations import Location
 
 # In bytes. What is in memory travels with every task that needs it.
 _SMALL_ON_A_CLUSTER = 4 << 20
+_ENTRY_BYTES = 16
 
 
 class Group(dict[str, Any]):
@@ -69,13 +70,13 @@ def _write_member(path: Location, part: Any) -> dict[str, Any]:
     if isinstance(part, RowState):
         run_pass(write_array, paths, part)
         return {"holds": "rows", **record, "dtype": part.dtype.name}
-    entries = run_pass(_write_pattern, paths, part.without_values(), part.shape[1])
-    return {"holds": "pattern", **record, "entries": entries}
+    entries, beside = zip(*run_pass(_write_entries, paths, part, part.shape[1]), strict=True)
+    return {"holds": "entries", **record, "entries": entries, "beside": beside}
 
 
-def _write_pattern(path: Location, block: Block, cols: int) -> int:
-    write_block(path, Block(block.indptr, block.indices, np.ones(len(block.indices), np.int8)), cols)
-    return len(block.indices)
+def _write_entries(path: Location, block: Block, cols: int) -> tuple[int, list[str]]:
+    write_block(path, block, cols)
+    return len(block.indices), sorted(block.beside)
 
 
 def read_tree(path: Location) -> Group:
@@ -94,12 +95,20 @@ def _read_member(path: Location, record: dict[str, Any]) -> Any:
         return read_tree(path)
     bounds, shape, lease = _bounds(record), record["shape"], Lease()
     pieces: Sequence[Piece] = _pieces(path, record, lease.family)
-    is_state = record["holds"] != "pattern"
-    size = math.prod(shape) * np.dtype(record["dtype"]).itemsize if is_state else 5 * sum(record["entries"])
+    is_state = record["holds"] in ("rows", "columns")
+    size = (
+        math.prod(shape) * np.dtype(record["dtype"]).itemsize
+        if is_state
+        else _ENTRY_BYTES * sum(record["entries"])
+    )
     owner: object = lease
     # What is in memory outlives its folder, which a later run may replace.
     executor = current_runtime().executor
     if size <= (_SMALL_ON_A_CLUSTER if executor.is_remote else executor.state_limit()):
+        if record["holds"] == "columns":
+            whole = read_array(path, shape[0])
+            parts = [Held(part) for part in np.split(whole, bounds[1:-1])]
+            return ColumnState(parts, bounds, tuple(shape[1:]), record["dtype"], Holding(size), whole)
         pieces, owner = [Held(piece.load(Cache())) for piece in pieces], Holding(size)
     if is_state:
         return (RowState if record["holds"] == "rows" else ColumnState)(
@@ -116,10 +125,13 @@ def _pieces(path: Location, record: dict[str, Any], family: str) -> list[StoredA
     if record["holds"] == "columns":
         parts = itertools.pairwise(_bounds(record).tolist())
         return [StoredArray(path, record["shape"][0], family, k, part) for k, part in enumerate(parts)]
+    beside = record.get("beside") or [()] * len(record["bounds"])
     return [
         StoredArray(path / f"{k:06}", rows, family, k)
         if record["holds"] == "rows"
-        else StoredBlock(path / f"{k:06}", rows, record["shape"][1], record["entries"][k], family, k)
+        else StoredBlock(
+            path / f"{k:06}", rows, record["shape"][1], record["entries"][k], family, k, tuple(beside[k])
+        )
         for k, rows in enumerate(np.diff(record["bounds"]).tolist())
     ]
 

@@ -88,6 +88,15 @@ class View(Blockwise):
         self.shape = (int(bounds[-1]), cols)
         self.origin, self.has_values = origin, has_values
 
+    @staticmethod
+    def of(blocks: Sequence[Block], cols: int) -> "View":
+        """Return the view of blocks that are in memory."""
+        bounds, entries = (
+            np.cumsum([0, *(b.rows for b in blocks)]),
+            np.array([len(b.indices) for b in blocks]),
+        )
+        return View([Held(block) for block in blocks], bounds, cols, entries, None)
+
     def blocks(self) -> Iterator[tuple[int, Block]]:
         """Yield each block with its first row, in this process."""
         return (
@@ -115,6 +124,9 @@ class View(Blockwise):
 
     def _with(self, pieces: Sequence[Piece], bounds: Array, stored_entries: Array, owners: object) -> "View":
         return View(pieces, bounds, self.shape[1], stored_entries, owners, has_values=self.has_values)
+
+    def row_degrees(self) -> Array:
+        return np.concatenate(run_pass(_degrees, self.without_values()))
 
     def row_sums(self) -> Array:
         return np.concatenate(run_pass(_row_sums, self))
@@ -166,6 +178,10 @@ class View(Blockwise):
 
 def _derive(change: Callable[..., Block], constants: Sequence[Any], tiles: Any) -> Any:
     return tiles.derive(change, *constants)
+
+
+def _degrees(block: Block) -> Array:
+    return block.degrees
 
 
 def _row_sums(block: Block) -> Array:

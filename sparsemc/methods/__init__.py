@@ -1,6 +1,5 @@
 """The estimators. Each is a frozen set of options; one left as None is chosen on held-out entries."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,4 +62,4 @@ def asked_method(method: Tunable | str | None, keywords: dict[str, Any]) -> Tuna
             raise InputError(
                 f"The method {method.name} has no {flag_of(name)}. It belongs to {' or '.join(takers)}."
             )
-    return dataclasses.replace(method, **{name: given[name] for name in given.keys() & own.keys()})
+    return method.with_options(given)

@@ -63,7 +63,7 @@ class ALS(Method):
             "share": 0.35 if given is None else given,
             "rank": self.rank or min(8, *data.shape),
         }
-        if split := tuning_split(tuning_sample(prepared.data), settings.seed):
+        if split := tuning_split(tuning_sample(prepared.data), settings):
             train, held = dataclasses.replace(prepared, data=split[0]), split[1]
 
             def losses(share: float, rank: int) -> Array:

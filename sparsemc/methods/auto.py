@@ -26,19 +26,23 @@ def recipe_for(asked: Tunable, data: Matrix) -> Recipe:
     if asked.rank is not None:
         asked = dataclasses.replace(asked, rank=usable_rank(asked.rank, data.shape))
     if isinstance(asked, Method):
-        return Recipe(asked)
+        return Recipe(asked, _beside(asked, data) if asked.needs_ranking else None)
     if data.kind != "values":
         reason = (
             f"auto chose ranking, because the entries are {data.kind}: what matters is which cells occur."
         )
-        recipe = Recipe(Ranking(rank=asked.rank), reason=reason)
+        recipe = Recipe(Ranking(**asked.given()), reason=reason)
     else:
-        ranking = None if data.snapshot.wide else Ranking()
+        ranking = _beside(asked, data)
         beside = ", with a ranking beside it for recommendations" if ranking else ""
         reason = f"auto chose bayes, because the entries are values to predict{beside}."
-        recipe = Recipe(Bayes(rank=asked.rank), ranking, reason)
+        recipe = Recipe(Bayes(**asked.given()), ranking, reason)
     log.info("%s", recipe.reason)
     return recipe
+
+
+def _beside(asked: Tunable, data: Matrix) -> Ranking | None:
+    return Ranking(split=asked.split) if not data.snapshot.wide and data.liked.entries else None
 
 
 def recipe_to_plan(asked: Tunable) -> Recipe:

@@ -41,7 +41,7 @@ class Bayes(Method):
         prepared = preprocessed(data)
         sample = tuning_sample(prepared.data)
         usual = min(_USUAL_RANK, *data.shape) if self.rank is None else self.rank
-        if (split := tuning_split(sample, settings.seed)) is None:
+        if (split := tuning_split(sample, settings)) is None:
             return dataclasses.replace(self, rank=usual, widen=self.widen or 1.0)
         train, held = dataclasses.replace(prepared, data=split[0]), split[1]
         with stage("Tuning bayes") as update:

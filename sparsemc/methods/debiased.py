@@ -63,7 +63,7 @@ class Debiased(Debiasing):
             return self
         is_open = self.smoothing is None and self.weights is None
         smoothings = SMOOTHINGS if is_open else (self.smoothing or 0.0,)
-        if split := tuning_split(preprocessed(data).data, settings.seed):
+        if split := tuning_split(preprocessed(data).data, settings):
             smoothing, best = self._search(data, *split, smoothings, settings)
         else:
             # With nothing to judge by: the paper's estimate if a rank is given, and else the biases alone.

@@ -58,7 +58,7 @@ class ImplicitALS(Method):
         axes = {"penalty": axis(self.penalty, _PENALTIES), "alpha": axis(self.alpha, _ALPHAS), "rank": ranks}
         best = {"penalty": 0.1 if self.per_entry else 6.0, "alpha": 3.0, "rank": 32}
 
-        if (split := tuning_split(tuning_sample(data), settings.seed)) is None:
+        if (split := tuning_split(tuning_sample(data), settings)) is None:
             return self._settled(**within(axes, best))
         train, judge = split[0], ListJudge(*split)
 

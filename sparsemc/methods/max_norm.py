@@ -58,7 +58,7 @@ class MaxNorm(Method):
             return dataclasses.replace(self, centred=bool(self.centred))
         method = dataclasses.replace(self, centred=self.centred is not False)
         prepared = prepare(data, method.centred)
-        if (split := tuning_split(tuning_sample(prepared.data), settings.seed)) is None:
+        if (split := tuning_split(tuning_sample(prepared.data), settings)) is None:
             return dataclasses.replace(method._untuned(), alpha=prepared.unit * self._density(data))
         train, held = split
         problem = Problem.of(train.view, Squares(), method.centred, prepared)

@@ -43,6 +43,7 @@ class OneBit(Method):
     works_at_rank = False
     usual_passes = 400
     holds_columns = True
+    needs_ranking = True
     # The radius that suits a matrix grows with it.
     growth_to_retune = 1.5
 
@@ -63,7 +64,7 @@ class OneBit(Method):
         method = dataclasses.replace(self, centred=not is_sized if self.centred is None else self.centred)
         if is_sized and self.alpha is not None:
             return method
-        split = tuning_split(tuning_sample(data), settings.seed)
+        split = tuning_split(tuning_sample(data), settings)
         if split is None:
             return dataclasses.replace(
                 method, alpha=self.alpha or 4 * self.noise, radius=self.radius if is_sized else 0.0

@@ -1,62 +1,44 @@
-"""The default for logs without values: a de-biased projection of the pattern itself."""
+"""The default for lists: the de-biased projection of the pattern, blended with links between columns."""
 
 import dataclasses
-import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
-from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.evaluation.splits import time_split
-from sparsemc.execution.progress import Update, stage
-from sparsemc.fitting.chance import clearly_beats
-from sparsemc.fitting.list_judge import ListJudge, popularity
+from sparsemc.evaluation.splits import SplitBy
+from sparsemc.execution.progress import stage
+from sparsemc.fitting.blend.parts import Parts, linked_parts
+from sparsemc.fitting.blend.popularity import popularity, popularity_shares
+from sparsemc.fitting.blend.projection import BANDS, MOST_STEPS, TOL, Projection, band_name
+from sparsemc.fitting.blend.repeats import repeat_rates
+from sparsemc.fitting.blend.tuning import Asked, tuned_weights
+from sparsemc.fitting.blend.weights import Weights
 from sparsemc.fitting.method import Method, Settings
-from sparsemc.fitting.search import axis, descend, ranks_within, tuning_sample, tuning_split
+from sparsemc.fitting.search import tuning_sample
 from sparsemc.fitting.spectral import LanczosSolver
-from sparsemc.fitting.trend import half_lives, trend
-from sparsemc.linalg.lanczos import SVD, Lanczos, LanczosState
-from sparsemc.linalg.operator import Operator
+from sparsemc.fitting.trend import now_in, time_span
+from sparsemc.ingestion.build.history import HistoryRule, has_repeated_amounts
+from sparsemc.linalg.lanczos import SVD
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.state import ColumnState, RowState
+from sparsemc.model.blend import Repeats
 from sparsemc.model.estimate import Estimate, Folding
 from sparsemc.model.factored import Factored
-from sparsemc.options import Seconds, option
+from sparsemc.options import NO_FLAG, Seconds, option
 from sparsemc.solvers.iteration import Setup
-from sparsemc.solvers.row_rules import LinearRule, transformed
 
-_RANKS = (2, 4, 8, 16, 32, 64, 127)
-_POWERS = (0.25, 0.5)
-_DAMPINGS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)
-_POPULARITIES = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)
-_UNTUNED: dict[str, Any] = {
-    "rank": 32,
-    "power": 0.5,
-    "damping": 0.0,
-    "threshold": "soft",
-    "popularity": 0.03,
-    "transform": "binary",
-    "half_life": math.inf,
-}
-# The loss is noisy, so the search sets out from two ends.
-_STARTS = (
-    {"rank": 127, "threshold": "soft", "damping": 0.0},
-    {"rank": 16, "threshold": "hard", "damping": 0.1},
-)
-_TOL = 1e-2
-_LATEST_SHARE, _FEWEST_LATEST = 0.05, 100
+_UNTUNED_RANK, _UNTUNED_POPULARITY = BANDS[1], 0.03
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ranking(Method):
-    """Project the pattern with its rows and columns reweighted, damp its spectrum, and undo the weights."""
+    """Blend a projection of the pattern with neighbours, followers, trends and repeats, by weights that are learned."""
 
     name = "ranking"
     usual_passes = 40
+    highest_rank = 256
 
     power: float | None = option(
         None, "A column's weight is (its degree + the mean degree) to this power.", least=0, most=1
@@ -66,14 +48,15 @@ class Ranking(Method):
         None, "hard keeps the singular values, and soft lowers them by the first one dropped."
     )
     popularity: float | None = option(
-        None, "How much of a column's share of the rows is added to its scores.", least=0
+        None, "Blend only the projection, and this much of a column's share of the rows.", least=0
     )
     transform: Literal["binary", "log"] | None = option(
         None, "binary takes all entries alike, and log takes log₂(1 + count)."
     )
     half_life: Seconds = option(
-        None, "How soon an entry counts half, such as 7d or 12h, or inf.", above=0, most=math.inf
+        None, "How soon an entry counts half in a trend, such as 7d or 12h, or inf.", above=0, most=math.inf
     )
+    blend: Annotated[dict[str, Any] | None, NO_FLAG] = option(None, "The weights, as in a model's options.")
 
     @property
     def needs_times(self) -> bool:
@@ -84,141 +67,90 @@ class Ranking(Method):
             raise InputError(
                 "--half-life needs times, and these data have none. Name their column with --time."
             )
-        method = self.with_options(_UNTUNED | {"rank": min(32, *data.shape)} | self.given())
-        if self.given().keys() >= _UNTUNED.keys() - {"half_life"}:
-            return method
-        with stage("Tuning ranking") as update:
-            split = tuning_split(tuning_sample(data), settings.seed)
-            return (
-                self._search(method, *split, settings, update) if split and split[0].liked.entries else method
+        _check_liked(data)
+        usual = {
+            "power": 0.5,
+            "damping": 0.0,
+            "threshold": "soft",
+            "transform": "log" if data.snapshot.event_weights else "binary",
+            "split": self._split_for(data),
+        }
+        method = self.with_options(usual | self.given())
+        if self.blend is not None:
+            return method._with_weights(Weights.read(self.blend), data)
+        weights = None
+        if self.popularity is None or self.rank is None:
+            asked = Asked(
+                method.projection, self._split_for(data), self.rank, self.popularity, self.half_life
             )
+            with stage("Tuning ranking") as update:
+                weights = tuned_weights(asked, tuning_sample(data), settings, update)
+        rank = min(_UNTUNED_RANK, *data.shape) if self.rank is None else self.rank
+        weights = weights or Weights.of_projection(rank, _given_or(self.popularity, _UNTUNED_POPULARITY))
+        if self.half_life and self.needs_times and not weights.half_lives:
+            trend = list(popularity_shares(data.liked, [self.half_life]))[-1]
+            weights = dataclasses.replace(
+                weights, powers={trend: 1.0}, half_lives=[self.half_life], anonymous=trend
+            )
+        return method._with_weights(weights, data)
 
-    def with_trend(self, tuned: Self, data: Matrix, settings: Settings) -> Self:
-        if self.half_life is not None or not half_lives(sample := tuning_sample(data)):
-            return tuned
-        with stage("Tuning the trend") as update:
-            return self._follow_trend(tuned, sample, settings.seed, update)
+    def still_suits(self, options: dict[str, Any], data: Matrix) -> bool:
+        return "blend" in options and options["split"] == self._split_for(data)
+
+    def history_rule(self, data: Matrix) -> HistoryRule:
+        weights = Weights.read(self.blend)
+        has_order = weights.repeat_lives or any(
+            ", recent" in name or ", latest" in name for name in weights.terms
+        )
+        return HistoryRule(bool(has_order), weights.repeats is not None and has_repeated_amounts(data))
 
     def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
-        if not data.liked.entries:
-            raise InputError(
-                "Every cell adds up to 0 or less, so nothing is liked. Check the values or weights."
-            )
-        solver = RankingSolver(data, self, (self.rank or 0) + (self.threshold == "soft"), settings)
-        return Setup(solver, solver.finish)
+        _check_liked(data)
+        lanczos = self.projection.lanczos(data.liked, self.rank or 0, settings.tol_or(TOL), settings.seed)
+        solver = LanczosSolver(lanczos, settings.warm_start, MOST_STEPS)
+        return Setup(solver, lambda state: _estimate(self, data, lanczos.finish(state)))
 
-    def _search(self, untuned: Self, train: Matrix, held: Matrix, settings: Settings, update: Update) -> Self:
-        judge, ranks = ListJudge(train, held), axis(self.rank, ranks_within(_RANKS, train, settings))
-        axes = {
-            "rank": ranks,
-            "damping": axis(self.damping, _DAMPINGS),
-            "popularity": axis(self.popularity, _POPULARITIES),
-            "threshold": axis(self.threshold, ("hard", "soft")),
-        }
+    @property
+    def projection(self) -> Projection:
+        assert self.transform is not None
+        return Projection(self.transform, self.power or 0, self.damping or 0, self.threshold == "soft")
 
-        def best_filter(method: Self) -> tuple[Array, Self]:
-            scores = functools.partial(
-                RankingSolver(train, method, max(ranks) + 1, settings.for_trial()).candidates(), method
-            )
-            losses = functools.cache(lambda **options: judge.losses(scores(**options)))
-            ends = (descend(losses, axes, start | {"popularity": 0.0}, update) for start in _STARTS)
-            least, options = min(ends, key=lambda end: end[0].sum())
-            return least, dataclasses.replace(method, **options)
+    def _split_for(self, data: Matrix) -> SplitBy:
+        return self.split or ("time" if time_span(data) else "random")
 
-        trials = (
-            best_filter(dataclasses.replace(untuned, power=power)) for power in axis(self.power, _POWERS)
-        )
-        least, best = min(trials, key=lambda trial: trial[0].sum())
-        if self.transform is None and train.kind != "values" and train.largest > 1:
-            counted, other = best_filter(dataclasses.replace(best, transform="log"))
-            if clearly_beats(counted, least):
-                least, best = counted, other
-        if self.rank is None and not clearly_beats(least, judge.losses(popularity(train))):
-            return dataclasses.replace(best, rank=0, popularity=1.0)
-        return best
-
-    def _follow_trend(self, timeless: Self, data: Matrix, seed: int, update: Update) -> Self:
-        """Fit on the past, and see which decay, and how much popularity with it, best predict the latest entries."""
-        past, latest = time_split(data, _LATEST_SHARE)
-        if latest.entries < _FEWEST_LATEST or not half_lives(past.liked):
-            return timeless
-        judge = ListJudge(past, latest, new_rows=True)
-        scores = RankingSolver(past, timeless, (timeless.rank or 0) + 1, Settings(seed=seed)).candidates()
-        trends = {half_life: trend(past.liked, half_life) for half_life in half_lives(past)}
-
-        @functools.cache
-        def losses(popularity: float, half_life: float) -> Array:
-            return judge.losses(scores(timeless, popularity=popularity).mapped(trends[half_life]))
-
-        shares = axis(self.popularity, _POPULARITIES if timeless.rank else [1.0])
-        start = {
-            "half_life": min(trends, key=lambda life: losses(popularity=shares[-1], half_life=life).sum()),
-            "popularity": 1.0,
-        }
-        axes = {"popularity": shares, "half_life": list(trends)}
-        least, best = descend(losses, axes, start, update)
-        gained = clearly_beats(least, judge.losses(scores(timeless)))
-        return dataclasses.replace(timeless, **best) if gained else timeless
+    def _with_weights(self, weights: Weights, data: Matrix) -> Self:
+        bands = [rank for rank in range(min(*data.shape, BANDS[-1]) + 1) if band_name(rank) in weights.groups]
+        half_life = float(np.median(weights.half_lives)) if weights.half_lives else math.inf
+        rank = max(bands, default=0) if self.rank is None else self.rank
+        return dataclasses.replace(self, rank=rank, half_life=half_life, blend=weights.as_option())
 
 
-class RankingSolver(LanczosSolver):
-    def __init__(self, data: Matrix, method: Ranking, vectors: int, settings: Settings) -> None:
-        data = data.liked
-        self._data, self._method = data, method
-        self._strengths = transformed(data.view, method.transform)
-        rows, cols = (degrees + degrees.mean() for degrees in data.degrees)
-        self._col_weights = cols ** (method.power or 0)
-        weighted = Operator(self._strengths, scales=(rows**-0.5, 1 / self._col_weights))
-        if method.rank == 0:
-            # Popularity alone needs no spectrum, and that of a log without structure is slow to find.
-            weighted = Operator(data.view.emptied())
-        tol = settings.tol_or(_TOL)
-        lanczos = Lanczos(weighted, min(max(vectors, 1), *data.shape), tol, settings.seed)
-        super().__init__(lanczos, settings.warm_start, max_iter=300)
-
-    def finish(self, state: LanczosState) -> Estimate:
-        method, svd = self._method, self.lanczos.finish(state)
-        rank = method.rank or 0
-        # The filter is shared between the sides, so that similar columns have similar factors.
-        halfway = _filtered(svd, np.sqrt(_filter(svd, method)))
-        vectors = halfway.scaled(1 / self._col_weights).astype(np.float32)
-        scores = self._scores(Operator(self._strengths).times(vectors, np.float32), halfway, method)
-        rule = LinearRule(vectors, np.zeros(len(vectors)), 1.0)
-        scores = scores.mapped(trend(self._data, method.half_life or math.inf))
-        return Estimate(
-            rank,
-            scores,
-            Folding(transform=method.transform, linear=rule),
-            ranks=True,
-            own_fallback=True,
-            directions=svd.right.astype(np.float32),
-        )
-
-    def candidates(self) -> Callable[..., Factored]:
-        """Solve once, and return the function from a method, and changes to it, to its scores without trend."""
-        svd = self.lanczos.solve(self.max_iter)
-        left = Operator(self._strengths).times(svd.right.scaled(1 / self._col_weights), np.float32)
-
-        def scores(method: Ranking, **changes: Any) -> Factored:
-            method = dataclasses.replace(method, **changes)
-            return self._scores(left, _filtered(svd, _filter(svd, method)), method)
-
-        return scores
-
-    def _scores(self, left: RowState, filtered: ColumnState, method: Ranking) -> Factored:
-        shares = popularity(self._data).offset
-        right = filtered.scaled(self._col_weights).resized(len(shares))
-        return Factored(left, right, (method.popularity or 0) * shares, shares)
+def _check_liked(data: Matrix) -> None:
+    if not data.liked.entries:
+        raise InputError("Every cell adds up to 0 or less, so nothing is liked. Check the values or weights.")
 
 
-def _filtered(svd: SVD, gains: Array) -> ColumnState:
-    """Return the first vectors times their gains, or one vector of zeros if there are none."""
-    if not len(gains):
-        return ColumnState.blank(len(svd.right), 1)
-    return svd.right.first(len(gains)).viewed(np.multiply, len(gains), gains.astype(np.float32))
+def _given_or(given: float | None, usual: float) -> float:
+    return usual if given is None else given
 
 
-def _filter(svd: SVD, method: Ranking) -> Array:
-    squares, rank = (svd.s / (svd.s[0] or 1)) ** 2, method.rank or 0
-    kept = squares[:rank] - (method.threshold == "soft") * squares[rank : rank + 1].sum()
-    return np.asarray(kept / np.maximum(squares[:rank] + (method.damping or 0), 1e-12))
+def _estimate(method: Ranking, data: Matrix, svd: SVD) -> Estimate:
+    liked, weights = data.liked, Weights.read(method.blend)
+    projection, rank = method.projection, method.rank or 0
+    history, shares = method.history_rule(data).history(data), popularity_shares(liked, weights.half_lives)
+    factors = [projection.part(liked, rank, svd, weights.weighings)] if rank else []
+    factors.append(popularity(shares, liked.degrees[1]))
+    linked = linked_parts(liked, weights.weighings, weights.groups)
+    parts = Parts(projection.transform, factors, linked).scaled(weights.powers)
+    repeats = None
+    if weights.repeats is not None:
+        rates = repeat_rates(history, liked, weights.repeat_lives)
+        repeats = Repeats(rates, weights.repeat_lives, now_in(data), np.array(weights.repeats))
+    blend, anonymous = parts.blend(weights.terms, repeats), np.append(shares[weights.anonymous], 0)
+    scores = Factored(
+        blend.factors(history), parts.out.resized(len(anonymous)), np.zeros(len(anonymous)), anonymous
+    )
+    directions = svd.right.astype(np.float32)
+    return Estimate(
+        rank, scores, Folding(), ranks=True, own_fallback=True, directions=directions, blend=blend
+    )

@@ -5,6 +5,7 @@ from typing import Any
 
 from sparsemc.arrays import Array
 from sparsemc.matrix.state import ColumnState
+from sparsemc.model.blend import Blend
 from sparsemc.model.factored import Factored
 from sparsemc.model.scaling import Scaling
 from sparsemc.solvers.losses import Link, LossRule
@@ -36,7 +37,7 @@ class Reach:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The first `rank` columns of the factors are the low-rank part. Any other is the row's bias.
+    """The first `rank` columns of the factors are the low-rank part. Any other is the row's bias, or is for popularity.
 
     Attributes:
         ranks: Its values only order a row's columns.
@@ -46,6 +47,7 @@ class Estimate:
         link: Its values are latent, and this gives the chance of a sign.
         directions: The right singular vectors that it was made from, for a later fit to start at.
         metrics: What its solver has to report, such as a duality gap.
+        blend: How the rows' factors follow from their histories, and what those add to the `values`.
     """
 
     rank: int
@@ -59,5 +61,6 @@ class Estimate:
     link: Link | None = None
     directions: ColumnState | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
+    blend: Blend | None = None
 
     column_fields = ("limits",)

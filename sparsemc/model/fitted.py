@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.ingestion.build.history import HistoryRule
 from sparsemc.matrix.ids import Ids
+from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
 from sparsemc.model.estimate import Estimate
@@ -24,6 +26,8 @@ class FittedModel:
         repeat_rule, event_weights: How its data's lines were merged, and so how test data and histories are.
         recent_degrees: Of the columns, among the latest entries alone, if there were times.
         denied: The keys of the columns that it never lists.
+        history_rule: What `seen` has beside each row's values. Without one, it has only their pattern.
+        excludes_self: Rows and columns are the same things, and none is offered to itself.
     """
 
     row_ids: Ids
@@ -42,6 +46,8 @@ class FittedModel:
     event_weights: dict[str, float] = field(default_factory=dict)
     recent_degrees: Array | None = None
     denied: Array | None = None
+    history_rule: HistoryRule | None = None
+    excludes_self: bool = False
 
     column_fields = ("col_degrees", "recent_degrees")
 
@@ -64,7 +70,16 @@ class FittedModel:
     def summary(self) -> Summary:
         shape = {"rows": self.shape[0], "cols": self.shape[1], "entries": int(self.col_degrees.sum())}
         metrics = {name: figure for name, figure in self.metrics.items() if name != "changes"}
-        return Summary(method=self.method, rank=self.rank, **metrics, **shape, options=self.options)
+        return Summary(method=self.method, rank=self.rank, **metrics, **shape, options=_brief(self.options))
+
+    def history_of(self, data: Matrix) -> View:
+        """Return what it would keep of these data."""
+        return (self.history_rule or HistoryRule()).history(data)
+
+    @functools.cached_property
+    def own_columns(self) -> Array:
+        """The column that each row is, or −1."""
+        return self.col_ids.positions(self.row_ids.text)
 
     @property
     def bounds_with_unknown(self) -> Array:
@@ -78,6 +93,15 @@ class FittedModel:
     @functools.cached_property
     def col_slots(self) -> Array:
         return column_slots(self.col_degrees)
+
+
+def _brief(options: dict[str, Any]) -> dict[str, Any]:
+    """Leave out a blend's weights."""
+    return {
+        name: _brief(one) if isinstance(one, dict) else one
+        for name, one in options.items()
+        if name != "blend"
+    }
 
 
 def column_slots(degrees: Array) -> Array:

@@ -31,8 +31,15 @@ _SLICED = {
 }
 # What a group may lack, and what that meant.
 _OPTIONAL: dict[str, dict[str, Any]] = {
-    "model": {"repeat_rule": None, "event_weights": {}, "recent_degrees": None, "denied": None},
-    "estimate": {"link": None, "directions": None, "metrics": {}},
+    "model": {
+        "repeat_rule": None,
+        "event_weights": {},
+        "recent_degrees": None,
+        "denied": None,
+        "history_rule": None,
+        "excludes_self": False,
+    },
+    "estimate": {"link": None, "directions": None, "metrics": {}, "blend": None},
     "folding": {"by_loss": None, "rotation": None},
     "prior": {"least_degree": 0},
 }

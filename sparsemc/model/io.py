@@ -7,8 +7,10 @@ from typing import Any
 from sparsemc.errors import DamagedError, InputError
 from sparsemc.execution.memory import reserved, reserving, usable
 from sparsemc.execution.runtime import current_runtime
+from sparsemc.ingestion.build.history import HistoryRule
 from sparsemc.matrix.trees import Group, read_tree, write_tree
 from sparsemc.model import format_1
+from sparsemc.model.blend import Blend, Links, Repeats
 from sparsemc.model.estimate import Estimate, Folding, Reach
 from sparsemc.model.factored import Factored
 from sparsemc.model.fitted import FittedModel
@@ -42,14 +44,18 @@ PARTS = (
         1,
         FittedModel,
         "row_ids col_ids kind seen row_degrees col_degrees baseline estimate method options metrics ranking "
-        "repeat_rule event_weights recent_degrees denied",
+        "repeat_rule event_weights recent_degrees denied history_rule excludes_self",
     ),
     Part(
         "estimate",
         1,
         Estimate,
-        "rank values folding ranks own_fallback limits variance reach link directions metrics",
+        "rank values folding ranks own_fallback limits variance reach link directions metrics blend",
     ),
+    Part("blend", 1, Blend, "transform vectors factor_gains links link_gains repeats"),
+    Part("links", 1, Links, "cols weights starts"),
+    Part("repeats", 1, Repeats, "rates half_lives now gains"),
+    Part("history-rule", 1, HistoryRule, "has_times has_occasions seen_types"),
     Part("factors", 1, Factored, "left right offset cold_start"),
     Part("reach", 1, Reach, "closeness least"),
     Part("folding", 1, Folding, "scaling transform linear ridge by_loss rotation"),

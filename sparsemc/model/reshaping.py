@@ -1,6 +1,7 @@
 """A model with more rows and columns, or fewer."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,10 +11,11 @@ from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import Blockwise, combined, each
+from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
 from sparsemc.matrix.pieces import Held
 from sparsemc.matrix.state import ColumnState, RowState, State
 from sparsemc.matrix.view import View
+from sparsemc.model.blend import Links
 from sparsemc.model.fitted import FittedModel
 
 Tree = TypeVar("Tree")
@@ -29,7 +31,7 @@ def grown(model: AnyModel, data: Matrix) -> AnyModel:
     wider = _reshaped(
         model, lambda state: state.recut(bounds), np.minimum(np.arange(data.shape[1]), cols), cols
     )
-    return dataclasses.replace(wider, row_ids=data.row_ids, col_ids=data.col_ids, seen=data.view)
+    return dataclasses.replace(wider, row_ids=data.row_ids, col_ids=data.col_ids, seen=model.history_of(data))
 
 
 def without(model: AnyModel, rows: Array, cols: Array) -> AnyModel:
@@ -62,7 +64,7 @@ def columns_only(model: AnyModel) -> AnyModel:
             [Held(np.zeros((1, *state.shape[1:]), state.dtype))], bounds, state.shape[1:], state.dtype, None
         )
 
-    seen = View([Held(Block.empty(1))], bounds, cols, np.zeros(1, int), None)
+    seen = View.of([Block.empty(1)], cols)
     row_ids = Ids(model.row_ids.text[:1], model.row_ids.type)
     return dataclasses.replace(
         _reshaped(model, blank, np.arange(cols), cols, _loaded), row_ids=row_ids, seen=seen
@@ -76,7 +78,7 @@ def _kept_rows(block: Array, keep: Array) -> Array:
 def _kept_entries(block: Block, rows: Array, cols: Array) -> Block:
     block = block.where(block.per_entry(rows) & cols[block.indices])
     positions = (np.cumsum(cols) - 1).astype(np.uint32)
-    return Block(np.append(0, block.indptr[1:][rows]), positions[block.indices], block.data)
+    return Block(np.append(0, block.indptr[1:][rows]), positions[block.indices], block.data, block.beside)
 
 
 def _reshaped(
@@ -99,6 +101,8 @@ def _reshaped(
             )
         elif isinstance(part, RowState):
             changes[field.name] = of_rows(part)
+        elif isinstance(part, Links) and len(slots) < cols:
+            changes[field.name] = _renumbered(_reshaped(part, of_rows, slots, cols, of_columns), slots, cols)
         elif dataclasses.is_dataclass(part):
             changes[field.name] = _reshaped(part, of_rows, slots, cols, of_columns)
         elif part is not None and field.name in getattr(tree, "column_fields", ()):
@@ -109,15 +113,33 @@ def _reshaped(
     return dataclasses.replace(tree, **changes)  # type: ignore[type-var]
 
 
+def _renumbered(links: Links, kept: Array, cols: int) -> Links:
+    """Return the links to the `kept` columns alone, under their new positions."""
+    positions = np.full(cols, -1, np.int32)
+    positions[kept] = np.arange(len(kept))
+    new = links.cols.new(links.cols.shape[1]), links.weights.new(links.cols.shape[1])
+    run_pass(_renumber, links.cols, links.weights, links.starts, positions, *new)
+    return Links(new[0].state, new[1].state, links.starts)
+
+
+def _renumber(
+    cols: Array, weights: Array, starts: Array, positions: Array, new_cols: Array, new_weights: Array
+) -> None:
+    is_gone = (positions[cols] < 0) | (weights == 0)
+    for part in itertools.starmap(slice, itertools.pairwise(starts)):
+        order = np.argsort(is_gone[:, part], axis=1, kind="stable")
+        for new, old in ((new_cols, positions[cols]), (new_weights, weights)):
+            new[:, part] = np.take_along_axis(np.where(is_gone, 0, old)[:, part], order, axis=1)
+
+
 def _loaded(state: State) -> State:
     return type(state)(list(map(Held, state.blocks())), state.bounds, state.shape[1:], state.dtype, None)
 
 
 def in_memory(model: AnyModel) -> AnyModel:
     """Return a copy that needs nothing on a disk."""
-
-    cols, pattern = model.shape[1], [Held(block) for _, block in model.seen.without_values().blocks()]
-    seen = View(pattern, model.seen.bounds, cols, model.seen.stored_entries, None)
+    cols = model.shape[1]
+    seen = View.of([block for _, block in model.seen.blocks()], cols)
     row_ids, col_ids = (Ids(ids.text, ids.type) for ids in (model.row_ids, model.col_ids))
     return dataclasses.replace(
         _reshaped(model, _loaded, np.arange(cols), cols, _loaded), row_ids=row_ids, col_ids=col_ids, seen=seen

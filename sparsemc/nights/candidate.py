@@ -33,7 +33,7 @@ class Candidate:
         """Return the model to publish, for which the held-out entries count as seen."""
         rows, cols = data.degrees
         return dataclasses.replace(
-            self.model, seen=data.view, row_degrees=data.view.by_row(rows), col_degrees=cols
+            self.model, seen=self.model.history_of(data), row_degrees=data.view.by_row(rows), col_degrees=cols
         )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.evaluation.lists import list_metrics, spread_rows
+from sparsemc.evaluation.lists import judged_lists, spread_rows
 from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE, time_split
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.block import Block
@@ -21,7 +21,7 @@ from sparsemc.model.fitted import FittedModel
 from sparsemc.nights.ledger import Run
 from sparsemc.nights.surveys import Sample
 from sparsemc.serving.predictor import Predictor, predictors_of
-from sparsemc.serving.recommending import popularity_scorers, scorers
+from sparsemc.serving.recommending import popularities, popularity_scorers, scorers
 
 _SHARE, _MOST_HELD_OUT = 0.01, 200_000
 # A row or column with fewer entries needs them all.
@@ -63,8 +63,7 @@ class HoldOut:
 
 
 def _is_new(later: Block, earlier: Block) -> Array:
-    rows = np.arange(later.rows)
-    return ~np.isin(later.cell_keys(rows), earlier.cell_keys(rows))
+    return ~np.isin(later.cell_keys(), earlier.cell_keys())
 
 
 def _held(block: Block, draws: CellDraws, share: float, rows: Array, cols: Array, side: bool) -> Array:
@@ -133,13 +132,12 @@ def _comparisons(candidate: FittedModel, current: FittedModel | None, split: Hol
             name: scorers(dataclasses.replace(m, seen=candidate.seen), bounds, offered)
             for name, m in rivals.items()
         }
-        sources["popularity"] = popularity_scorers(candidate, bounds, offered)
-        if candidate.recent_degrees is not None:
-            sources["recent popularity"] = popularity_scorers(candidate, bounds, offered, recent=True)
+        for name, counts in popularities(candidate.col_degrees, candidate.recent_degrees).items():
+            sources[name] = popularity_scorers(candidate.seen, counts, offered)
         rows = spread_rows(held.degrees[0] > 0, _JUDGED_ROWS)
-        own = list_metrics(scorers(candidate, bounds, offered), held.view, rows)[:, 0]
+        own = judged_lists(scorers(candidate, bounds, offered), held.view, rows).ndcg
         for name, source in sources.items():
-            other = list_metrics(source, held.view, rows)[:, 0]
+            other = judged_lists(source, held.view, rows).ndcg
             if _is_clearly_above(other - own, _LIST_MARGIN * other):
                 reasons.append(
                     f"For {len(own):,} rows, its nDCG is {own.mean():.3f}, and that of {name} is {other.mean():.3f}."

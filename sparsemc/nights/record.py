@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _OF_LISTS = (
     *("ndcg", "baseline_ndcg", "recent_ndcg", "ranked_rows"),
     *("recall", "baseline_recall", "recent_recall"),
+    *("ndcg_se", "catalogue_coverage", "popularity_percentile"),
 )
 _IN_HISTORY = (
     *("entries", "method", "rank", "start", "iterations"),

@@ -16,6 +16,8 @@ from sparsemc.model.fitted import FittedModel
 _LINE_BYTES = 220
 # In bytes: a row's id in each of its forms, and an entry of a block in use.
 _PER_ROW, _PER_BLOCK_ENTRY = 60, 16
+# The sparse scores of a batch of rows.
+_SPREADING = 32_000_000
 
 
 def lines_at_once(model: FittedModel) -> int:
@@ -63,6 +65,7 @@ def serving(model: FittedModel) -> AbstractContextManager[None]:
     # A stripe of the columns is laid out for selection before any list is made, and is then an eighth the size.
     laying_out = min(32 * scores.shape[1] * cols, table_room(memory))
     per_thread = _PER_BLOCK_ENTRY * model.seen.stored_entries.max() + laying_out // 8
+    per_thread += _SPREADING if (model.ranking or model.estimate).blend else 0
     per_thread += 32 * scores.shape[1] * np.diff(model.seen.bounds).max()
     working = int(
         numbers + max(laying_out, output_bytes(memory) + runtime.executor.worker_threads() * per_thread)

@@ -17,32 +17,43 @@ from sparsemc.model.factored import Factored
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.reshaping import AnyModel
 from sparsemc.pattern.places import row_places
+from sparsemc.serving.appending import after_known
 from sparsemc.solvers.losses import LossRule
 from sparsemc.solvers.row_rules import transformed, variance_lanes
 
 log = logging.getLogger(__name__)
 
 
-def fold_in(model: AnyModel, data: Matrix) -> AnyModel:
-    """Return a model of the rows of `data`, whose columns begin with the model's."""
+def known_entries(model: FittedModel, data: Matrix) -> Matrix:
+    """Return those of the entries whose columns the model has. The data's columns begin with the model's."""
     known = data.where(_in_columns, model.col_degrees_in(data.shape[1]) > 0)
     if ignored := data.entries - known.entries:
         log.warning(
             "%s entries of the history are in columns that the model lacks, and are ignored.", f"{ignored:,}"
         )
-    seen = _in_model(known.view, model)
-    rule = model.estimate.folding.by_loss
-    entries = _in_model(known.liked.view, model) if model.estimate.ranks else seen
+    return known
+
+
+def fold_in(model: AnyModel, data: Matrix, append: bool = False) -> AnyModel:
+    """Return a model of the rows of `data`. With `append`, their entries follow those that the model has of them."""
+    known = known_entries(model, data)
+    seen = lines = _in_model(model.history_of(known), model)
+    if append:
+        if model.history_rule is None and not model.estimate.ranks:
+            raise InputError(
+                "This model was saved without its rows' values, so none can be added to. Fit it again."
+            )
+        seen = lines = after_known(model, data.row_ids.text, seen)
+    elif (rule := model.estimate.folding.by_loss) and rule.decay:
+        lines = _in_model(every_line(known), model)
     return dataclasses.replace(
         model,
         row_ids=data.row_ids,
         seen=seen,
-        row_degrees=seen.by_row(known.degrees[0]),
-        baseline=_folded(model.baseline, seen),
-        estimate=_folded(
-            model.estimate, _in_model(every_line(known), model) if rule and rule.decay else entries
-        ),
-        ranking=model.ranking and _folded(model.ranking, seen),
+        row_degrees=seen.by_row(seen.row_degrees()),
+        baseline=folded_estimate(model.baseline, seen),
+        estimate=folded_estimate(model.estimate, lines),
+        ranking=model.ranking and folded_estimate(model.ranking, seen),
     )
 
 
@@ -55,14 +66,19 @@ def _in_columns(block: Block, wanted: Array) -> Array:
     return np.asarray(wanted[block.indices])
 
 
-def _folded(estimate: Estimate, seen: View) -> Estimate:
+def folded_estimate(estimate: Estimate, seen: View) -> Estimate:
     folding, variance, reach = estimate.folding, estimate.variance, estimate.reach
-    width, values = estimate.values.left.shape[1], seen
+    width, values = (
+        estimate.values.left.shape[1],
+        seen.derive(_liked, filters=True) if estimate.ranks else seen,
+    )
     if folding.scaling:
         values = folding.scaling.applied(values)
     if folding.transform:
         values = transformed(values, folding.transform)
-    if folding.linear:
+    if estimate.blend:
+        left = estimate.blend.factors(seen)
+    elif folding.linear:
         left = folding.linear.factors(values)
     elif folding.by_loss:
         left = RowState.zeros(seen.bounds, width, np.float64).mapped(_by_loss, width, folding.by_loss, values)
@@ -77,19 +93,23 @@ def _folded(estimate: Estimate, seen: View) -> Estimate:
         lanes = RowState.zeros(seen.bounds, variance.left.shape[1])
         if folding.ridge:
             lanes = solved.means.viewed(variance_lanes, lanes.shape[1], solved.variances, folding.ridge.rank)
-        variance = _with_rows(variance, lanes)
+        variance = with_rows(variance, lanes)
     if reach:
         places = row_places(seen, reach.closeness.right.resized(seen.shape[1]))
-        reach = dataclasses.replace(reach, closeness=_with_rows(reach.closeness, places))
+        reach = dataclasses.replace(reach, closeness=with_rows(reach.closeness, places))
     return dataclasses.replace(
-        estimate, values=_with_rows(estimate.values, left), variance=variance, reach=reach
+        estimate, values=with_rows(estimate.values, left), variance=variance, reach=reach
     )
+
+
+def _liked(block: Block) -> Block:
+    return block.where(block.data > 0)
 
 
 def _by_loss(_blank: Array, rule: LossRule, block: Block) -> Array:
     return rule.factors(block)
 
 
-def _with_rows(old: Factored, left: RowState) -> Factored:
+def with_rows(old: Factored, left: RowState) -> Factored:
     """They are worked out now, since the entries that they come from may not last."""
     return dataclasses.replace(old, left=left.astype(old.left.dtype).copied())

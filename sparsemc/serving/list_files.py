@@ -14,7 +14,7 @@ from sparsemc.matrix.passes import each, run_pass
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.batches import in_batches, lines_at_once
 from sparsemc.serving.recommending import ListFormat, Listing, block_lists, list_maker, recommendations
-from sparsemc.serving.top_k import Scorer
+from sparsemc.serving.scorer import Scorer
 from sparsemc.store.files import replacing
 from sparsemc.store.locations import Location
 from sparsemc.store.tables import table_parts, write_parquet

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import Blockwise, combined
+from sparsemc.matrix.view import View
+from sparsemc.model.blend import Spreader
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Cells, FactoredBlock
 from sparsemc.model.fitted import FittedModel
@@ -29,6 +32,8 @@ class Predictor:
     baseline: "Predictor | None"
     own_fallback: bool
     link: Link | None
+    spreader: Spreader | None
+    history: Block | None
 
     @staticmethod
     def of(
@@ -37,6 +42,7 @@ class Predictor:
         row_degrees: Blockwise,
         col_slots: Array,
         baseline: Blockwise | None,
+        history: View | None = None,
     ) -> Blockwise:
         reach = estimate.reach
         return combined(
@@ -51,6 +57,8 @@ class Predictor:
             baseline,
             estimate.own_fallback,
             estimate.link,
+            estimate.blend and estimate.blend.spreader(),
+            estimate.blend and history,
         )
 
     def predict(self, cells: Cells) -> dict[str, Array]:
@@ -74,6 +82,8 @@ class Predictor:
         slots = Cells(cells.rows, cells.indptr, self.col_slots.take(cells.cols, mode="clip"))
         row_known = cells.per_cell(self.row_degrees) > 0
         value = self.values.at(slots, row_known)
+        if self.spreader and self.history:
+            value += self.spreader.at(self.history, slots)
         basis = (2 * ~row_known + (slots.cols == len(self.col_slots) - 1)).astype(np.int8)
         falls_back = np.zeros(len(basis), bool) if self.own_fallback else basis > 0
         closeness = (
@@ -95,4 +105,8 @@ def predictors_of(model: FittedModel, bounds: Array, *, of_baseline: bool = Fals
     """Return a `Predictor` for each block, in rows that may run past the model's own."""
     shared = bounds, model.row_degrees.extended(bounds), model.col_slots
     baseline = Predictor.of(model.baseline, *shared, None)
-    return baseline if of_baseline else Predictor.of(model.estimate, *shared, baseline)
+    return (
+        baseline
+        if of_baseline
+        else Predictor.of(model.estimate, *shared, baseline, model.seen.extended(bounds))
+    )

@@ -11,17 +11,19 @@ import pyarrow as pa
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.spelling import positions_in_any_spelling
-from sparsemc.kernels.selection import NO_COLUMN
+from sparsemc.kernels.heaps import NO_COLUMN
 from sparsemc.linalg.orthogonal import unit_rows
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.ids import as_id_array
 from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
-from sparsemc.matrix.state import ColumnState
+from sparsemc.matrix.state import ColumnState, RowState
+from sparsemc.matrix.view import View
 from sparsemc.model.fitted import FittedModel
 from sparsemc.options import Options, option
 from sparsemc.serving.batches import by_block, in_batches, lines_at_once
 from sparsemc.serving.predicting import row_positions
-from sparsemc.serving.top_k import Scorer, best_of, laid_out
+from sparsemc.serving.scorer import Offer, Scorer
+from sparsemc.serving.top_k import Query, best_of, laid_out
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,16 @@ class Filter(Options):
 class Listing(Filter):
     by: Order | None = option(None, "Order by predicted value, where the model would go by rank.")
     include_seen: bool = option(False, "Offer a row the columns that it has too.")
+    only_seen: bool = option(False, "Offer a row only those: what it will take again.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.include_seen and self.only_seen:
+            raise InputError("Give --include-seen or --only-seen, not both.")
+
+    @property
+    def offer(self) -> Offer:
+        return "seen" if self.only_seen else "all" if self.include_seen else "unseen"
 
 
 def offered_columns(model: FittedModel, allow: Any = None, deny: Any = None) -> Array:
@@ -70,7 +82,7 @@ def offered_columns(model: FittedModel, allow: Any = None, deny: Any = None) -> 
 
 
 def scorers(
-    model: FittedModel, bounds: Array, offered: Array, by: Order | None = None, include_seen: bool = False
+    model: FittedModel, bounds: Array, offered: Array, by: Order | None = None, offer: Offer = "unseen"
 ) -> Blockwise:
     """Return a `Scorer` for each block, in rows that may run past the model's own."""
     if by and (by == "rank") != model.estimate.ranks and not model.ranking:
@@ -82,35 +94,56 @@ def scorers(
     popularity = ranking.values.cold_start if ranking.ranks else model.col_degrees / rows
     logit_left = logit_right = None
     if model.ranking and by != "value":
-        logit_left, logit_right = model.estimate.values.left.extended(bounds), _logits_of_liking(model)
+        logit_left, logit_right = model.estimate.values.left.extended(bounds), logits_of_liking(model)
+    blend, own_columns = (None if by == "value" else ranking.blend), None
+    if model.excludes_self:
+        own_columns = RowState.from_array(
+            np.pad(model.own_columns, (0, bounds[-1] - model.shape[0]), constant_values=-1), bounds
+        )
+    spreader = blend and blend.spreader()
     return combined(
         Scorer,
         model.row_degrees.extended(bounds),
-        None if include_seen else model.seen.extended(bounds),
+        model.seen.extended(bounds),
         scores.left.extended(bounds),
-        laid_out(scores.right, scores.offset, offered, logit_right),
+        laid_out(
+            scores.right, scores.offset, offered, logit_right, for_sparse=bool(blend) or offer == "seen"
+        ),
         laid_out(None, popularity, offered),
+        offer,
+        spreader,
         logit_left,
+        own_columns,
+        by != "value" and ranking.ranks and bool(blend or ranking.rank),
     )
 
 
-def popularity_scorers(
-    model: FittedModel, bounds: Array, offered: Array, *, recent: bool = False
-) -> Blockwise:
-    """Return `Scorer`s that offer each row its unseen columns with the most entries, or the most `recent` ones."""
-    counts = model.col_degrees
-    if recent and model.recent_degrees is not None:
-        counts = model.recent_degrees + counts / (counts.max() + 1)
-    popular = laid_out(None, counts, offered)
-    sides = model.row_degrees, model.seen, model.baseline.values.left
-    return combined(Scorer, *(side.extended(bounds) for side in sides), popular, popular)
+def popularities(degrees: Array, recent_degrees: Array | None) -> dict[str, Array]:
+    """Return what each baseline orders the columns by."""
+    if recent_degrees is None:
+        return {"popularity": degrees}
+    return {"popularity": degrees, "recent popularity": recent_degrees + degrees / (degrees.max() + 1)}
 
 
-def _logits_of_liking(model: FittedModel) -> ColumnState:
-    """Return the factors of the logit that a new value would be above the mean of all."""
-    values, usual = model.estimate.values, model.baseline
-    spread = np.sqrt(usual.variance.cold_start[-1]) if usual.variance else 1.0
-    above = ColumnState.of(values.offset - usual.values.cold_start[-1])
+def popularity_scorers(history: View, counts: Array, offered: Array, offer: Offer = "unseen") -> Blockwise:
+    """Return `Scorer`s that offer each row the columns with the highest counts."""
+    popular, blank = laid_out(None, counts, offered), RowState.zeros(history.bounds, 1)
+    return combined(
+        Scorer, history.by_row(np.ones(history.shape[0], bool)), history, blank, popular, popular, offer
+    )
+
+
+def logits_of_liking(model: FittedModel) -> ColumnState:
+    """Return the factors of the logit that a new value would be above the mean of all, or that a sign would be +1."""
+    values, usual, link = model.estimate.values, model.baseline, model.estimate.link
+    if link:
+        bar, spread = 0.0, link.noise * (_PROBIT if link.name == "logit" else 1)
+    else:
+        bar, spread = (
+            usual.values.cold_start[-1],
+            np.sqrt(usual.variance.cold_start[-1]) if usual.variance else 1.0,
+        )
+    above = ColumnState.of(values.offset - bar)
     return values.right.viewed(
         _logits, values.right.shape[1] + 1, above, max(spread, 1e-150), dtype=np.float32
     )
@@ -143,7 +176,7 @@ def list_maker(model: FittedModel, bounds: Array, listing: Listing) -> tuple[Blo
     # Clipping each column to its own range could put a list out of order.
     shared = tuple(limits[0]) if by_value and limits is not None and np.all(limits == limits[0]) else None
     list_format = ListFormat(_usable_top(listing.top, offered), model.col_ids.to_arrow(), shared)
-    return scorers(model, bounds, offered, listing.by, listing.include_seen), list_format
+    return scorers(model, bounds, offered, listing.by, listing.offer), list_format
 
 
 def recommendations(model: FittedModel, rows: Any, listing: Listing) -> Iterator[pa.Table]:
@@ -154,16 +187,24 @@ def recommendations(model: FittedModel, rows: Any, listing: Listing) -> Iterator
         raise InputError("An id to recommend for is missing (None or NaN).")
     for part in in_batches(len(ids), list_format.top, lines_at_once(model)):
         positions = np.arange(part.start, part.stop) if rows is None else row_positions(model, ids[part])
-        blocks, local_rows, _, place = by_block(positions, bounds, spread=True)
-        answers = run_pass(block_lists, source.only(blocks), each(local_rows), list_format.top)
+        blocks, local_rows, requests, place = by_block(positions, bounds, spread=True)
+        # An id may be a column, and yet no row.
+        own = (
+            each([model.col_ids.positions(ids[part].take(at)) for at in requests])
+            if model.excludes_self
+            else None
+        )
+        answers = run_pass(block_lists, source.only(blocks), each(local_rows), list_format.top, own)
         yield list_format.table(
             ids[part], *(np.concatenate(parts)[place] for parts in zip(*answers, strict=True))
         )
 
 
-def block_lists(scorer: Scorer, rows: Array, top: int) -> tuple[Array, Array, Array]:
+def block_lists(
+    scorer: Scorer, rows: Array, top: int, own_columns: Array | None = None
+) -> tuple[Array, Array, Array]:
     """Return scores, columns, and whether each row is known."""
-    return *scorer.lists(rows, top), scorer.row_degrees[rows] > 0
+    return *scorer.lists(rows, top, own_columns), scorer.knows(rows)
 
 
 def similar_columns(model: FittedModel, to: Any, listing: Filter) -> pa.Table:
@@ -181,8 +222,8 @@ def similar_columns(model: FittedModel, to: Any, listing: Filter) -> pa.Table:
     # A column with one or two entries lies close to many others by chance.
     trust = np.sqrt(np.append(model.col_degrees / (model.col_degrees + 2), 0)).astype(directions.dtype)
     index = laid_out(directions.scaled(trust), np.zeros(len(directions)), offered)
-    asked = np.asarray(directions.taken(positions)), itself, np.arange(len(ids))
-    ((scores, cols),) = run_pass(best_of, index, *asked, _usable_top(listing.top, offered))
+    query = Query(np.asarray(directions.taken(positions)), itself)
+    ((scores, cols),) = run_pass(best_of, index, query, _usable_top(listing.top, offered))
     return _listed(model.col_ids.to_arrow(), "to", ids, scores.clip(-1, 1), cols)[1]
 
 

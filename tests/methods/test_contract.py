@@ -93,6 +93,11 @@ def briefly(name):
     return {"max_iter": 4, "tol": 0.5} if name.startswith("maxnorm") else {"max_iter": 5}
 
 
+def well_posed(name):
+    """Signs that can be separated have no one solution, unless the bound is tight."""
+    return same_settings(fit(name, **briefly(name), radius=60) if name == "onebit" else fitted(name))
+
+
 def test_the_same_seed_gives_the_same_bits(name, request):
     method = same_settings(fitted(name))
     request.getfixturevalue("always_threads")
@@ -101,8 +106,7 @@ def test_the_same_seed_gives_the_same_bits(name, request):
 
 
 def test_dask_agrees_with_threads(name, client):
-    # Signs that can be separated have no one solution, unless the bound is tight.
-    method = same_settings(fit(name, **briefly(name), **({"radius": 60} if name == "onebit" else {})))
+    method = well_posed(name)
     with smc.runtime(threads=2):
         expected = fit(method, **briefly(name))
     with smc.runtime(client=client):
@@ -112,7 +116,7 @@ def test_dask_agrees_with_threads(name, client):
 
 
 def test_state_on_disk_gives_the_same_answers(name, client, monkeypatch, tmp_path):
-    method = same_settings(fit(name, **briefly(name), **({"radius": 60} if name == "onebit" else {})))
+    method = well_posed(name)
     with smc.runtime(threads=2):
         expected = dense(fit(method, max_iter=2))
     for executor in (ThreadExecutor, ClusterExecutor):
@@ -124,7 +128,7 @@ def test_state_on_disk_gives_the_same_answers(name, client, monkeypatch, tmp_pat
 
 
 def test_stripes_and_threads_do_not_change_the_answers(name, cut_up, request, monkeypatch, tmp_path):
-    method = same_settings(fit(name, **briefly(name), **({"radius": 60} if name == "onebit" else {})))
+    method = well_posed(name)
     request.getfixturevalue("always_threads")
     models = []
     for room in (1 << 30, 8000):
@@ -205,6 +209,10 @@ DEGENERATE = {
 @pytest.mark.parametrize("case", DEGENERATE)
 def test_degenerate_data_give_a_finite_model(name, case):
     log = pd.DataFrame(DEGENERATE[case], columns=["row", "col", "value"]).assign(time=1)
+    if (name, case) == ("ranking", "zeros"):
+        with pytest.raises(smc.InputError, match="nothing is liked"):
+            fit(name, log)
+        return
     model = fit(name, log, **briefly(name))
     table = model.predict_table([0, 0, -1, -1], [0, -1, 0, -1]).to_pandas()
     assert np.isfinite(table.select_dtypes("number")).all(axis=None)

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparsemc as smc
-from sparsemc.kernels.selection import NO_COLUMN
+from sparsemc.kernels.heaps import NO_COLUMN
 from sparsemc.matrix.block import Block
-from sparsemc.serving.top_k import TopKIndex
+from sparsemc.serving.top_k import Query, TopKIndex
 from tests.samples import dense, plant
 
 PROBLEM = plant(noise=0.1)
@@ -33,7 +33,7 @@ def test_selection_is_exact_and_breaks_ties_by_position(rows, cols, rank, top, s
     skip = Block(np.append(0, seen.sum(axis=1).cumsum()), np.nonzero(seen)[1].astype(np.uint32), np.empty(0))
     _, found = TopKIndex.of(
         right, offset, np.ones(cols, bool), logits=np.empty((cols, 0), np.float32)[:, :0]
-    ).best(left, skip, np.arange(rows), top)
+    ).best(Query(left, skip), top)
     order = np.argsort(np.where(seen, np.inf, -(left @ right.T + offset)), axis=1, kind="stable")
     expected = np.where(np.take_along_axis(seen, order, axis=1), NO_COLUMN, order)
     assert np.array_equal(found, np.pad(expected, ((0, 0), (0, top)), constant_values=NO_COLUMN)[:, :top])
@@ -115,7 +115,8 @@ def test_ndcg_recall_and_weighted_error_match_their_definitions(model):
         model.recommend().to_pandas().groupby("row").col.agg(list),
         1 / np.log2(np.arange(2, 12)),
     )
-    hits = {row: (np.isin(lists[row], cols[rows == row]), np.sum(rows == row)) for row in set(rows)}
+    liked = {row: cols[(rows == row) & (truth > 0)] for row in set(rows[truth > 0])}
+    hits = {row: (np.isin(lists[row], own), len(own)) for row, own in liked.items()}
     assert found.ndcg == pytest.approx(
         np.mean([hit @ discounts / discounts[:count].sum() for hit, count in hits.values()])
     )

@@ -1,10 +1,12 @@
 """A matrix's log in blocks, with every repeat of a cell and its time; and matrices merged anew from the log."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
+from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.cache import Lease
 from sparsemc.execution.runtime import current_runtime, using_scratch
@@ -28,17 +30,54 @@ def every_line(data: Matrix) -> View:
     """
     if data.timed and data.summary()["duplicates"] == 0:
         return without_stray_times(data.timed, data)
-    lines = without_stray_times(_sorted_again(data, data.snapshot.event_weights, "all")[0], data)
-    return lines.derive(_in_period, *data.period, filters=True) if data.period else lines
+    return _lines(data, data.snapshot.event_weights)
 
 
-def in_period(data: Matrix, after: float, until: float) -> Matrix:
-    """Return the matrix that the lines of a period make. One of unknown time is as old as can be."""
-    lines = every_line(data).derive(_in_period, after, until, filters=True)
-    timed = lines.derive(merged_lines, data.snapshot.repeat_rule, filters=True)
+def lines_of_types(data: Matrix, types: list[str]) -> View:
+    """Like `every_line`, but a line is above 0 just if its event is of one of these types."""
+    weights = {event: float(event in types) for event in data.snapshot.event_weights}
+    return _lines(data, weights).mapped(_sizes)
+
+
+def typed_lines(data: Matrix) -> View:
+    """Like `every_line`, but with each line's own amount, and beside that the number of its type of `event`."""
+    types = data.snapshot.event_weights
+    numbered = _lines(data, {event: float(number) for number, event in enumerate(types)})
+    return _lines(data, dict.fromkeys(types, 1.0)).derive(_with_events, numbered)
+
+
+def _with_events(amounts: Block, numbered: Block) -> Block:
+    """A line without an amount adds nothing, so its type does not matter."""
+    events = np.rint(numbered.data / np.where(amounts.data, amounts.data, 1)).astype(np.int64)
+    return Block(*amounts.csr, {**amounts.beside, "event": events})
+
+
+def _sizes(lines: Block) -> Block:
+    return lines.with_data(np.abs(lines.data))
+
+
+def _lines(data: Matrix, weights: Weights) -> View:
+    lines = without_stray_times(_sorted_again(data, weights, "all")[0], data)
+    return _within(lines, *data.period) if data.period else lines
+
+
+def in_period(data: Matrix, after: Array | float, until: Array | float) -> Matrix:
+    """Return the matrix that the lines of a period make, which may differ by row.
+
+    A line of unknown time is as old as can be.
+    """
+    timed = _within(every_line(data), after, until).derive(
+        merged_lines, data.snapshot.repeat_rule, filters=True
+    )
     earlier = data.period or (-np.inf, np.inf)
-    period = max(after, earlier[0]), min(until, earlier[1])
+    period = np.maximum(after, earlier[0]), np.minimum(until, earlier[1])
     return dataclasses.replace(data.with_times(timed), period=period)
+
+
+def _within(lines: View, *ends: Array | float) -> View:
+    return lines.derive(
+        _in_period, *(lines.by_row(end) if isinstance(end, np.ndarray) else end for end in ends), filters=True
+    )
 
 
 def reweighed(data: Matrix, given: Weights) -> Matrix:
@@ -64,11 +103,25 @@ def reweighed(data: Matrix, given: Weights) -> Matrix:
 def _sorted_again(
     data: Matrix, weights: Weights, rule: RepeatRule | Literal["all"]
 ) -> tuple[View, tuple[BlockRecord, ...]]:
+    """Return the matrix's own cells, from a sort that lasts for the other matrices that are cut from the same one."""
+    kept, blocks = (
+        current_runtime().kept_for(data.col_ids),
+        data.stored_blocks or range(len(data.snapshot.blocks)),
+    )
+    job = data.path, data.snapshot.number, tuple(weights.items()), rule
+    key = (job, None) if (job, None) in kept else (job, data.stored_blocks)
+    if key not in kept:
+        kept[key] = _sorted_blocks(data, blocks, weights, rule)
+    view, records = kept[key]
+    return view.of_blocks(list(blocks)).derive(_in_cells, data.view.without_values(), filters=True), records
+
+
+def _sorted_blocks(
+    data: Matrix, blocks: Sequence[int], weights: Weights, rule: RepeatRule | Literal["all"]
+) -> tuple[View, tuple[BlockRecord, ...]]:
     snapshot, (rows, cols) = data.snapshot, data.snapshot.shape
     bounds = np.cumsum([0, *(record.rows for record in snapshot.blocks)])
-    blocks = list(data.stored_blocks or range(len(snapshot.blocks)))
-    wanted = np.zeros(rows, bool)
-    wanted[np.concatenate([np.arange(bounds[k], bounds[k + 1]) for k in blocks])] = data.degrees[0] > 0
+    wanted = np.repeat(np.isin(np.arange(len(snapshot.blocks)), blocks), np.diff(bounds))
     selection = Selection(weights, snapshot.since, None if wanted.all() else wanted)
     segments = [segment for segment in snapshot.segments if not segment.retired]
     scratch, lease = ScratchFolder(current_runtime().scratch), Lease()
@@ -88,15 +141,21 @@ def _sorted_again(
         StoredBlock(scratch.path / r.name, r.rows, cols, r.entries, lease.family, k, ("time",) * r.has_time)
         for k, r in enumerate(records)
     ]
-    view = View(pieces, bounds, cols, np.array([record.entries for record in records]), (scratch, lease))
-    return view.of_blocks(blocks).derive(_in_cells, data.view.without_values(), filters=True), records
+    return View(
+        pieces, bounds, cols, np.array([record.entries for record in records]), (scratch, lease)
+    ), records
 
 
 def _in_cells(lines: Block, cells: Block) -> Block:
-    rows = np.arange(lines.rows)
-    own, wanted = lines.cell_keys(rows), np.append(cells.cell_keys(rows), np.iinfo(np.int64).max)
-    return lines.where(wanted[np.searchsorted(wanted, own)] == own)
+    return lines.where(is_among(lines, cells))
 
 
-def _in_period(lines: Block, after: float, until: float) -> Block:
+def is_among(block: Block, cells: Block) -> Array:
+    """Say of each entry whether the other block has its cell."""
+    own, wanted = block.cell_keys(), np.append(cells.cell_keys(), np.iinfo(np.int64).max)
+    return np.asarray(wanted[np.searchsorted(wanted, own)] == own)
+
+
+def _in_period(lines: Block, *ends: Array | float) -> Block:
+    after, until = (lines.per_entry(end) if isinstance(end, np.ndarray) else end for end in ends)
     return lines.where(((lines.times > after) | (after == -np.inf)) & ~(lines.times > until))

@@ -1,0 +1,1 @@
+"""The ranking blend: its parts, each in one file, and the learning of their weights."""

@@ -1,0 +1,140 @@
+"""Learning the blend's weights by Fisher scoring.
+
+A candidate's score is s = (offset + Σ weight·term)·exp(Σ power·log scale), with the weights of its question's length.
+It is chosen with odds exp(sharpness·asinh s): a power of s where that is large, and defined where it is negative.
+That likelihood is smooth where nDCG is not, and has much less noise.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsemc.arrays import Array
+
+# Gaussian priors: of a weight about its usual one, of the step between lengths, of a power, and of the sharpness.
+_WEIGHT_PRECISION, _STEP_PRECISION, _POWER_PRECISION, _SHARPNESS_PRECISION = 0.05, 1.5, 40.0, 1.0
+_USUAL_SHARPNESS = 2.0
+_MOST_STEPS, _TOL = 12, 5e-4
+_CHUNK = 128
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Its parameters are the weights, length by length, then the powers, and then the sharpness.
+
+    Attributes:
+        terms, log_scales: Questions × candidates × each.
+        chosen: How much each candidate was wanted. `is_real` is false for padding.
+        length_shares: Questions × lengths.
+    """
+
+    terms: Array
+    log_scales: Array
+    offsets: Array
+    chosen: Array
+    is_real: Array
+    length_shares: Array
+    usual_weights: Array
+
+    @functools.cached_property
+    def usual(self) -> Array:
+        weights = np.tile(self.usual_weights, self.length_shares.shape[1])
+        return np.concatenate([weights, np.zeros(self.log_scales.shape[2]), [_USUAL_SHARPNESS]])
+
+    def split(self, parameters: Array) -> tuple[Array, Array]:
+        """Return the weights, as lengths × terms, and the powers."""
+        count = self.length_shares.shape[1] * self.terms.shape[2]
+        return parameters[:count].reshape(-1, self.terms.shape[2]), parameters[count:-1]
+
+    def marking(self, terms: list[bool], scales: list[bool]) -> Array:
+        """Return the mask of the parameters of the terms and scales that these masks mark."""
+        return np.concatenate([np.tile(terms, self.length_shares.shape[1]), scales, [False]]).astype(bool)
+
+    def scores(self, parameters: Array, rows: slice = slice(None)) -> Array:
+        return self._scaled(parameters, rows)[0]
+
+    def losses(self, parameters: Array) -> Array:
+        """Return each question's negative log-likelihood."""
+        log_chances = self._log_chances(self.scores(parameters), parameters[-1], self.is_real)
+        return np.asarray(-np.sum(self.chosen * log_chances, axis=1, dtype=float))
+
+    def maximised(self, parameters: Array, is_free: Array) -> tuple[Array, Array]:
+        """Return the best parameters, with the others as they are, and the information matrix near there."""
+        cost = self._cost(parameters)
+        for _ in range(_MOST_STEPS):
+            gradient, information = self._derivatives(parameters)
+            step = np.zeros(len(parameters))
+            step[is_free] = -np.linalg.solve(information[np.ix_(is_free, is_free)], gradient[is_free])
+            before = cost
+            for length in 0.5 ** np.arange(6):
+                if (tried := self._cost(parameters + length * step)) < cost:
+                    parameters, cost = parameters + length * step, tried
+                    break
+            if before - cost <= _TOL * cost:
+                break
+        return parameters, information
+
+    @functools.cached_property
+    def _precision(self) -> Array:
+        lengths, terms = self.length_shares.shape[1], self.terms.shape[2]
+        steps = np.diff(np.eye(lengths), axis=0)
+        precision = np.diag(np.full(len(self.usual), _POWER_PRECISION))
+        of_one_term = _WEIGHT_PRECISION * np.eye(lengths) + _STEP_PRECISION * steps.T @ steps
+        precision[: lengths * terms, : lengths * terms] = np.kron(of_one_term, np.eye(terms))
+        precision[-1, -1] = _SHARPNESS_PRECISION
+        return precision
+
+    def _cost(self, parameters: Array) -> float:
+        away = parameters - self.usual
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (
+                float(self.losses(parameters).sum() + away @ self._precision @ away / 2)
+                if parameters[-1] > 0
+                else np.inf
+            )
+
+    def _scaled(self, parameters: Array, rows: slice) -> tuple[Array, Array]:
+        weights, powers = self.split(parameters.astype(np.float32))
+        own = (self.length_shares[rows] @ weights).astype(np.float32)
+        scales = np.exp(self.log_scales[rows] @ powers)
+        return (self.offsets[rows] + (self.terms[rows] @ own[..., None])[..., 0]) * scales, scales
+
+    @staticmethod
+    def _log_chances(scores: Array, sharpness: float, is_real: Array) -> Array:
+        logits = np.where(is_real, np.float32(sharpness) * np.arcsinh(scores), np.float32(-1e4))
+        logits -= logits.max(axis=1, keepdims=True)
+        return np.asarray(logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)))
+
+    def _derivatives(self, parameters: Array) -> tuple[Array, Array]:
+        """All the parameters are first taken to vary by length. Those that do not are then summed over the lengths."""
+        chunks = [
+            self._by_question(parameters, slice(at, at + _CHUNK)) for at in range(0, len(self.terms), _CHUNK)
+        ]
+        gradients, informations = (np.concatenate(parts) for parts in zip(*chunks, strict=True))
+        shares, (count, own), terms = self.length_shares, gradients.shape, self.terms.shape[2]
+        lengths = shares.shape[1]
+        pairs = (shares[:, :, None] * shares[:, None, :]).reshape(count, -1)
+        information = (pairs.T @ informations.reshape(count, -1)).reshape(lengths, lengths, own, own)
+        information = information.transpose(0, 2, 1, 3).reshape(lengths * own, -1)
+        length, at = np.divmod(np.arange(lengths * own), own)
+        tying = np.eye(len(parameters))[np.where(at < terms, length, lengths - 1) * terms + at]
+        gradient = (shares.T @ gradients).ravel() @ tying + self._precision @ (parameters - self.usual)
+        return gradient, tying.T @ information @ tying + self._precision
+
+    def _by_question(self, parameters: Array, rows: slice) -> tuple[Array, Array]:
+        (scores, scales), chosen = self._scaled(parameters, rows), self.chosen[rows]
+        chances = np.exp(self._log_chances(scores, parameters[-1], self.is_real[rows]))
+        slopes = np.float32(parameters[-1]) / np.sqrt(1 + scores**2)
+        jacobian = np.concatenate(
+            [
+                self.terms[rows] * (slopes * scales)[..., None],
+                self.log_scales[rows] * (slopes * scores)[..., None],
+                np.arcsinh(scores)[..., None],
+            ],
+            axis=2,
+        )
+        jacobian -= chances[:, None, :] @ jacobian
+        gradients = -(chosen[:, None, :] @ jacobian)[:, 0]
+        jacobian *= np.sqrt(chances * chosen.sum(axis=1, keepdims=True))[..., None]
+        return gradients, jacobian.transpose(0, 2, 1) @ jacobian
