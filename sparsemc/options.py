@@ -46,6 +46,7 @@ def option(
     return dataclasses.field(default=default, metadata={"help": help, "range": limits})
 
 
+@functools.cache
 def alternatives(hint: Any) -> list[Any]:
     """Return the types that a hint allows, other than None."""
     if typing.get_origin(hint) is Annotated:
@@ -63,7 +64,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, (field, hint) in declared(type(self)).items():
-            if (value := getattr(self, name)) is not None:
+            if (value := getattr(self, name)) is not None and value is not field.default:
                 _check(name, value, hint, field.metadata["range"])
 
     @classmethod
@@ -83,12 +84,14 @@ class Options:
             raise InputError(f"Give {flag_of(first)} or {flag_of(second)}, not both.")
 
 
-_type_hints: Callable[..., dict[str, Any]] = functools.cache(typing.get_type_hints)
-
-
 def declared(group: type[Options]) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
     """Return each option's field and type hint."""
-    hints = _type_hints(group, include_extras=True)
+    return _declared(group)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _declared(group: type[Options]) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
+    hints = typing.get_type_hints(group, include_extras=True)
     return {f.name: (f, hints[f.name]) for f in dataclasses.fields(group) if "help" in f.metadata}
 
 
@@ -138,6 +141,7 @@ def takes(*groups: type[Options]) -> Callable[[Callable[Arguments, Result]], Cal
     return decorate
 
 
+@functools.cache
 def keywords_of(function: Any) -> set[str]:
     """Return the keywords of a function that `takes` options."""
     parameters = inspect.signature(function).parameters.values()

@@ -9,6 +9,8 @@ import pandas as pd
 import scipy.sparse
 
 import sparsemc as smc
+from sparsemc.kernels.selection import Rules
+from sparsemc.matrix.block import Block
 
 REPOSITORY = Path(__file__).parents[1]
 SHARED = REPOSITORY.parent / "shared" / "data"
@@ -119,3 +121,8 @@ def shop():
 def shop_model():
     """It has every part of the blend."""
     return smc.fit(shop())
+
+
+def rules_of(barred):
+    nothing = Block.empty(0)
+    return Rules(barred.indptr, barred.indices, np.empty(0, bool), nothing.indptr, nothing.indices)

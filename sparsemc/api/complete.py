@@ -8,6 +8,7 @@ from typing import Any
 
 from sparsemc.api.filled_file import FILLED_NAMES, fillable, writing_filled
 from sparsemc.api.fit import FIT_OPTIONS
+from sparsemc.api.inputs import feature_adder
 from sparsemc.api.model import Model
 from sparsemc.api.recommend import recommend
 from sparsemc.api.workspace import Workspace, was_writing, workspace
@@ -17,6 +18,7 @@ from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE, held_out_share, requi
 from sparsemc.execution.progress import timing
 from sparsemc.fitting import driver
 from sparsemc.fitting.checkpoints import Checkpoints
+from sparsemc.fitting.features.newcomers import with_newcomers
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.plan import planned, reading_for
 from sparsemc.fitting.recipe import Recipe
@@ -29,7 +31,7 @@ from sparsemc.methods.auto import recipe_for, recipe_to_plan
 from sparsemc.options import option, takes
 from sparsemc.pattern.diagnosis import diagnosis
 from sparsemc.report.summary import costs, describe, read_summary, write_summary
-from sparsemc.serving.recommending import USUAL_TOP
+from sparsemc.serving.listing import USUAL_TOP
 from sparsemc.store.files import TEMPORARY_PREFIX, Output, check_replaceable, is_vacant, members, remove
 from sparsemc.store.formats import MODEL
 from sparsemc.store.locations import Address, Location, locate
@@ -58,7 +60,7 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
     """
     started, folder = time.monotonic(), locate(out)
     own, reading, settings = CompleteOptions.among(options), Reading.among(options), Settings.among(options)
-    asked = asked_method(options.get("method"), options)
+    asked, described = asked_method(options.get("method"), options), feature_adder(options)
     check_replaceable(folder, "result", _is_result, own.overwrite or was_writing(folder, folder))
     TableFile(folder / "top.parquet", [], overwrite=True)
     earlier_tables = _earlier_tables(folder, reading.wide)
@@ -66,7 +68,7 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
         # Made once, because standard input can be read only once.
         table = fillable(inputs, reading) if reading.wide else None
         with reading_for(recipe_to_plan(asked)):
-            data = work.matrix(table or inputs, options)
+            data = described(work.matrix(table or inputs, options))
         recipe = recipe_for(asked, data)
         with planned(recipe, data):
             job = data, recipe, settings
@@ -75,7 +77,7 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
             trial = checkpoints.remember("validation", lambda: _validate(*job, checkpoints.part("held-out")))
             if trial:
                 recipe = recipe.as_tuned(trial["options"])
-            model = Model.of(driver.fit(recipe, data, settings, checkpoints.part("final")))
+            model = Model.of(with_newcomers(driver.fit(recipe, data, settings, checkpoints.part("final"))))
             written = _write_results(model, table, own.top, folder, earlier_tables, work)
             summary = describe(data, model, own.top)
         summary.update(diagnosis=pattern, validation=trial.get("metrics"), table=written.name)
@@ -142,6 +144,7 @@ def _validate(data: Matrix, recipe: Recipe, settings: Settings, checkpoints: Che
         return {}
     try:
         model = driver.fit(recipe, train, settings, checkpoints, purpose="to validate")
+        model = with_newcomers(model, adds_ids=False)
         return {"options": model.options, "metrics": Summary(split=split, **metrics(model, held))}
     except InputError as error:
         log.warning("The model is not validated. With some entries held out: %s", error)

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from sparsemc.api.inputs import INPUT_OPTIONS, as_matrix, only_store
+from sparsemc.api.inputs import INPUT_OPTIONS, as_matrix, feature_adder, only_store
 from sparsemc.api.model import Model
 from sparsemc.api.workspace import was_writing, workspace
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.fitting import driver
 from sparsemc.fitting.checkpoints import Checkpoints
+from sparsemc.fitting.features.newcomers import with_newcomers
 from sparsemc.fitting.method import Settings, Tunable
 from sparsemc.fitting.plan import Size, make_plan, planned, reading_for
 from sparsemc.ingestion.build.census import exact_census
+from sparsemc.ingestion.features import FeatureFiles
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.methods import METHODS, MethodChoice, asked_method
@@ -21,7 +23,13 @@ from sparsemc.store.formats import MODEL
 from sparsemc.store.locations import Address, locate
 from sparsemc.summaries import Summary
 
-FIT_OPTIONS: tuple[type[Options], ...] = (MethodChoice, Settings, *METHODS.values(), *INPUT_OPTIONS)
+FIT_OPTIONS: tuple[type[Options], ...] = (
+    MethodChoice,
+    Settings,
+    *METHODS.values(),
+    *INPUT_OPTIONS,
+    FeatureFiles,
+)
 # At most, for each line: its segment and its block, and its record while it is sorted.
 _STORED_BYTES, _SORTING_BYTES = 20, 24
 
@@ -37,16 +45,20 @@ def fit(
         method: One of `sparsemc.methods`, or its name.
         checkpoint: A folder in which an interrupted fit of the same stored data finds its progress again.
     """
-    asked, settings = asked_method(method, options), Settings.among(options)
+    asked, settings, described = (
+        asked_method(method, options),
+        Settings.among(options),
+        feature_adder(options),
+    )
     with reading_for(recipe_to_plan(asked)):
-        matrix = as_matrix(data, options)
+        matrix = described(as_matrix(data, options))
     recipe = recipe_for(asked, matrix)
     if checkpoint is None:
-        return Model.of(driver.fit(recipe, matrix, settings, Checkpoints()))
+        return Model.of(with_newcomers(driver.fit(recipe, matrix, settings, Checkpoints())))
     folder = locate(checkpoint).absolute() / f"{TEMPORARY_PREFIX}checkpoints"
     model = driver.fit(recipe, matrix, settings, Checkpoints.of_job(folder, matrix, recipe, settings))
     remove(folder)
-    return Model.of(model)
+    return Model.of(with_newcomers(model))
 
 
 @takes(*FIT_OPTIONS, Output)
@@ -58,18 +70,18 @@ def fit_and_save(data: Any, model: Address, **options: Any) -> Summary:
         model: The folder for the model.
     """
     asked = asked_method(options.get("method"), options)
-    settings = Settings.among(options)
+    settings, described = Settings.among(options), feature_adder(options)
     target = locate(model)
     beside = target.resolve().parent
     overwrite = Output.among(options).overwrite or was_writing(target, beside)
     check_replaceable(target, "model", MODEL.is_at, overwrite)
     with workspace(target, beside) as work:
         with reading_for(recipe_to_plan(asked)):
-            matrix = work.matrix(data, options)
+            matrix = described(work.matrix(data, options))
         recipe = recipe_for(asked, matrix)
         checkpoints = Checkpoints.of_job(work.checkpoints, matrix, recipe, settings, afresh=overwrite)
         with planned(recipe, matrix):
-            fitted = Model.of(driver.fit(recipe, matrix, settings, checkpoints))
+            fitted = Model.of(with_newcomers(driver.fit(recipe, matrix, settings, checkpoints)))
             work.begin_writing()
             fitted.save(target, overwrite=overwrite)
         return Summary(fitted.summary(), model=str(target))

@@ -1,6 +1,7 @@
 """From paths and frames to a stored matrix."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 from sparsemc.advice import flag_of
 from sparsemc.errors import InputError
 from sparsemc.ingestion.build.lines import reweighed
+from sparsemc.ingestion.features import FeatureFiles
 from sparsemc.ingestion.ingest import Frame, check_fixed, ingest_inputs
 from sparsemc.ingestion.reading import Reading, Storing
 from sparsemc.ingestion.sources import Inputs
@@ -57,6 +59,15 @@ def as_matrix(data: Any, options: dict[str, Any]) -> Matrix:
     elif reading.event is False and stored.snapshot.event_weights:
         stored = reweighed(stored, dict.fromkeys(stored.snapshot.event_weights, 1.0))
     return stored.through(stored.view) if reading.time is False else stored
+
+
+def feature_adder(options: dict[str, Any]) -> Callable[[Matrix], Matrix]:
+    """Find any files of features now, and return what reads them for a matrix."""
+    rows, cols = FeatureFiles.among(options).sources(Reading.among(options))
+    return lambda data: data.with_features(
+        rows.read(data.row_ids) if rows else data.row_features,
+        cols.read(data.col_ids) if cols else data.col_features,
+    )
 
 
 def following(earlier: Matrix, data: Any, reading: Reading, storing: Storing) -> Matrix:

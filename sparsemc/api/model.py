@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from sparsemc.api.inputs import lined_up
 from sparsemc.arrays import Array
+from sparsemc.errors import InputError
 from sparsemc.ingestion.id_lists import read_id_list
 from sparsemc.ingestion.reading import Reading
 from sparsemc.model.fitted import FittedModel
@@ -15,9 +16,11 @@ from sparsemc.model.io import read_model, write_model
 from sparsemc.model.reshaping import in_memory
 from sparsemc.nights.runs import denied_beside
 from sparsemc.options import takes
-from sparsemc.serving import folding, predicting, recommending
-from sparsemc.serving.recommending import Filter, Listing
-from sparsemc.serving.visitors import with_given
+from sparsemc.serving import folding, predicting
+from sparsemc.serving.explaining import score_parts
+from sparsemc.serving.listing import Filter, Listing, Order
+from sparsemc.serving.recommending import recommendations
+from sparsemc.serving.similar import similar_columns
 from sparsemc.store.files import check_replaceable
 from sparsemc.store.formats import HOME, MODEL
 from sparsemc.store.locations import Address, Location, locate
@@ -52,17 +55,30 @@ class Model(FittedModel):
         `given`, oldest first, are added to the rows' histories. Without rows they are a visitor's.
         """
         listing = Listing.among(with_lists_read(self, options | {"top": top}))
-        model, rows = (self, rows) if given is None else with_given(self, rows, given)
-        return pa.concat_tables(recommending.recommendations(model, rows, listing))
+        return pa.concat_tables(recommendations(self, rows, listing, given))
+
+    @takes()
+    def explain(
+        self, row: Any = None, col: Any = None, *, given: Any = None, by: Order | None = None
+    ) -> pa.Table:
+        """Return the parts of one score of `recommend`, largest first: `part`, `col` and `amount`.
+
+        A part is an `entry` of the row, with its column; `popularity` or `biases`; or the `prior`, which is what the
+        row's factors have from its features or from rows like it. The amounts add up to the score.
+        """
+        return score_parts(self, row, col, given, Listing(by=by).by)
 
     @takes(Filter)
-    def similar(self, to: Any, top: int | None = None, **options: Any) -> pa.Table:
-        """Return the columns most like each of `to`, as `to`, `rank`, `col` and `score`.
+    def similar(
+        self, to: Any = None, top: int | None = None, *, all: bool = False, **options: Any
+    ) -> pa.Table:
+        """Return the columns most like each of `to`, or like `all` of them, as `to`, `rank`, `col` and `score`.
 
         The score is the cosine of their factors, times √(n/(n + 2)) for a listed column with n entries.
         """
         wanted = Filter.among(with_lists_read(self, options | {"top": top}))
-        return recommending.similar_columns(self, to, wanted)
+        check_to_or_all(to, all)
+        return pa.concat_tables(similar_columns(self, to, wanted))
 
     @takes(Reading)
     def fold_in(self, history: Any, *, append: bool = False, **options: Any) -> "Model":
@@ -101,6 +117,11 @@ class Model(FittedModel):
 
 def _values(model: FittedModel) -> tuple[Any, ...]:
     return tuple(getattr(model, field.name) for field in dataclasses.fields(model))
+
+
+def check_to_or_all(to: Any, is_all: bool) -> None:
+    if (to is None) != is_all:
+        raise InputError("Give either the columns to find others like, with --to, or --all.")
 
 
 def with_lists_read(model: FittedModel, options: dict[str, Any]) -> dict[str, Any]:

@@ -89,7 +89,7 @@ def _predictions(model: Model, folded: Model | None, inputs: Inputs) -> Iterator
                 )
             yield table
             pairs += len(table)
-            unknown += pc.sum(pc.not_equal(table["basis"], "model")).as_py()
+            unknown += pc.sum(pc.is_in(table["basis"], pa.array(["row", "col", "global"]))).as_py()
             update(inputs.share_read, f"{pairs:,} pairs")
     if not pairs:
         yield model.predict_table([], [])

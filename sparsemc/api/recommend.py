@@ -7,15 +7,15 @@ from typing import Any
 import pyarrow as pa
 
 from sparsemc.api.delivery import Destination, deliver
-from sparsemc.api.model import Model, as_model, with_lists_read
+from sparsemc.api.model import Model, as_model, check_to_or_all, with_lists_read
 from sparsemc.errors import InputError
 from sparsemc.ingestion.reading import Reading
 from sparsemc.matrix.ids import as_id_array
 from sparsemc.options import Several, takes
 from sparsemc.serving.batches import serving
 from sparsemc.serving.list_files import LIST_COLUMNS, with_progress, write_parts
-from sparsemc.serving.recommending import Filter, Listing
-from sparsemc.serving.visitors import with_given
+from sparsemc.serving.listing import Filter, Listing
+from sparsemc.serving.similar import SIMILAR_COLUMNS, all_with_progress, similar_columns
 from sparsemc.store.files import Output
 from sparsemc.store.locations import Address, Remote, locate
 from sparsemc.summaries import Summary
@@ -58,14 +58,12 @@ def recommend(
             return Summary(lines=write_parts(fitted, folder, listing, overwrite), out=str(folder))
     ids = None if rows is None else as_id_array(rows, "Row ids")
     asked = [(fitted, ids)]
-    if given is not None:
-        asked = [with_given(fitted, ids, given)]
-    elif history is not None:
+    if history is not None:
         asked = _shared_out(
             ids, fitted.fold_in(history, append=append, **Reading.among(options).given()), fitted
         )
     with serving(fitted):
-        return deliver(with_progress(asked, listing), out, LIST_COLUMNS, overwrite)
+        return deliver(with_progress(asked, listing, given), out, LIST_COLUMNS, overwrite)
 
 
 def _shared_out(rows: pa.Array | None, folded: Model, fitted: Model) -> list[tuple[Model, pa.Array | None]]:
@@ -78,7 +76,7 @@ def _shared_out(rows: pa.Array | None, folded: Model, fitted: Model) -> list[tup
 
 @takes(Filter, Output)
 def similar(
-    model: Model | Address, to: Several, out: Destination = None, **options: Any
+    model: Model | Address, to: Several = None, out: Destination = None, *, all: bool = False, **options: Any
 ) -> "pa.Table | Summary":
     """Return the table of `Model.similar`, or write it to `out`.
 
@@ -86,6 +84,11 @@ def similar(
         model: A model, a folder that `complete` wrote, or a nightly home.
         to: A column id.
         out: A .csv or .parquet file.
+        all: In place of some columns' lists, make every column's.
     """
-    table = as_model(model).similar(to, **Filter.among(options).given())
-    return deliver([table], out, ["to", "rank", "col", "score"], Output.among(options).overwrite)
+    check_to_or_all(to, all)
+    fitted = as_model(model)
+    asked = Filter.among(with_lists_read(fitted, options))
+    with serving(fitted):
+        tables = all_with_progress(fitted, asked) if all else similar_columns(fitted, to, asked)
+        return deliver(tables, out, SIMILAR_COLUMNS, Output.among(options).overwrite)

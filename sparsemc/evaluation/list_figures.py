@@ -12,8 +12,9 @@ from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import Blockwise
 from sparsemc.matrix.view import View
 from sparsemc.options import Options, option
-from sparsemc.serving.recommending import USUAL_TOP, popularities, popularity_scorers
+from sparsemc.serving.listing import USUAL_TOP
 from sparsemc.serving.scorer import Offer
+from sparsemc.serving.sides import popularities, popularity_scorers
 from sparsemc.summaries import Summary
 
 _JUDGED_ROWS = 20_000

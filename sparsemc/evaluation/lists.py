@@ -11,7 +11,7 @@ from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import Blockwise, each, run_pass
 from sparsemc.matrix.view import View
-from sparsemc.serving.recommending import USUAL_TOP
+from sparsemc.serving.listing import USUAL_TOP
 from sparsemc.serving.scorer import Scorer
 
 

@@ -14,8 +14,9 @@ from sparsemc.matrix.passes import run_pass
 from sparsemc.model.factored import Cells
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.batches import serving
+from sparsemc.serving.filters import offered_columns
 from sparsemc.serving.predictor import Predictor, predictors_of
-from sparsemc.serving.recommending import offered_columns, scorers
+from sparsemc.serving.sides import scorers
 from sparsemc.solvers.losses import Link
 from sparsemc.summaries import Summary
 

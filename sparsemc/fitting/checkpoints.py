@@ -45,7 +45,8 @@ class Checkpoints:
         Another job's are thrown away. If it had other data, that is an error, unless this one may start `afresh`.
         """
         entries = fingerprint(data.snapshot, data.degrees, data.timed is None, data.period)
-        job = f"{entries}-{fingerprint(recipe.method.name, recipe, *options)}"
+        features = [table and table.fingerprint for table in (data.row_features, data.col_features)]
+        job = f"{entries}-{fingerprint(recipe.method.name, recipe, features, *options)}"
         if not afresh and any(not old.name.startswith(entries) for old in members(folder)):
             remove(folder)
             raise InputError(

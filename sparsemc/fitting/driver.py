@@ -88,6 +88,8 @@ def fit(
             recent_degrees=recent_degrees(data.liked) if estimate.ranks or ranking else None,
             history_rule=history_rule,
             excludes_self=avoids_itself(data),
+            row_features=data.row_features,
+            col_features=data.col_features,
         )
     _warn(model.metrics)
     if not purpose and (model.recent_degrees is not None or method.needs_times):

@@ -61,8 +61,8 @@ def checked_ids(
     if ids.null_count:
         faults.note(flags(ids.is_null()), lambda k: f"the {role} id is missing. {remedy}")
     if ids.type == pa.large_string():
-        undecodable = _undecodable(ids)
-        ids = ids if undecodable.any() else trimmed(ids)
+        is_garbled = undecodable(ids)
+        ids = ids if is_garbled.any() else trimmed(ids)
         lengths = np.diff(text_buffers(ids)[0])
         faults.note(lengths == 0, lambda k: f"the {role} id is empty. {remedy}")
         faults.note(
@@ -70,7 +70,7 @@ def checked_ids(
             lambda k: f"the {role} id is over {LONGEST_ID:,} bytes. Is a quote left open?",
         )
         faults.note(
-            undecodable,
+            is_garbled,
             lambda k: f"the id {shown(ids[k])} is not UTF-8. Name the file's --encoding, such as cp1252.",
             of_file=True,
         )
@@ -221,7 +221,7 @@ def _has_backslash(text: pa.Array) -> bool:
     return bool((_bytes(text) == ord("\\")).any())
 
 
-def _undecodable(text: pa.Array) -> Array:
+def undecodable(text: pa.Array) -> Array:
     if _highest_byte(text) >= 0x80:
         try:
             text.validate(full=True)

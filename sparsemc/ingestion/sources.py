@@ -42,7 +42,10 @@ from sparsemc.store.locations import Location
 class Inputs:
     """Files, folders of them, stores, frames and matrices, to be read in order."""
 
-    def __init__(self, inputs: Any, reading: Reading, banned: Banned | None = None) -> None:
+    def __init__(
+        self, inputs: Any, reading: Reading, banned: Banned | None = None, has_parts: bool = False
+    ) -> None:
+        """A wide table is one source, unless it `has_parts`."""
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
         if stray := [one for one in given if one is None or isinstance(one, Generator)]:
             raise _unreadable(stray[0])
@@ -52,7 +55,7 @@ class Inputs:
         self.remembered: Roles | None = None
         self.weights = reading.weights
         self.reading, self._banned = reading, banned
-        if reading.wide and len(self.sources) != 1:
+        if reading.wide and len(self.sources) != 1 and not has_parts:
             raise InputError(f"--wide reads one table, and {len(self.sources)} were given.")
         self._stats = [
             source.path.stat() if isinstance(source, FileSlice) else None for source in self.sources
@@ -90,6 +93,12 @@ class Inputs:
     @property
     def share_read(self) -> float | None:
         return min(self._bytes_read / int(self._sizes.sum()), 1) if self._sizes.sum() else None
+
+    def read_as(self, **changes: Any) -> "Inputs":
+        """Return the same sources with other options for reading."""
+        other = copy.copy(self)
+        other.reading = dataclasses.replace(self.reading, **changes)
+        return other
 
     def in_runs(self, count: int) -> list["Inputs"]:
         """Cut files into runs of about equal size, for other processes to read."""

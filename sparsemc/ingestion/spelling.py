@@ -33,8 +33,10 @@ def positions_in_any_spelling(ids: pa.Array, positions: Lookup) -> Array:
 
 def as_known(ids: pa.Array, positions: Lookup) -> pa.Array:
     """Return listed ids, where one that is known only in its other spelling is put in that."""
+    if not (is_unknown := positions(ids) < 0).any():
+        return ids.cast(pa.large_string())
     other = respelled(ids)
-    return pc.if_else((positions(ids) < 0) & (positions(other) >= 0), other, ids.cast(pa.large_string()))
+    return pc.if_else(is_unknown & (positions(other) >= 0), other, ids.cast(pa.large_string()))
 
 
 def check_spelling(batch: Batch, known: tuple[Lookup, Lookup]) -> None:

@@ -26,6 +26,7 @@ from sparsemc.matrix.strings import StringTable, text_buffers
 log = logging.getLogger(__name__)
 
 _DECIDING_ROWS = 300
+_TWICE = "the row id {} comes twice. Rename it, or number the rows with `--row 0`."
 _TOTALS = pa.array(["total", "totals", "grand total", "subtotal"], pa.large_string())
 
 
@@ -89,7 +90,7 @@ class WideReader:
             ids = pa.array(np.arange(done + 1, done + count + 1))
             if self._label is not None:
                 ids = checked_ids(columns[self._label], self.table.source, "row", faults)
-                _note_repeats(ids, labels, faults)
+                note_repeats(ids, labels, faults, _TWICE)
                 totals = flags(pc.is_in(pc.ascii_lower(ids.cast(pa.large_string())), _TOTALS))
                 faults.note(
                     totals,
@@ -146,11 +147,8 @@ def _names_labels(name: str, cells: Sequence[str], is_first: bool) -> bool:
     return is_like and all(cell.lstrip("-").isdecimal() for cell in cells)
 
 
-def _note_repeats(ids: pa.Array, labels: StringTable, faults: Faults) -> None:
+def note_repeats(ids: pa.Array, labels: StringTable, faults: Faults, message: str) -> None:
     before = labels.count
     positions = labels.positions(*text_buffers(ids.cast(pa.large_string()).fill_null("")), add=True)
     highest = np.maximum.accumulate(np.append(before - 1, positions))[:-1]
-    faults.note(
-        positions <= highest,
-        lambda k: f"the row id {shown(ids[k])} comes twice. Rename it, or number the rows with `--row 0`.",
-    )
+    faults.note(positions <= highest, lambda k: message.format(shown(ids[k])))

@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's cache notices edits to a kernel's own file only, so the files that kernels
 # inline are hashed into each kernel's name.
-_INLINED = ("compiler.py", "heaps.py", "lanes.py", "words.py")
+_INLINED = ("compiler.py", "heaps.py", "lanes.py", "spreading.py", "words.py")
 _STAMP = hashlib.sha256(b"".join(Path(__file__).with_name(f).read_bytes() for f in _INLINED)).hexdigest()[:8]
 
 

@@ -4,25 +4,56 @@ Columns come in panels of `LANES`, transposed and sorted by how high they could 
 against a panel in registers, and a row drops out once no remaining column could enter its list.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.compiler import compiled, inlined
 from sparsemc.kernels.heaps import NO_COLUMN, is_worse, replace_worst
 from sparsemc.kernels.lanes import LANES, load, reaches, splat, store, total
+from sparsemc.kernels.spreading import Sparse, Tally, spread
 
 _GROUP = 6
 # A batch of rows shares each tile of panels while it is in cache.
 _BATCH, _TILE = 240, 16
 
 
+class Rules(NamedTuple):
+    """What each row may be offered.
+
+    Attributes:
+        indptr, barred: In CSR, the columns that a row skips, and any groups that it does. They ascend.
+        is_allowed: By column, or empty if all are.
+        group_indptr, groups: In CSR, each column's groups, which are numbered after the columns. Or empty.
+    """
+
+    indptr: Array
+    barred: Array
+    is_allowed: Array
+    group_indptr: Array
+    groups: Array
+
+
 @inlined
-def _holds(indices: Array, low: int, stop: int, col: int) -> bool:
+def _holds(ascending: Array, low: int, stop: int, wanted: int) -> bool:
     high = stop
     while low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if indices[middle] < col else (low, middle)
-    return bool(low < stop and indices[low] == col)
+        low, high = (middle + 1, high) if ascending[middle] < wanted else (low, middle)
+    return bool(low < stop and ascending[low] == wanted)
+
+
+@compiled
+def _is_barred(rules: Rules, k: int, col: int) -> bool:
+    indptr, barred, is_allowed, group_indptr, groups = rules
+    if len(is_allowed) and not is_allowed[col]:
+        return True
+    found = _holds(barred, indptr[k], indptr[k + 1], col)
+    if len(groups):
+        for at in range(group_indptr[col], group_indptr[col + 1]):
+            found |= _holds(barred, indptr[k], indptr[k + 1], groups[at])
+    return found
 
 
 @inlined
@@ -36,8 +67,8 @@ def _chance(left: Array, k: int, right: Array, col: int) -> float:
 @compiled
 def select_top(
     left: Array,
-    seen: Array,
-    indices: Array,
+    rules: Rules,
+    settled: Array,
     panels: Array,
     offsets: Array,
     positions: Array,
@@ -49,11 +80,11 @@ def select_top(
 ) -> None:
     """Put each row's best columns into its heap.
 
-    Row k skips `indices[seen[k]:seen[k + 1]]`. `bounds[p]` is the largest norm and offset from panel p on.
+    It skips the cells that `select_linked` has `settled`. `bounds[p]` is the largest norm and offset from panel p on.
     If there are logit factors, a positive score is multiplied by the probability that they give. The columns'
     are in the order of the panels.
     """
-    rows, rank, top = len(left), left.shape[1], scores.shape[1]
+    rows, rank, top = len(left), panels.shape[1] // LANES, scores.shape[1]
     active, norms, found = (
         np.empty(_BATCH + _GROUP, np.uintp),
         np.zeros(rows),
@@ -97,7 +128,8 @@ def select_top(
                             if (
                                 score < scores[k, 0]
                                 or col == NO_COLUMN
-                                or _holds(indices, seen[k], seen[k + 1], col)
+                                or _is_barred(rules, k, col)
+                                or _holds(settled, 0, len(settled), k << 32 | col)
                             ):
                                 continue
                             if len(logit_right) and score > 0:
@@ -109,11 +141,12 @@ def select_top(
 @compiled
 def select_linked(
     left: Array,
-    seen: Array,
-    indices: Array,
-    linked: Array,
-    linked_cols: Array,
-    linked_scores: Array,
+    rules: Rules,
+    sparse: Sparse,
+    tally: Tally,
+    unit: float,
+    spans: Array,
+    candidates: Array,
     first: int,
     reach: Array,
     places: Array,
@@ -122,35 +155,66 @@ def select_linked(
     logit_right: Array,
     scores: Array,
     cols: Array,
-    is_settled: Array,
-) -> None:
-    """Begin each row's heap with the columns that have a sparse score too, which are in CSR.
+) -> Array:
+    """Begin each row's heap with the columns that have a sparse score too, which counts in this `unit`.
 
-    Mark those that `select_top` must then skip, as their factors alone might get them in. The stripe's columns are
-    numbered from `first`. `reach` has each one's norm and offset, and `places` its row of `vectors` and of the logits.
+    Return row << 32 | column for those that `select_top` must then skip, as their factors alone might get them in.
+    With `spans`, row k is instead offered `candidates[spans[k, 0]:spans[k, 1]]`, and no others.
+    The stripe's columns are numbered from `first`. `reach` has each one's norm and offset, and `places` its row of
+    `vectors` and of the logits.
     """
+    sums, met = tally
+    settled, count = np.empty(64, np.int64), 0
+    hopeful, ceilings = np.empty(256, np.uint32), np.empty(256, np.float32)
     for k in range(len(left)):
         squares = np.float32(0)
         for d in range(left.shape[1]):
             squares += left[k, d] * left[k, d]
-        norm = np.sqrt(squares) * np.float32(1 + 1e-4)
-        for e in range(linked[k], linked[k + 1]):
-            col = int(np.intp(linked_cols[e]))
-            j = np.uintp(col - first)
-            if j >= len(reach) or reach[j, 1] == -np.inf:
-                continue
-            if norm * reach[j, 0] + reach[j, 1] + max(linked_scores[e], 0) < scores[k, 0]:
-                continue
-            terms = splat(0, left)
-            for panel in range(left.shape[1] // LANES):
-                terms = terms + load(left, k, panel) * load(vectors, places[j], panel)
-            dense = total(terms) + reach[j, 1]
-            # The margin covers the other order in which `select_top` adds up.
-            is_settled[e] = dense + 1e-4 * (norm * reach[j, 0] + abs(reach[j, 1])) >= scores[k, 0]
-            score = dense + linked_scores[e]
-            if score < scores[k, 0] or _holds(indices, seen[k], seen[k + 1], col):
-                continue
-            if len(logit_right) and score > 0:
-                score *= _chance(logit_left, k, logit_right, places[j])
-            if is_worse(scores[k, 0], cols[k, 0], score, col):
-                replace_worst(scores, cols, k, scores.shape[1], score, col)
+        norm, scale = np.sqrt(squares) * np.float32(1 + 1e-4), np.float32(1 / unit)
+        reached = spread(sparse, k, tally) if len(sparse.indices) else 0
+        offered, start, stop = met, 0, reached
+        if len(spans):
+            offered, start, stop = candidates, spans[k, 0], spans[k, 1]
+        if count + stop - start > len(settled):
+            settled = _lengthened(settled, 2 * count + stop - start)
+        # Most cannot get in. They are sifted out without a branch, so that reads from memory overlap.
+        for run in range(start, stop, len(hopeful)):
+            kept, bar = 0, scores[k, 0]
+            for at in range(run, min(run + len(hopeful), stop)):
+                col = offered[at]
+                j = min(np.uintp(np.intp(col) - first), np.uintp(len(places)))
+                hopeful[kept] = col
+                ceilings[kept] = norm * reach[j, 0] + reach[j, 1] + max(scale * sums[col], np.float32(0))
+                kept += (ceilings[kept] >= bar) & (ceilings[kept] > -np.inf)
+            for at in range(kept):
+                if ceilings[at] < scores[k, 0]:
+                    continue
+                col = int(np.intp(hopeful[at]))
+                j = np.uintp(col - first)
+                terms = splat(0, left)
+                for panel in range(left.shape[1] // LANES):
+                    terms = terms + load(left, k, panel) * load(vectors, places[j], panel)
+                dense = total(terms) + reach[j, 1]
+                # The margin covers the other order in which `select_top` adds up.
+                if dense + 1e-4 * (norm * reach[j, 0] + abs(reach[j, 1])) >= scores[k, 0]:
+                    settled[count] = k << 32 | col
+                    count += 1
+                score = dense + scale * sums[col]
+                if score < scores[k, 0] or _is_barred(rules, k, col):
+                    continue
+                if len(logit_right) and score > 0:
+                    score *= _chance(logit_left, k, logit_right, places[j])
+                if is_worse(scores[k, 0], cols[k, 0], score, col):
+                    replace_worst(scores, cols, k, scores.shape[1], score, col)
+        for at in range(reached):
+            sums[met[at]] = 0
+        count = 0 if len(spans) else count
+    return settled[:count]
+
+
+@inlined
+def _lengthened(array: Array, length: int) -> Array:
+    longer = np.empty(length, array.dtype)
+    for at in range(len(array)):
+        longer[at] = array[at]
+    return longer

@@ -109,6 +109,9 @@ class Block:
         return Block.of_keys(np.sort(np.append(self.cell_keys(), keys)), self.rows) if len(keys) else self
 
     def take(self, rows: Array) -> "Block":
+        if len(rows) == 1:
+            ends = self.indptr[rows[0] : rows[0] + 2]
+            return self._at(ends - ends[0], slice(*ends.tolist()))
         degrees = self.indptr[rows + 1] - self.indptr[rows]
         indptr = np.append(0, np.cumsum(degrees))
         return self._at(indptr, np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], degrees))
@@ -116,7 +119,7 @@ class Block:
     def where(self, keep: Array) -> "Block":
         return self._at(count_kept(self.indptr, keep), keep)
 
-    def _at(self, indptr: Array, entries: Array) -> "Block":
+    def _at(self, indptr: Array, entries: Array | slice) -> "Block":
         beside = {name: array[entries] for name, array in self.beside.items()}
         return Block(
             indptr, self.indices[entries], self.data[entries] if len(self.data) else self.data, beside

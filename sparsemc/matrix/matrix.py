@@ -15,6 +15,7 @@ from sparsemc.execution.cache import Lease
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.matrix.block import Block, StoredBlock
 from sparsemc.matrix.columns import column_sums
+from sparsemc.matrix.features import FeatureTable
 from sparsemc.matrix.ids import Ids, read_ids
 from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.view import View
@@ -46,6 +47,8 @@ class Matrix:
     timed: View | None = None
     stored_blocks: tuple[int, ...] | None = None
     period: tuple[Array | float, Array | float] | None = None
+    row_features: FeatureTable | None = None
+    col_features: FeatureTable | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -98,6 +101,11 @@ class Matrix:
         changed = self.through(view)
         changed.__dict__["degrees"] = self.degrees
         return changed
+
+    def with_features(self, rows: FeatureTable | None, cols: FeatureTable | None) -> "Matrix":
+        if rows is self.row_features and cols is self.col_features:
+            return self
+        return dataclasses.replace(self, row_features=rows, col_features=cols)
 
     def where(self, choose: Callable[..., Array], *arguments: Any) -> "Matrix":
         """Return the entries for which `choose(block, *arguments)` is true, with arguments as in a pass."""

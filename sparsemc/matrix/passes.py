@@ -48,11 +48,12 @@ class Shared(Blockwise):
     Pickling keeps that sameness within a task. `combined` does not, so this must be an argument of the pass itself.
     """
 
-    def cached(self) -> Blockwise:
-        """Return the same for use in `combined`, with each piece kept where there is room."""
-        lease = Lease()
-        pieces = [p if isinstance(p, Held) else Cached(p, lease.family, k) for k, p in enumerate(self.pieces)]
-        return Blockwise(pieces, (self, lease))
+
+def cached(argument: Blockwise) -> Blockwise:
+    """Return the same, with each piece kept where there is room once it is worked out."""
+    lease = Lease()
+    pieces = [p if isinstance(p, Held) else Cached(p, lease.family, k) for k, p in enumerate(argument.pieces)]
+    return Blockwise(pieces, (argument, lease), argument.costs)
 
 
 def each(items: Sequence[Any]) -> Blockwise:

@@ -16,7 +16,7 @@ from sparsemc.execution.cache import LOCAL_CACHE, Cache, Lease
 from sparsemc.execution.memory import table_room
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.matrix.passes import Blockwise, Output, combined, run_pass
-from sparsemc.matrix.pieces import Applied, Cached, Held, Home, Piece, SpilledArray, room_for
+from sparsemc.matrix.pieces import Applied, Cached, Held, Home, Later, Loader, Piece, SpilledArray, room_for
 
 # Enough slices to share out, each long enough to be worth a visit, and short enough to be no burden.
 _SLICES, _SHORTEST_SLICE, _LONGEST_SLICE = 16, 1 << 11, 1 << 14
@@ -191,6 +191,31 @@ class ColumnState(RowState):
             pick = functools.partial(_picked, own, self.bounds[sources])
             pieces.append(Applied(pick, [self._blank(len(own)), *(self.pieces[k] for k in sources)]))
         return self._with(pieces, bounds, self)
+
+    def slices(self) -> Blockwise:
+        """Give every visit the means to look rows up."""
+        loader = Blockwise([Later(self.pieces)], self)
+        return combined(Slices, loader, slice_length(len(self)), self.shape[1:], self.dtype)
+
+
+@dataclass(frozen=True)
+class Slices:
+    """Column state, of which only the slices that are asked for are loaded."""
+
+    loader: Loader
+    length: int
+    row_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def at(self, positions: Array) -> Array:
+        rows, (slices, within) = (
+            np.empty((len(positions), *self.row_shape), self.dtype),
+            np.divmod(positions, self.length),
+        )
+        for k in set(slices.tolist()):
+            is_inside = slices == k
+            rows[is_inside] = self.loader[k][within[is_inside]]
+        return rows
 
 
 def _first(block: Array, width: int) -> Array:

@@ -12,6 +12,7 @@ from sparsemc.execution.cache import Cache, Lease
 from sparsemc.execution.memory import Holding
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.matrix.block import Block, StoredBlock, write_block
+from sparsemc.matrix.features import FeatureTable
 from sparsemc.matrix.ids import Ids, read_ids, write_ids
 from sparsemc.matrix.passes import each, run_pass
 from sparsemc.matrix.pieces import Held, Piece, StoredArray
@@ -25,22 +26,24 @@ from sparsemc.store.arrays import (
     write_group,
     write_metadata,
 )
-from sparsemc.store.locations import Location
+from sparsemc.store.locations import Location, write_parts
+from sparsemc.store.mapping import Mapped, mapped_file
+from sparsemc.store.tables import check_parquet
 
 # In bytes. What is in memory travels with every task that needs it.
-_SMALL_ON_A_CLUSTER = 4 << 20
+_SMALL = 4 << 20
 _ENTRY_BYTES = 16
 
 
 class Group(dict[str, Any]):
-    """Its arrays, ids, views, state and groups are members. All else is an attribute, in JSON."""
+    """Its arrays, ids, views, state, tables and groups are members. All else is an attribute, in JSON."""
 
 
 def write_tree(path: Location, group: Group) -> None:
     path.mkdir(exist_ok=True)
     members, plain = {}, {}
     for name, value in group.items():
-        if isinstance(value, np.ndarray | RowState | View | Ids | Group):
+        if isinstance(value, np.ndarray | RowState | View | Ids | FeatureTable | Group):
             members[name] = _write_member(path / name, value)
         else:
             plain[name] = value.item() if isinstance(value, np.generic) else value
@@ -61,6 +64,9 @@ def _write_member(path: Location, part: Any) -> dict[str, Any]:
     if isinstance(part, Ids):
         write_ids(path, part.text)
         return {"holds": "ids", "length": len(part), "type": part.type}
+    if isinstance(part, FeatureTable):
+        write_parts(_table_file(path), part.content)
+        return {"holds": "table", "bytes": part.content.size}
     if not isinstance(part, RowState | View):
         write_tree(path, part)
         return {"holds": "group"}
@@ -72,6 +78,10 @@ def _write_member(path: Location, part: Any) -> dict[str, Any]:
         return {"holds": "rows", **record, "dtype": part.dtype.name}
     entries, beside = zip(*run_pass(_write_entries, paths, part, part.shape[1]), strict=True)
     return {"holds": "entries", **record, "entries": entries, "beside": beside}
+
+
+def _table_file(path: Location) -> Location:
+    return path.parent / f"{path.name}.parquet"
 
 
 def _write_entries(path: Location, block: Block, cols: int) -> tuple[int, list[str]]:
@@ -93,6 +103,10 @@ def _read_member(path: Location, record: dict[str, Any]) -> Any:
         return read_ids([(path, record["length"])], record["type"])
     if record["holds"] == "group":
         return read_tree(path)
+    if record["holds"] == "table":
+        if not _table_file(path).is_file() or _table_file(path).stat().st_size != record["bytes"]:
+            check_parquet(_table_file(path))
+        return FeatureTable(mapped_file(_table_file(path)))
     bounds, shape, lease = _bounds(record), record["shape"], Lease()
     pieces: Sequence[Piece] = _pieces(path, record, lease.family)
     is_state = record["holds"] in ("rows", "columns")
@@ -104,12 +118,16 @@ def _read_member(path: Location, record: dict[str, Any]) -> Any:
     owner: object = lease
     # What is in memory outlives its folder, which a later run may replace.
     executor = current_runtime().executor
-    if size <= (_SMALL_ON_A_CLUSTER if executor.is_remote else executor.state_limit()):
+    if size <= (_SMALL if executor.is_remote else executor.state_limit()):
         if record["holds"] == "columns":
             whole = read_array(path, shape[0])
             parts = [Held(part) for part in np.split(whole, bounds[1:-1])]
             return ColumnState(parts, bounds, tuple(shape[1:]), record["dtype"], Holding(size), whole)
-        pieces, owner = [Held(piece.load(Cache())) for piece in pieces], Holding(size)
+        # A request needs one block of the rows, so the rest are left as they are on the disk.
+        if size > _SMALL and (mapped := Mapped.of(path)):
+            pieces, owner = _pieces(mapped, record, lease.family), (lease, Holding(mapped.nbytes))  # type: ignore[arg-type]
+        else:
+            pieces, owner = [Held(piece.load(Cache())) for piece in pieces], Holding(size)
     if is_state:
         return (RowState if record["holds"] == "rows" else ColumnState)(
             pieces, bounds, tuple(shape[1:]), record["dtype"], owner
@@ -137,7 +155,7 @@ def _pieces(path: Location, record: dict[str, Any], family: str) -> list[StoredA
 
 
 def stored_pieces(path: Location) -> Iterator[StoredBlock | StoredArray]:
-    """Yield each block and each array of a written tree. Ids are read, and so checked, here."""
+    """Yield each block and each array of a written tree. Ids and tables are read, and so checked, here."""
     for name, record in read_attributes(path)["members"].items():
         if record["holds"] == "group":
             yield from stored_pieces(path / name)
@@ -145,5 +163,7 @@ def stored_pieces(path: Location) -> Iterator[StoredBlock | StoredArray]:
             yield StoredArray(path / name, record["length"], "", 0)
         elif record["holds"] == "ids":
             _read_member(path / name, record)
+        elif record["holds"] == "table":
+            check_parquet(_table_file(path / name))
         else:
             yield from _pieces(path / name, record, "")

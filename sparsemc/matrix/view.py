@@ -114,6 +114,10 @@ class View(Blockwise):
         empty = [Held(Block.empty(rows)) for rows in np.diff(bounds[len(self.pieces) :])]
         return self._with([*self.pieces, *empty], bounds, np.pad(self.stored_entries, (0, len(empty))), self)
 
+    def with_cols(self, cols: int) -> "View":
+        """Return the view with another number of columns, which all its entries are in."""
+        return View(self.pieces, self.bounds, cols, self.stored_entries, self)
+
     def emptied(self) -> "View":
         """Return a view of the same shape and blocks, without entries."""
         return View([], self.bounds[:1], self.shape[1], self.stored_entries[:0], None).extended(self.bounds)
@@ -136,6 +140,10 @@ class View(Blockwise):
 
     def by_row(self, array: Array) -> RowState:
         return RowState.from_array(array, self.bounds)
+
+    def of_row_weights(self, weights: Array) -> "View":
+        """Return the pattern with each row's weight as the value of its entries."""
+        return self.without_values().derive(_of_row_weights, self.by_row(weights))
 
     def derive(
         self,
@@ -186,6 +194,10 @@ def _degrees(block: Block) -> Array:
 
 def _row_sums(block: Block) -> Array:
     return block.row_sums(block.data)
+
+
+def _of_row_weights(block: Block, weights: Array) -> Block:
+    return Block(block.indptr, block.indices, block.per_entry(weights.astype(np.float32)))
 
 
 def _squared(block: Block) -> Block:

@@ -1,8 +1,9 @@
 """The default for values: its options, and how they are chosen."""
 
 import dataclasses
+import itertools
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from sparsemc.fitting.search import Residuals, ranks_within, residuals, tuning_s
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods.bayes_solver import BayesSolver
 from sparsemc.model.estimate import Estimate
-from sparsemc.options import option
+from sparsemc.options import NO_FLAG, option
 from sparsemc.serving.predictor import NINETY_PERCENT
 from sparsemc.solvers.iteration import Setup, converge
 
@@ -26,6 +27,8 @@ _WORTH_A_CHANGE = 0.04
 # The intervals are trusted as much as this many held-out entries.
 _TRUST = 100
 
+Informed: TypeAlias = Literal["neither", "rows", "cols", "both"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Bayes(Method):
@@ -34,16 +37,20 @@ class Bayes(Method):
     name = "bayes"
 
     widen: float | None = option(None, "A factor on the width of the intervals.", above=0)
+    informed: Annotated[Informed | None, NO_FLAG] = option(
+        None, "The sides whose features move their priors."
+    )
 
     def tuned(self, data: Matrix, settings: Settings) -> Self:
-        if self.rank is not None and self.widen is not None:
+        if self.rank is not None and self.widen is not None and not _choices(data, self.informed):
             return self
         prepared = preprocessed(data)
         sample = tuning_sample(prepared.data)
         usual = min(_USUAL_RANK, *data.shape) if self.rank is None else self.rank
         if (split := tuning_split(sample, settings)) is None:
             return dataclasses.replace(self, rank=usual, widen=self.widen or 1.0)
-        train, held = dataclasses.replace(prepared, data=split[0]), split[1]
+        described, held = dataclasses.replace(prepared, data=split[0]), split[1]
+        train = _with_features_of(described, self.informed or "neither")
         with stage("Tuning bayes") as update:
             update(0, f"rank {usual}")
             trials: dict[int, Residuals] = {}
@@ -61,11 +68,32 @@ class Bayes(Method):
         rank = next(rank for rank in by_loss if rank in (usual, 0))
         if clearly_beats(trials[by_loss[0]].losses, trials[rank].losses, _WORTH_A_CHANGE):
             rank = by_loss[0]
-        return dataclasses.replace(self, rank=rank, widen=self.widen or _widening(trials[rank]))
+        best, informed = trials[rank], self.informed
+        # Features may show structure where the entries alone are too few to.
+        for choice, tried in itertools.product(_choices(data, self.informed), {rank, max(rank, usual)}):
+            with stage("Trying features"):
+                found = _trial(_with_features_of(described, choice), held, tried, settings)[0]
+            if clearly_beats(found.losses, best.losses):
+                best, informed, rank = found, choice, tried
+        return dataclasses.replace(self, rank=rank, widen=self.widen or _widening(best), informed=informed)
 
     def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
-        solver = BayesSolver(preprocessed(data), self.rank or 0, self.widen or 1.0, settings)
+        prepared = _with_features_of(preprocessed(data), self.informed or "neither")
+        solver = BayesSolver(prepared, self.rank or 0, self.widen or 1.0, settings)
         return Setup(solver, solver.finish)
+
+
+def _choices(data: Matrix, informed: Informed | None) -> list[Informed]:
+    sides: list[Informed] = ["cols"] if data.col_features else []
+    sides += ["rows"] if data.row_features else []
+    return [] if informed else [*sides, "both"] if len(sides) == 2 else sides
+
+
+def _with_features_of(prepared: Preprocessed, informed: Informed) -> Preprocessed:
+    data = prepared.data
+    rows = data.row_features if informed in ("rows", "both") else None
+    cols = data.col_features if informed in ("cols", "both") else None
+    return dataclasses.replace(prepared, data=data.with_features(rows, cols))
 
 
 def _trial(train: Preprocessed, held: Matrix, rank: int, settings: Settings) -> tuple[Residuals, int]:

@@ -7,12 +7,14 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.fitting.biases import biases
+from sparsemc.fitting.features.design import col_design, row_design
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.preprocessing import Preprocessed
 from sparsemc.fitting.starts import earlier_start, projected_start
 from sparsemc.kernels.panels import padded
 from sparsemc.matrix.passes import summed
 from sparsemc.matrix.state import ColumnState, RowState
+from sparsemc.methods.bayes_features import FeaturePrior
 from sparsemc.model.estimate import Estimate, Folding, Reach
 from sparsemc.model.factored import Factored
 from sparsemc.pattern.places import CLOSE, places
@@ -47,6 +49,7 @@ _PLENTY, _SETTLED, _FEWEST_IF_SETTLED = 100, 1e-3, 5
 # The columns' noise is measured in these first sweeps, and from then on for as long as it is uneven.
 _SWEEPS_TO_TEST_NOISE = 2
 _MOST_REPAIRS = 2
+_SWEEPS_PER_EFFECTS = 2
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class BayesState:
     """`left` and `columns` are the posterior's means. `change` is the share by which the noise fell.
 
     `repairs` counts the times that memorised columns were begun again, and `given_up` the columns left with a bias.
+    The effects are those of each side's features on its prior.
     """
 
     left: RowState
@@ -71,6 +75,8 @@ class BayesState:
     stop: Stop | None = None
     repairs: int = 0
     given_up: int = 0
+    row_effects: Array | None = None
+    col_effects: Array | None = None
 
 
 class BayesSolver:
@@ -86,6 +92,9 @@ class BayesSolver:
         if not prior and self._sample is not self._data:
             prior = features(self._sample).row_rule
         self._features = refreshed_features(self._data, prior) if prior else features(self._data)
+        data, (row_free, col_free) = self._data, (self._lanes.terms(side, 0)[0] for side in (0, 1))
+        self._row_prior = FeaturePrior.of(row_design(data), self._features.rows, data.degrees[0], row_free)
+        self._col_prior = FeaturePrior.of(col_design(data), self._features.cols, data.degrees[1], col_free)
 
     def start(self) -> BayesState:
         if self._earlier and (rule := self._earlier.folding.ridge):
@@ -103,7 +112,10 @@ class BayesSolver:
 
     def step(self, state: BayesState) -> BayesState:
         data, known, rule = self._data, self._features, self._rule(state)
-        rows = rule.improve(data.view, state.left, known.rows, summarise=solution_moments)
+        row_offsets, col_offsets = self._offsets(state)
+        rows = rule.improve(
+            data.view, state.left, known.rows, summarise=solution_moments, offsets=row_offsets
+        )
         noise = max(rows.loss / data.entries, LEAST_NOISE)
         terms = self._lanes.terms(1, noise / state.col_variance)
         columns = Regressions(
@@ -115,11 +127,13 @@ class BayesSolver:
             noise,
             known.cols,
             state.col_coefficients,
+            col_offsets,
         ).improve(state.columns, STEPS if self._sample is data else _STEPS_AFTER_SAMPLE, solution_moments)
         assert columns.variances is not None
         row_prior = learn_prior(rows.summary.reshape(-1, self._lanes.width), known.grams[0])
         col_prior = learn_prior(columns.summary.reshape(-1, self._lanes.width), known.grams[1])
         new = BayesState(rows.means, columns.means, columns.variances, *row_prior, *col_prior, noise)
+        new = self._with_effects(new, state, rows.variances)
         is_young = state.iteration < _SWEEPS_TO_TEST_NOISE and not self._earlier
         if self._prepared.by_column or is_young or state.col_weights is not None:
             new = self._with_column_noise(new, columns.tallies)
@@ -139,7 +153,8 @@ class BayesSolver:
         """Return the estimate in preprocessed units."""
         known, rule, rank = self._features, self._rule(state), self._lanes.rank
         # The rows last saw the columns as they were before the sweep.
-        rows = rule.improve(self._data.view, state.left, known.rows, steps=8)
+        rows = rule.improve(self._data.view, state.left, known.rows, steps=8, offsets=self._offsets(state)[0])
+        state = self._with_features_unknown(state)
         row_free, col_free = (self._lanes.terms(side, 0)[0] for side in (0, 1))
         new_row, row_prior_variance = newcomer(known.new_row, state.row_coefficients, state.row_variance)
         new_col, col_prior_variance = newcomer(known.new_col, state.col_coefficients, state.col_variance)
@@ -166,7 +181,7 @@ class BayesSolver:
         return Estimate(
             rank,
             values,
-            Folding(ridge=rule),
+            Folding(ridge=self._rule(state)),
             own_fallback=True,
             variance=widened,
             reach=reach,
@@ -175,6 +190,7 @@ class BayesSolver:
 
     def spare_dimensions(self, state: BayesState) -> int:
         """Count the dimensions that explain next to nothing."""
+        state = self._with_features_unknown(state)
         explained = (summed(_squares, state.columns) / len(state.columns) * state.row_variance)[
             : self._lanes.rank
         ]
@@ -185,10 +201,9 @@ class BayesSolver:
         prepared = dataclasses.replace(self._prepared, data=self._sample)
         solver = BayesSolver(prepared, self._lanes.rank, self._widen, self._settings.for_trial())
         state: BayesState = converge(solver, self._settings.trial_steps(solver.max_iter))
-        rule = self._rule(state)
-        rows = rule.improve(
-            self._data.view, rule.blank_rows(self._data.view.bounds), self._features.rows, _STEPS_AFTER_SAMPLE
-        )
+        rule, view = self._rule(state), self._data.view
+        blank, offsets = rule.blank_rows(view.bounds), self._offsets(state)[0]
+        rows = rule.improve(view, blank, self._features.rows, _STEPS_AFTER_SAMPLE, offsets=offsets)
         return dataclasses.replace(
             state,
             left=rows.means,
@@ -214,7 +229,7 @@ class BayesSolver:
             known_weights = np.asarray(weights)
             weights = ColumnState.of(np.where(known_weights > 0, known_weights, np.float32(1)))
         sweeps = min(max(round(_SWEEPS_PER_NEW_SHARE * self._settings.new_share), 1), _FEWEST_SWEEPS)
-        return BayesState(
+        state = BayesState(
             left,
             columns,
             rule.posterior_variance,
@@ -223,6 +238,41 @@ class BayesSolver:
             rule.noise,
             weights,
             earliest_stop=sweeps,
+        )
+        if self._row_prior:
+            effects = self._row_prior.recovered(left, state.row_coefficients, self._data.degrees[0])
+            variance = _unexplained(state.row_variance, self._row_prior.variance(effects))
+            state = dataclasses.replace(state, row_effects=effects, row_variance=variance)
+        if self._col_prior:
+            effects = self._col_prior.recovered(columns, state.col_coefficients, self._data.degrees[1])
+            variance = _unexplained(state.col_variance, self._col_prior.variance(effects))
+            state = dataclasses.replace(state, col_effects=effects, col_variance=variance)
+        return state
+
+    def _offsets(self, state: BayesState) -> tuple[RowState | None, ColumnState | None]:
+        rows, cols = self._row_prior, self._col_prior
+        return rows.offsets(state.row_effects) if rows else None, cols.offsets(
+            state.col_effects
+        ) if cols else None
+
+    def _with_effects(self, new: BayesState, old: BayesState, row_variances: RowState | None) -> BayesState:
+        rows, cols = old.row_effects, old.col_effects
+        if self._row_prior and row_variances and old.iteration % _SWEEPS_PER_EFFECTS == 1:
+            before = old.row_coefficients, old.row_variance
+            rows = self._row_prior.improved(rows, new.left, row_variances, before, new.row_coefficients)
+        if self._col_prior and old.iteration % _SWEEPS_PER_EFFECTS == 1:
+            before = old.col_coefficients, old.col_variance
+            cols = self._col_prior.improved(
+                cols, new.columns, new.posterior_variance, before, new.col_coefficients
+            )
+        return dataclasses.replace(new, row_effects=rows, col_effects=cols)
+
+    def _with_features_unknown(self, state: BayesState) -> BayesState:
+        """Return the priors of ids that come later, and have no features."""
+        rows = self._row_prior.variance(state.row_effects) if self._row_prior else 0
+        cols = self._col_prior.variance(state.col_effects) if self._col_prior else 0
+        return dataclasses.replace(
+            state, row_variance=state.row_variance + rows, col_variance=state.col_variance + cols
         )
 
     def _rule(self, state: BayesState) -> RidgeRule:
@@ -255,6 +305,8 @@ class BayesSolver:
             row_variance=row_variance,
             col_coefficients=state.col_coefficients @ col_rotation,
             col_variance=col_variance,
+            row_effects=None if state.row_effects is None else state.row_effects @ row_rotation,
+            col_effects=None if state.col_effects is None else state.col_effects @ col_rotation,
             earliest_stop=state.iteration + _SWEEPS_AFTER_SPIKES,
         )
 
@@ -297,6 +349,10 @@ class BayesSolver:
         if self._prepared.by_column or noise.is_uneven:
             return dataclasses.replace(state, noise=noise.usual, col_weights=noise.weights)
         return state
+
+
+def _unexplained(variance: Array, explained: Array) -> Array:
+    return np.asarray(np.maximum(variance - explained, variance / 20))
 
 
 def _squares(lanes: Array) -> Array:

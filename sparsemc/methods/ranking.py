@@ -10,10 +10,12 @@ import numpy as np
 from sparsemc.errors import InputError
 from sparsemc.evaluation.splits import SplitBy
 from sparsemc.execution.progress import stage
+from sparsemc.fitting.blend.features import FEATURES, feature_parts
 from sparsemc.fitting.blend.parts import Parts, linked_parts
 from sparsemc.fitting.blend.popularity import popularity, popularity_shares
 from sparsemc.fitting.blend.projection import BANDS, MOST_STEPS, TOL, Projection, band_name
 from sparsemc.fitting.blend.repeats import repeat_rates
+from sparsemc.fitting.blend.row_prior import row_prior, with_prior
 from sparsemc.fitting.blend.tuning import Asked, tuned_weights
 from sparsemc.fitting.blend.weights import Weights
 from sparsemc.fitting.method import Method, Settings
@@ -139,6 +141,7 @@ def _estimate(method: Ranking, data: Matrix, svd: SVD) -> Estimate:
     projection, rank = method.projection, method.rank or 0
     history, shares = method.history_rule(data).history(data), popularity_shares(liked, weights.half_lives)
     factors = [projection.part(liked, rank, svd, weights.weighings)] if rank else []
+    factors += feature_parts(liked, weights.weighings) if FEATURES in weights.groups else []
     factors.append(popularity(shares, liked.degrees[1]))
     linked = linked_parts(liked, weights.weighings, weights.groups)
     parts = Parts(projection.transform, factors, linked).scaled(weights.powers)
@@ -147,9 +150,11 @@ def _estimate(method: Ranking, data: Matrix, svd: SVD) -> Estimate:
         rates = repeat_rates(history, liked, weights.repeat_lives)
         repeats = Repeats(rates, weights.repeat_lives, now_in(data), np.array(weights.repeats))
     blend, anonymous = parts.blend(weights.terms, repeats), np.append(shares[weights.anonymous], 0)
-    scores = Factored(
-        blend.factors(history), parts.out.resized(len(anonymous)), np.zeros(len(anonymous)), anonymous
-    )
+    left = blend.factors(history)
+    if weights.prior_gains and (prior := row_prior(liked, blend, history, left)):
+        blend = dataclasses.replace(blend, prior_gains=np.array(weights.prior_gains))
+        left = with_prior(left, prior, blend, history)
+    scores = Factored(left, parts.out.resized(len(anonymous)), np.zeros(len(anonymous)), anonymous)
     directions = svd.right.astype(np.float32)
     return Estimate(
         rank, scores, Folding(), ranks=True, own_fallback=True, directions=directions, blend=blend

@@ -5,24 +5,22 @@ Gains have an axis for the weighings of a history and one for its lengths, as in
 
 import functools
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.spreading import spread
+from sparsemc.kernels.spreading import Sparse, sparse_scores, tally_for
 from sparsemc.linalg.operator import Operator
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.passes import Blockwise, combined
-from sparsemc.matrix.state import ColumnState, RowState
+from sparsemc.matrix.passes import Blockwise, cached, combined
+from sparsemc.matrix.state import ColumnState, RowState, Slices
 from sparsemc.matrix.tiles import as_table
 from sparsemc.matrix.view import View
 from sparsemc.model.factored import Cells
 from sparsemc.model.histories import WEIGHINGS, Histories
 
-# How many cells a batch of rows may reach.
-_BATCH_CELLS = 1 << 21
+_RUN_ENTRIES = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Links:
 
     @functools.cached_property
     def tables(self) -> tuple[Blockwise, Blockwise]:
-        return as_table(self.cols).cached(), as_table(self.weights).cached()
+        return cached(as_table(self.cols)), cached(as_table(self.weights))
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,9 @@ def occasions(block: Block) -> Array:
 class Blend:
     """A row's factors are its weighed entries' `vectors`, summed and multiplied by `factor_gains`.
 
-    An entry also adds its weight, times `link_gains`, along each of its column's links.
+    An entry also adds its weight, times `link_gains`, along each of its column's links. The last `impersonal`
+    factors are the columns' popularities, to which every entry adds alike. By length, `prior_gains` says how much
+    of what its features suggest was added to a fitted row's factors.
     """
 
     transform: str
@@ -93,7 +93,9 @@ class Blend:
     factor_gains: Array
     links: Links
     link_gains: Array
+    impersonal: int
     repeats: Repeats | None = None
+    prior_gains: Array | None = None
 
     def factors(self, history: View) -> RowState:
         width = self.vectors.shape[1]
@@ -103,6 +105,10 @@ class Blend:
                 sums = weighed_sums(history, self.transform, weighing, self.vectors)
                 factors = sums.mapped(_with_gains, width, factors, history, self.transform, gains)
         return factors
+
+    def embedder(self, rotation: Array | None) -> Blockwise:
+        """Return an `Embedder` for any visit."""
+        return combined(Embedder, self.transform, self.vectors.cached().slices(), self.factor_gains, rotation)
 
     def spreader(self) -> Blockwise:
         """Return a `Spreader` for any visit."""
@@ -116,11 +122,44 @@ def weighed_sums(history: View, transform: str, weighing: str, vectors: ColumnSt
 
 
 def _weighed(block: Block, transform: str, weighing: str) -> Block:
-    return Block(block.indptr, block.indices, Histories(block, transform).weights(weighing))
+    return Block(
+        block.indptr,
+        block.indices,
+        Histories.of(block, transform).weights[:, WEIGHINGS.index(weighing)].copy(),
+    )
 
 
 def _with_gains(sums: Array, factors: Array, block: Block, transform: str, gains: Array) -> Array:
-    return np.asarray(factors + sums * (Histories(block, transform).length_shares @ gains).astype(np.float32))
+    return np.asarray(
+        factors + sums * (Histories.of(block, transform).length_shares @ gains).astype(np.float32)
+    )
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """Gives the same factors as `Blend.factors`, an entry at a time, and after any `rotation`."""
+
+    transform: str
+    vectors: Slices
+    gains: Array
+    rotation: Array | None
+
+    def parts(self, histories: Histories, entries: slice) -> Array:
+        """Return what these entries add to their rows' factors."""
+        parts = histories.gained(self.gains, entries) * self.vectors.at(histories.block.indices[entries])
+        return np.asarray(parts if self.rotation is None else parts @ self.rotation, np.float32)
+
+    def factors(self, history: Block) -> Array:
+        histories, factors = (
+            Histories.of(history, self.transform),
+            np.zeros((history.rows, self.gains.shape[2]), np.float32),
+        )
+        for row, (start, stop) in enumerate(itertools.pairwise(history.indptr.tolist())):
+            for first in range(start, stop, _RUN_ENTRIES):
+                factors[row] += self.parts(histories, slice(first, min(first + _RUN_ENTRIES, stop))).sum(
+                    axis=0
+                )
+        return factors
 
 
 @dataclass(frozen=True)
@@ -135,42 +174,18 @@ class Spreader:
     repeats: Repeats | None
 
     @property
-    def adds_nothing(self) -> bool:
-        return not (self.gains.any() or self.repeats)
+    def nbytes(self) -> int:
+        return self.cols.nbytes + self.weights.nbytes
 
-    def batches(self, degrees: Array) -> Iterator[slice]:
-        """Yield runs of rows, of these degrees, whose sparse scores take little memory. There is always one."""
-        cuts = np.flatnonzero(np.diff(np.cumsum(self._reach(degrees)) // _BATCH_CELLS)) + 1
-        return itertools.starmap(slice, itertools.pairwise([0, *cuts.tolist(), len(degrees)]))
-
-    def reached(self, history: Block) -> Block:
-        """Return the scores of all the cells that are reached, which include the history's. They are in no order."""
-        most = int(self._reach(history.degrees).sum())
-        found = np.zeros(history.rows + 1, np.int64), np.empty(most, np.uint32), np.empty(most, np.float32)
-        self._spread(history, False, *found)
-        indptr, indices, scores = found
-        return Block(indptr, indices[: indptr[-1]], scores[: indptr[-1]])
+    def sparse(self, history: Block, with_repeats: bool = True) -> Sparse:
+        histories = Histories.of(history, self.transform)
+        repeats = np.zeros(len(history.indices), np.float32)
+        if self.repeats and with_repeats:
+            repeats[:] = self.repeats.scores(histories)
+        shares = histories.gained(self.gains)
+        return Sparse(history.indptr, history.indices, shares, repeats, self.starts, self.cols, self.weights)
 
     def at(self, history: Block, cells: Cells) -> Array:
         """Return the scores of cells whose columns are given as slots."""
-        scores = np.zeros(len(cells.cols), np.float32)
-        self._spread(history.take(cells.rows), True, cells.indptr, cells.cols.astype(np.uint32), scores)
-        return scores
-
-    def shares(self, histories: Histories) -> tuple[Array, Array]:
-        """Return what each entry sends along the links of each part, and what it adds to its own cell."""
-        block = histories.block
-        shares = np.zeros((len(block.indices), self.gains.shape[2]), np.float32)
-        for weighing, gains in zip(WEIGHINGS, self.gains, strict=True):
-            if gains.any():
-                by_row = (histories.length_shares @ gains).astype(np.float32)
-                shares += histories.weights(weighing)[:, None] * block.per_entry(by_row)
-        own = self.repeats.scores(histories) if self.repeats else np.zeros(len(shares))
-        return shares, own.astype(np.float32)
-
-    def _reach(self, degrees: Array) -> Array:
-        return np.asarray(np.minimum(degrees * (1 + self.starts[-1]), len(self.cols)))
-
-    def _spread(self, history: Block, is_asked: bool, *out: Array) -> None:
-        shares = self.shares(Histories(history, self.transform))
-        spread(history.indptr, history.indices, *shares, self.starts, self.cols, self.weights, is_asked, *out)
+        sparse = self.sparse(history.take(cells.rows))
+        return sparse_scores(sparse, tally_for(len(self.cols)), cells.indptr, cells.cols.astype(np.uint32))

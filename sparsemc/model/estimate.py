@@ -1,5 +1,6 @@
 """What a method finds."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +49,7 @@ class Estimate:
         directions: The right singular vectors that it was made from, for a later fit to start at.
         metrics: What its solver has to report, such as a duality gap.
         blend: How the rows' factors follow from their histories, and what those add to the `values`.
+        correction: Is added to the `values`, and is 0 but in the columns that features carry.
     """
 
     rank: int
@@ -62,5 +64,15 @@ class Estimate:
     directions: ColumnState | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
     blend: Blend | None = None
+    correction: Factored | None = None
 
     column_fields = ("limits",)
+
+    @functools.cached_property
+    def corrected(self) -> Factored:
+        return self.values if self.correction is None else self.values.plus(self.correction)
+
+    @property
+    def personal_width(self) -> int:
+        """How many of the factors tell rows' tastes apart. A blend may have some for features, after the `rank`."""
+        return self.values.right.shape[1] - self.blend.impersonal if self.blend else self.rank

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.products import paired_products
+from sparsemc.linalg.low_rank import side_by_side
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import Blockwise, combined
 from sparsemc.matrix.pieces import Later, Loader
@@ -67,6 +68,15 @@ class Factored:
         offset = self.offset * scale + shift
         cold_start = offset if self.cold_start is self.offset else self.cold_start * scale + shift
         return Factored(self.left, self.right.scaled(scale), offset, cold_start)
+
+    def plus(self, other: "Factored") -> "Factored":
+        """Return this with the other's product added. Its factors come last."""
+        width = self.left.shape[1] + other.left.shape[1]
+        left, right = (
+            self.left.viewed(side_by_side, width, other.left),
+            self.right.viewed(side_by_side, width, other.right),
+        )
+        return Factored(left, right, self.offset, self.cold_start)
 
     @functools.cached_property
     def _cached_right(self) -> ColumnState:

@@ -1,6 +1,7 @@
 """The fitted model that all methods return, as data."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.ingestion.build.history import HistoryRule
+from sparsemc.matrix.features import FeatureTable
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.state import RowState
@@ -25,9 +27,11 @@ class FittedModel:
         ranking: A second estimate, of the pattern, which `recommend` uses beside the values.
         repeat_rule, event_weights: How its data's lines were merged, and so how test data and histories are.
         recent_degrees: Of the columns, among the latest entries alone, if there were times.
-        denied: The keys of the columns that it never lists.
+        denied, allowed: The keys of the columns that it never lists, and of the only ones that it does.
         history_rule: What `seen` has beside each row's values. Without one, it has only their pattern.
         excludes_self: Rows and columns are the same things, and none is offered to itself.
+        carried_rows, carried_cols: Mark the ids without entries whose factors follow from their features.
+        added: How many of its last rows, and of its last columns, are in no log but only among the features.
     """
 
     row_ids: Ids
@@ -48,8 +52,14 @@ class FittedModel:
     denied: Array | None = None
     history_rule: HistoryRule | None = None
     excludes_self: bool = False
+    allowed: Array | None = None
+    row_features: FeatureTable | None = None
+    col_features: FeatureTable | None = None
+    carried_rows: RowState | None = None
+    carried_cols: Array | None = None
+    added: Sequence[int] = (0, 0)
 
-    column_fields = ("col_degrees", "recent_degrees")
+    column_fields = ("col_degrees", "recent_degrees", "carried_cols")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -91,8 +101,13 @@ class FittedModel:
         return np.pad(self.col_degrees, (0, cols - self.shape[1]))
 
     @functools.cached_property
+    def known_cols(self) -> Array:
+        has_entries = self.col_degrees > 0
+        return has_entries if self.carried_cols is None else has_entries | self.carried_cols
+
+    @functools.cached_property
     def col_slots(self) -> Array:
-        return column_slots(self.col_degrees)
+        return column_slots(self.known_cols)
 
 
 def _brief(options: dict[str, Any]) -> dict[str, Any]:

@@ -38,8 +38,10 @@ _OPTIONAL: dict[str, dict[str, Any]] = {
         "denied": None,
         "history_rule": None,
         "excludes_self": False,
+        "added": (0, 0),
+        **dict.fromkeys(("allowed", "row_features", "col_features", "carried_rows", "carried_cols")),
     },
-    "estimate": {"link": None, "directions": None, "metrics": {}, "blend": None},
+    "estimate": {"link": None, "directions": None, "metrics": {}, "blend": None, "correction": None},
     "folding": {"by_loss": None, "rotation": None},
     "prior": {"least_degree": 0},
 }

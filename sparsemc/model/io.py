@@ -44,15 +44,16 @@ PARTS = (
         1,
         FittedModel,
         "row_ids col_ids kind seen row_degrees col_degrees baseline estimate method options metrics ranking "
-        "repeat_rule event_weights recent_degrees denied history_rule excludes_self",
+        "repeat_rule event_weights recent_degrees denied history_rule excludes_self allowed row_features "
+        "col_features carried_rows carried_cols added",
     ),
     Part(
         "estimate",
         1,
         Estimate,
-        "rank values folding ranks own_fallback limits variance reach link directions metrics blend",
+        "rank values folding ranks own_fallback limits variance reach link directions metrics blend correction",
     ),
-    Part("blend", 1, Blend, "transform vectors factor_gains links link_gains repeats"),
+    Part("blend", 1, Blend, "transform vectors factor_gains links link_gains impersonal repeats prior_gains"),
     Part("links", 1, Links, "cols weights starts"),
     Part("repeats", 1, Repeats, "rates half_lives now gains"),
     Part("history-rule", 1, HistoryRule, "has_times has_occasions seen_types"),

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.ids import Ids
+from sparsemc.matrix.ids import Ids, widest_type
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
 from sparsemc.matrix.pieces import Held
@@ -20,6 +21,8 @@ from sparsemc.model.fitted import FittedModel
 
 Tree = TypeVar("Tree")
 AnyModel = TypeVar("AnyModel", bound=FittedModel)
+
+_BLOCK_ROWS = 1 << 16
 
 
 def grown(model: AnyModel, data: Matrix) -> AnyModel:
@@ -53,6 +56,33 @@ def without(model: AnyModel, rows: Array, cols: Array) -> AnyModel:
     )
     smaller = _reshaped(model, fewer, kept_cols, model.shape[1])
     return dataclasses.replace(smaller, row_ids=row_ids, col_ids=col_ids, seen=seen)
+
+
+def with_further_ids(model: AnyModel, rows: pa.Array, cols: pa.Array) -> AnyModel:
+    """Return the model with these ids after its own. All its columns without entries are as an unknown one is."""
+    (height, width), added = model.shape, (len(rows), len(cols))
+    further = np.minimum(np.arange(_BLOCK_ROWS, len(rows) + _BLOCK_ROWS, _BLOCK_ROWS), len(rows))
+    bounds = np.append(model.seen.bounds, height + further)
+    slots = np.pad(model.col_slots[:-1].astype(np.int64), (0, len(cols)), constant_values=width)
+    wider = _reshaped(model, lambda state: state.extended(bounds), slots, width)
+    row_ids, col_ids = (
+        Ids(pa.concat_arrays([ids.text, new]), widest_type(new, ids.type)) if len(new) else ids
+        for ids, new in ((model.row_ids, rows), (model.col_ids, cols))
+    )
+    seen = model.seen.extended(bounds).with_cols(len(slots))
+    return dataclasses.replace(wider, row_ids=row_ids, col_ids=col_ids, seen=seen, added=added)
+
+
+def logged_only(model: AnyModel) -> AnyModel:
+    """Return the model as it was fitted, before features carried any ids."""
+    estimate = dataclasses.replace(model.estimate, correction=None)
+    plain = dataclasses.replace(model, estimate=estimate, carried_rows=None, carried_cols=None, added=(0, 0))
+    if not any(model.added):
+        return plain
+    rows, cols = (
+        np.arange(length) >= length - added for length, added in zip(model.shape, model.added, strict=True)
+    )
+    return without(plain, rows, cols)
 
 
 def columns_only(model: AnyModel) -> AnyModel:

@@ -21,7 +21,7 @@ from sparsemc.model.fitted import FittedModel
 from sparsemc.nights.ledger import Run
 from sparsemc.nights.surveys import Sample
 from sparsemc.serving.predictor import Predictor, predictors_of
-from sparsemc.serving.recommending import popularities, popularity_scorers, scorers
+from sparsemc.serving.sides import popularities, popularity_scorers, scorers
 
 _SHARE, _MOST_HELD_OUT = 0.01, 200_000
 # A row or column with fewer entries needs them all.

@@ -26,7 +26,7 @@ from sparsemc.nights.ledger import Choices
 from sparsemc.nights.options import NightlyOptions, Request
 from sparsemc.nights.record import Record
 from sparsemc.nights.runs import denied_keys
-from sparsemc.serving.recommending import USUAL_TOP
+from sparsemc.serving.listing import USUAL_TOP
 from sparsemc.store.locations import Location
 from sparsemc.summaries import Summary
 

@@ -9,7 +9,7 @@ from sparsemc.fitting.method import Settings
 from sparsemc.ingestion.reading import Reading, Storing
 from sparsemc.ingestion.slices import FileSlice
 from sparsemc.options import Options, Seconds, Several, option
-from sparsemc.serving.recommending import USUAL_TOP
+from sparsemc.serving.listing import USUAL_TOP
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import write_model
 from sparsemc.serving.batches import serving
 from sparsemc.serving.list_files import LIST_COLUMNS, with_progress
-from sparsemc.serving.recommending import Listing
+from sparsemc.serving.listing import Listing
 from sparsemc.store.locations import Location
 from sparsemc.store.tables import TableFile
 

@@ -20,7 +20,8 @@ from sparsemc.execution.threads import empty_cache
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.fitted import FittedModel
 from sparsemc.report.verdict import verdict
-from sparsemc.serving.recommending import Listing, recommendations
+from sparsemc.serving.listing import Listing
+from sparsemc.serving.recommending import recommendations
 from sparsemc.store.files import write_whole
 from sparsemc.store.locations import Location
 from sparsemc.summaries import Summary, figure_text

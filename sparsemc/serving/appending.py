@@ -13,19 +13,24 @@ from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.predicting import row_positions
 
 
-def after_known(model: FittedModel, row_ids: pa.Array, new: View, steps: Array | float = 1.0) -> View:
+def after_known(model: FittedModel, row_ids: pa.Array, new: View) -> View:
     """Return each row's entries in the model, followed by the new ones."""
-    seen, ranking = model.seen.extended(model.bounds_with_unknown), model.ranking or model.estimate
+    seen = model.seen.extended(model.bounds_with_unknown)
     known = Blockwise([Later(seen.pieces)], seen), seen.bounds, new.by_row(row_positions(model, row_ids))
-    now = ranking.blend.repeats.now if ranking.blend and ranking.blend.repeats else 0.0
-    repeat_rule = model.repeat_rule or ("last" if model.kind == "values" else "sum")
-    return new.derive(_after_known, *known, repeat_rule, now, steps, filters=True)
+    return new.derive(_after_known, *known, repeat_rule_of(model), now_of(model), filters=True)
 
 
-def _after_known(
-    new: Block, seen: Loader, bounds: Array, rows: Array, repeat_rule: str, now: float, steps: Array | float
-) -> Block:
+def now_of(model: FittedModel) -> float:
+    blend = (model.ranking or model.estimate).blend
+    return blend.repeats.now if blend and blend.repeats else 0.0
+
+
+def repeat_rule_of(model: FittedModel) -> str:
+    return model.repeat_rule or ("last" if model.kind == "values" else "sum")
+
+
+def _after_known(new: Block, seen: Loader, bounds: Array, rows: Array, repeat_rule: str, now: float) -> Block:
     order = np.argsort(rows, kind="stable")
     parts = enumerate(np.split(rows[order], np.searchsorted(rows[order], bounds[1:-1])))
     old = Block.stacked([seen[k].take(own - bounds[k]) for k, own in parts if len(own)] or [Block.empty(0)])
-    return appended(old.take(np.argsort(order)), new, repeat_rule, now, steps)
+    return appended(old.take(np.argsort(order)), new, repeat_rule, now)

@@ -20,9 +20,9 @@ _PER_ROW, _PER_BLOCK_ENTRY = 60, 16
 _SPREADING = 32_000_000
 
 
-def lines_at_once(model: FittedModel) -> int:
+def lines_at_once(model: FittedModel, label_bytes: int = 0) -> int:
     """A line's ids are spelled out in a table, and again as that is encoded."""
-    line_bytes = _LINE_BYTES + ID_COPIES * (model.row_ids.longest + model.col_ids.longest)
+    line_bytes = _LINE_BYTES + ID_COPIES * (model.row_ids.longest + model.col_ids.longest + label_bytes)
     return output_bytes(current_runtime().executor.worker_memory()) // line_bytes
 
 
@@ -39,6 +39,9 @@ def by_block(
 
     Return each part's block, its rows within that, and its requests' numbers; and where each request went.
     """
+    if len(rows) == 1:
+        block, first = int(bounds.searchsorted(rows[0], "right")) - 1, np.zeros(1, np.int64)
+        return [block], [rows - bounds[block]], [first], first
     order = np.argsort(rows, kind="stable")
     rows, shares = rows[order], 4 * current_runtime().slots if spread else 1
     cuts = np.union1d(np.searchsorted(rows, bounds), len(rows) * np.arange(shares) // shares)

@@ -1,5 +1,6 @@
 """A model as tables, from which other programs can work out its values or its lists."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,14 +14,20 @@ from sparsemc.matrix.ids import spelling_runs
 from sparsemc.matrix.state import RowState
 from sparsemc.model.blend import Blend, Spreader
 from sparsemc.model.estimate import Estimate
+from sparsemc.model.factored import Factored
 from sparsemc.model.fitted import FittedModel
-from sparsemc.model.histories import Histories
-from sparsemc.serving.recommending import logits_of_liking, offered_columns
+from sparsemc.serving.filters import offered_columns
+from sparsemc.serving.sides import logits_of_liking
 
 
 def factor_tables(model: FittedModel, estimate: Estimate, for_lists: bool) -> dict[str, Iterator[pa.Table]]:
     values, cols = estimate.values, model.shape[1]
     width = values.left.shape[1] if estimate.blend else estimate.rank
+    if estimate.correction:
+        values, width = (
+            _with_correction(values, estimate.correction, width),
+            width + estimate.correction.left.shape[1],
+        )
     of_rows: dict[str, RowState] = {
         "factors": values.left.first(width),
         "bias": values.left.viewed(_bias, 1, width),
@@ -65,7 +72,8 @@ def history_tables(model: FittedModel, blend: Blend | None) -> Iterator[pa.Table
         rows, count = block.per_entry(np.arange(start, start + block.rows)), len(block.indices)
         shares, repeats = np.zeros((count, 0), np.float32), np.zeros(count, np.float32)
         if spreader:
-            shares, repeats = spreader.shares(Histories(block, spreader.transform))
+            sparse = spreader.sparse(block)
+            shares, repeats = sparse.shares, sparse.repeats
         is_seen = is_among(block, seen_entries(block))
         for run in spelling_runs(count, model.row_ids, model.col_ids):
             ids = {"row": model.row_ids.take(rows[run]), "col": model.col_ids.take(block.indices[run])}
@@ -85,6 +93,19 @@ def link_tables(model: FittedModel, blend: Blend) -> Iterator[pa.Table]:
             ids = {"col": model.col_ids.take(start + at[0]), "to": model.col_ids.take(cols[at])}
             sections = np.searchsorted(links.starts, at[1], "right").astype(np.int32)
             yield pa.table({**ids, "section": sections, "weight": weights[at]})
+
+
+def _with_correction(values: Factored, correction: Factored, rank: int) -> Factored:
+    """Its factors go before the bias."""
+    width = values.left.shape[1] + correction.left.shape[1]
+    left = values.left.viewed(_inserted, width, correction.left, rank)
+    return dataclasses.replace(
+        values, left=left, right=values.right.viewed(_inserted, width, correction.right, rank)
+    )
+
+
+def _inserted(factors: Array, more: Array, at: int) -> Array:
+    return np.hstack([factors[:, :at], more, factors[:, at:]])
 
 
 def _bias(factors: Array, width: int) -> Array:

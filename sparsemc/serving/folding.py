@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 
 def known_entries(model: FittedModel, data: Matrix) -> Matrix:
     """Return those of the entries whose columns the model has. The data's columns begin with the model's."""
-    known = data.where(_in_columns, model.col_degrees_in(data.shape[1]) > 0)
+    # Only a blend has vectors for the columns that features carry.
+    usable = model.known_cols if model.estimate.blend else model.col_degrees > 0
+    known = data.where(_in_columns, np.pad(usable, (0, data.shape[1] - len(usable))))
     if ignored := data.entries - known.entries:
         log.warning(
             "%s entries of the history are in columns that the model lacks, and are ignored.", f"{ignored:,}"
@@ -37,7 +39,7 @@ def known_entries(model: FittedModel, data: Matrix) -> Matrix:
 def fold_in(model: AnyModel, data: Matrix, append: bool = False) -> AnyModel:
     """Return a model of the rows of `data`. With `append`, their entries follow those that the model has of them."""
     known = known_entries(model, data)
-    seen = lines = _in_model(model.history_of(known), model)
+    seen = lines = model.history_of(known).with_cols(model.shape[1])
     if append:
         if model.history_rule is None and not model.estimate.ranks:
             raise InputError(
@@ -45,21 +47,19 @@ def fold_in(model: AnyModel, data: Matrix, append: bool = False) -> AnyModel:
             )
         seen = lines = after_known(model, data.row_ids.text, seen)
     elif (rule := model.estimate.folding.by_loss) and rule.decay:
-        lines = _in_model(every_line(known), model)
+        lines = every_line(known).with_cols(model.shape[1])
     return dataclasses.replace(
         model,
         row_ids=data.row_ids,
+        row_features=None,
+        carried_rows=None,
+        added=(0, model.added[1]),
         seen=seen,
         row_degrees=seen.by_row(seen.row_degrees()),
         baseline=folded_estimate(model.baseline, seen),
         estimate=folded_estimate(model.estimate, lines),
         ranking=model.ranking and folded_estimate(model.ranking, seen),
     )
-
-
-def _in_model(view: View, model: FittedModel) -> View:
-    """Return a view whose entries are all in the model's columns, with that many columns."""
-    return View(view.pieces, view.bounds, model.shape[1], view.stored_entries, view)
 
 
 def _in_columns(block: Block, wanted: Array) -> Array:
@@ -70,7 +70,7 @@ def folded_estimate(estimate: Estimate, seen: View) -> Estimate:
     folding, variance, reach = estimate.folding, estimate.variance, estimate.reach
     width, values = (
         estimate.values.left.shape[1],
-        seen.derive(_liked, filters=True) if estimate.ranks else seen,
+        liked_entries(seen) if estimate.ranks else seen,
     )
     if folding.scaling:
         values = folding.scaling.applied(values)
@@ -97,9 +97,14 @@ def folded_estimate(estimate: Estimate, seen: View) -> Estimate:
     if reach:
         places = row_places(seen, reach.closeness.right.resized(seen.shape[1]))
         reach = dataclasses.replace(reach, closeness=with_rows(reach.closeness, places))
+    values_of_rows = with_rows(estimate.values, left)
     return dataclasses.replace(
-        estimate, values=with_rows(estimate.values, left), variance=variance, reach=reach
+        estimate, values=values_of_rows, variance=variance, reach=reach, correction=None
     )
+
+
+def liked_entries(seen: View) -> View:
+    return seen.derive(_liked, filters=True)
 
 
 def _liked(block: Block) -> Block:

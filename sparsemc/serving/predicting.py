@@ -15,7 +15,7 @@ from sparsemc.matrix.passes import each, run_pass
 from sparsemc.model.factored import Cells
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.batches import by_block, in_batches, lines_at_once
-from sparsemc.serving.predictor import BASES, Predictor, predictors_of
+from sparsemc.serving.predictor import BASES, Predictor, kept_predictors, predictors_of
 
 
 def paired_ids(rows: Any, cols: Any) -> tuple[pa.Array, pa.Array]:
@@ -50,7 +50,7 @@ def predict_positions(
     bounds = model.bounds_with_unknown
     blocks, local_rows, requests, place = by_block(rows, bounds)
     queries = [_cells(own, cols[numbers]) for own, numbers in zip(local_rows, requests, strict=True)]
-    predictors = predictors_of(model, bounds, of_baseline=of_baseline)
+    predictors = kept_predictors(model, of_baseline)
     answers = run_pass(Predictor.predict, predictors.only(blocks), each(queries))
     return {name: np.concatenate([answer[name] for answer in answers])[place] for name in answers[0]}
 

@@ -7,15 +7,17 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import Blockwise, combined
+from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
 from sparsemc.model.blend import Spreader
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Cells, FactoredBlock
 from sparsemc.model.fitted import FittedModel
+from sparsemc.serving.kept import per_model
 from sparsemc.solvers.losses import Link
 
-# What a prediction rests on: 2 × (its row is unknown) + (its column is unknown).
-BASES = ("model", "row", "col", "global")
+# What a prediction rests on: 2 × (its row is unknown) + (its column is unknown), or else features.
+BASES = ("model", "row", "col", "global", "features")
 # The half-width of a normal distribution's central 90%, in standard deviations.
 NINETY_PERCENT = 1.6448536269514722
 
@@ -34,6 +36,8 @@ class Predictor:
     link: Link | None
     spreader: Spreader | None
     history: Block | None
+    carried_rows: Array | None
+    carried_cols: Array | None
 
     @staticmethod
     def of(
@@ -43,13 +47,14 @@ class Predictor:
         col_slots: Array,
         baseline: Blockwise | None,
         history: View | None = None,
+        carried: tuple[RowState | None, Array | None] = (None, None),
     ) -> Blockwise:
         reach = estimate.reach
         return combined(
             Predictor,
             row_degrees,
             col_slots,
-            estimate.values.by_block(bounds),
+            estimate.corrected.by_block(bounds),
             estimate.variance and estimate.variance.by_block(bounds),
             estimate.limits,
             reach and reach.closeness.by_block(bounds),
@@ -59,6 +64,7 @@ class Predictor:
             estimate.link,
             estimate.blend and estimate.blend.spreader(),
             estimate.blend and history,
+            *carried,
         )
 
     def predict(self, cells: Cells) -> dict[str, Array]:
@@ -81,11 +87,14 @@ class Predictor:
         """Return the values, their bases, and the standard deviations of new observations."""
         slots = Cells(cells.rows, cells.indptr, self.col_slots.take(cells.cols, mode="clip"))
         row_known = cells.per_cell(self.row_degrees) > 0
-        value = self.values.at(slots, row_known)
+        row_carried = np.False_ if self.carried_rows is None else cells.per_cell(self.carried_rows)
+        is_carried = row_carried | (False if self.carried_cols is None else self.carried_cols[slots.cols])
+        value = self.values.at(slots, row_known | row_carried)
         if self.spreader and self.history:
             value += self.spreader.at(self.history, slots)
         basis = (2 * ~row_known + (slots.cols == len(self.col_slots) - 1)).astype(np.int8)
-        falls_back = np.zeros(len(basis), bool) if self.own_fallback else basis > 0
+        basis[is_carried] = BASES.index("features")
+        falls_back = np.zeros(len(basis), bool) if self.own_fallback else (basis > 0) & ~is_carried
         closeness = (
             np.where(basis == 0, self.closeness.at(slots, row_known), 1) if self.closeness else np.ones(1)
         )
@@ -105,8 +114,13 @@ def predictors_of(model: FittedModel, bounds: Array, *, of_baseline: bool = Fals
     """Return a `Predictor` for each block, in rows that may run past the model's own."""
     shared = bounds, model.row_degrees.extended(bounds), model.col_slots
     baseline = Predictor.of(model.baseline, *shared, None)
-    return (
-        baseline
-        if of_baseline
-        else Predictor.of(model.estimate, *shared, baseline, model.seen.extended(bounds))
-    )
+    if of_baseline:
+        return baseline
+    rows, cols = model.carried_rows, model.carried_cols
+    carried = rows and rows.extended(bounds), None if cols is None else np.append(cols, False)
+    return Predictor.of(model.estimate, *shared, baseline, model.seen.extended(bounds), carried)
+
+
+@per_model
+def kept_predictors(model: FittedModel, of_baseline: bool) -> Blockwise:
+    return predictors_of(model, model.bounds_with_unknown, of_baseline=of_baseline)

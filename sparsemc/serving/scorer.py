@@ -1,6 +1,5 @@
 """The lists of one block of rows."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -9,85 +8,157 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.ingestion.build.history import seen_entries
 from sparsemc.ingestion.build.lines import is_among
+from sparsemc.kernels.capping import extend_within_caps
 from sparsemc.kernels.heaps import NO_COLUMN
+from sparsemc.kernels.selection import Rules
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.pieces import Loader
-from sparsemc.model.blend import Spreader
-from sparsemc.model.factored import Cells
+from sparsemc.matrix.state import Slices
+from sparsemc.model.blend import Embedder, Spreader
+from sparsemc.serving.filters import EVERYTHING, Allowed, Caps
 from sparsemc.serving.top_k import Query, best_of
 
 # Which of the columns a row is offered. Of those that it has seen, "seen" is the ones that it liked.
 Offer: TypeAlias = Literal["unseen", "all", "seen"]
 
+# Rows are scored in runs of about this many entries, for what is worked out of each.
+_RUN_ENTRIES = 1 << 17
+_NO_GROUPS = Block.empty(0)
+
 
 @dataclass(frozen=True)
-class Scorer:
-    """A row that the model knows nothing of gets its list from `popular`.
+class Rows:
+    """The rows' side of the scores.
 
     Attributes:
         logit_left: With it, a score is multiplied by the chance that the column is liked.
         own_columns: The column that each row is, and so is not offered, or −1.
-        needs_factors: A row whose factors are 0 has liked nothing, and all its scores would tie.
+        is_carried: Whether a row is known by its features alone.
     """
 
-    row_degrees: Array
+    is_known: Array
     history: Block
     left: Array
-    index: Loader
-    popular: Loader
-    offer: Offer = "unseen"
-    spreader: Spreader | None = None
     logit_left: Array | None = None
     own_columns: Array | None = None
-    needs_factors: bool = False
+    is_carried: Array | None = None
 
-    def knows(self, rows: Array) -> Array:
-        is_known = self.row_degrees[rows] > 0
-        return np.asarray(is_known & self.left[rows].any(axis=1) if self.needs_factors else is_known)
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in vars(self).values() if part is not None)
 
-    def lists(self, rows: Array, top: int, own_columns: Array | None = None) -> tuple[Array, Array]:
+    def take(self, rows: Array) -> "Rows":
+        parts = (
+            part.take(rows) if isinstance(part, Block) else None if part is None else part[rows]
+            for part in vars(self).values()
+        )
+        return Rows(*parts)  # type: ignore[arg-type]
+
+    @staticmethod
+    def stacked(blocks: "list[Rows]") -> "Rows":
+        parts = (
+            Block.stacked(own)
+            if isinstance(own[0], Block)
+            else None
+            if own[0] is None
+            else np.concatenate(own)
+            for own in zip(*(vars(block).values() for block in blocks), strict=True)
+        )
+        return Rows(*parts)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns' side. A row that is not known gets its list from `popular`. The last three are for reasons."""
+
+    index: Loader
+    popular: Loader
+    spreader: Spreader | None = None
+    embedder: Embedder | None = None
+    right: Slices | None = None
+    personal_width: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self.spreader.nbytes if self.spreader else 0
+
+
+@dataclass(frozen=True)
+class Scorer:
+    rows: Rows
+    columns: Columns
+    offer: Offer = "unseen"
+    allowed: Allowed = EVERYTHING
+
+    def lists(self, positions: Array, top: int) -> tuple[Array, Array]:
         """Return scores and columns, best first. Unused places have NO_COLUMN."""
-        scores, cols = np.full((len(rows), top), -np.inf), np.full((len(rows), top), NO_COLUMN, np.int32)
-        if own_columns is None:
-            own_columns = np.full(len(rows), -1) if self.own_columns is None else self.own_columns[rows]
-        is_known = self.knows(rows)
-        known, unknown = np.flatnonzero(is_known), np.flatnonzero(~is_known)
-        spreader = self.spreader
-        if spreader and self.offer == "unseen" and "is_seen" not in self.history.beside:
-            spreader = dataclasses.replace(spreader, repeats=None)
-        spreader = None if spreader and spreader.adds_nothing else spreader
-        for batch in spreader.batches(self.history.degrees[rows[known]]) if spreader else [slice(None)]:
-            at = known[batch]
-            scores[at], cols[at] = best_of(self.index, self._query(rows[at], own_columns[at], spreader), top)
-        if len(unknown) and self.offer != "seen":
-            skipped = self._skipped(self.history.take(rows[unknown]), own_columns[unknown])
-            scores[unknown], cols[unknown] = best_of(
-                self.popular, Query(np.zeros((len(unknown), 0)), skipped), top
-            )
+        return self.lists_of(self.rows.take(positions), top)
+
+    def lists_of(self, rows: Rows, top: int) -> tuple[Array, Array]:
+        known = np.count_nonzero(rows.is_known)
+        if known in (0, len(rows.left)) and (
+            len(rows.history.indices) <= _RUN_ENTRIES or len(rows.left) == 1
+        ):
+            return self._capped(rows, top, self.allowed.caps) if self.allowed.caps else self._best(rows, top)
+        scores, cols = np.empty((len(rows.left), top)), np.empty((len(rows.left), top), np.int32)
+        is_first = rows.is_known if 0 < known < len(cols) else np.arange(len(cols)) < len(cols) // 2
+        for part in (np.flatnonzero(is_first), np.flatnonzero(~is_first)):
+            scores[part], cols[part] = self.lists_of(rows.take(part), top)
         return scores, cols
 
-    def _query(self, rows: Array, own_columns: Array, spreader: Spreader | None) -> Query:
-        history, logits = self.history.take(rows), None
-        if self.logit_left is not None:
-            logits = np.column_stack([self.logit_left[rows], np.ones(len(rows))]).astype(np.float32)
-        skipped = self._skipped(history, own_columns)
-        if self.offer != "seen":
-            return Query(self.left[rows], skipped, spreader.reached(history) if spreader else None, logits)
-        again = seen_entries(history)
-        again = again.where(again.data > 0)
-        sparse = (
-            spreader.at(history, Cells.of(again)) if spreader else np.zeros(len(again.indices), np.float32)
-        )
-        return Query(self.left[rows], skipped, again.with_data(sparse), logits, is_closed=True)
-
-    def _skipped(self, history: Block, own_columns: Array) -> Block:
-        skipped = seen_entries(history) if self.offer == "unseen" else Block.empty(history.rows)
-        rows = np.flatnonzero(own_columns >= 0)
-        return skipped.with_cells(rows << 32 | own_columns[rows])
-
-    def findable(self, held: Block, rows: Array) -> Block:
+    def findable(self, held: Block, positions: Array) -> Block:
         """Return these rows' held-out entries that are of the kind on offer."""
-        held = held.take(rows)
+        held = held.take(positions)
         if self.offer == "all":
             return held
-        return held.where(is_among(held, seen_entries(self.history.take(rows))) == (self.offer == "seen"))
+        seen = seen_entries(self.rows.history.take(positions))
+        return held.where(is_among(held, seen) == (self.offer == "seen"))
+
+    def offers_repeats(self, history: Block) -> bool:
+        return self.offer != "unseen" or "is_seen" in history.beside
+
+    def _best(self, rows: Rows, top: int, also_barred: Array | None = None) -> tuple[Array, Array]:
+        """The rows are all known, or none is. `also_barred` are cell keys."""
+        history, spreader = rows.history, self.columns.spreader
+        rules, closed = self._rules(rows, also_barred), self._candidates(history)
+        if not rows.is_known[:1].any():
+            return best_of(self.columns.popular, Query(rows.left, rules, None, None, closed), top)
+        sparse = spreader.sparse(history, self.offers_repeats(history)) if spreader else None
+        logits = None
+        if rows.logit_left is not None:
+            logits = np.ones((history.rows, rows.logit_left.shape[1] + 1), np.float32)
+            logits[:, :-1] = rows.logit_left
+        return best_of(self.columns.index, Query(rows.left, rules, sparse, logits, closed), top)
+
+    def _rules(self, rows: Rows, also_barred: Array | None) -> Rules:
+        barred = seen_entries(rows.history) if self.offer == "unseen" else Block.empty(rows.history.rows)
+        if rows.own_columns is not None:
+            having = np.flatnonzero(rows.own_columns >= 0)
+            barred = barred.with_cells(having << 32 | rows.own_columns[having])
+        if also_barred is not None:
+            barred = barred.with_cells(also_barred)
+        groups = self.allowed.caps.groups if self.allowed.caps else _NO_GROUPS
+        return Rules(barred.indptr, barred.indices, self.allowed.marks, groups.indptr, groups.indices)
+
+    def _candidates(self, history: Block) -> tuple[Array, Array] | None:
+        if self.offer == "seen":
+            again = seen_entries(history)
+            again = again.where(again.data > 0)
+            return np.column_stack([again.indptr[:-1], again.indptr[1:]]), again.indices
+        if (few := self.allowed.few) is not None:
+            return np.full((history.rows, 2), (0, len(few))), few
+        return None
+
+    def _capped(self, rows: Rows, top: int, caps: Caps) -> tuple[Array, Array]:
+        """Go down each row's columns, and pass over those of a group that is full. A round adds one at least."""
+        scores, cols = (
+            np.full((len(rows.left), top), -np.inf),
+            np.full((len(rows.left), top), NO_COLUMN, np.int32),
+        )
+        short, barred = np.arange(len(cols)), None
+        while len(short):
+            found = self._best(rows.take(short), 2 * top, barred)
+            barred, goes_on = extend_within_caps(short, *found, *caps.groups.csr[:2], caps.most, scores, cols)
+            barred = (np.cumsum(goes_on) - 1)[barred >> 32] << 32 | barred & 0xFFFFFFFF
+            short = short[goes_on]
+        return scores, cols

@@ -9,32 +9,37 @@ from sparsemc.arrays import Array
 from sparsemc.kernels.heaps import NO_COLUMN, sort_heaps
 from sparsemc.kernels.lanes import LANES
 from sparsemc.kernels.panels import as_panels, padded
-from sparsemc.kernels.selection import select_linked, select_top
-from sparsemc.matrix.block import Block
+from sparsemc.kernels.selection import Rules, select_linked, select_top
+from sparsemc.kernels.spreading import Sparse, tally_for
 from sparsemc.matrix.passes import Blockwise, Shared, each, run_pass
 from sparsemc.matrix.pieces import Applied, Held, Home, Later, Loader, Piece, room_for
 from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.matrix.tiles import parts_for, stripes_of
 
-_NO_LOGITS = np.empty((0, 0), np.float32)
+_NO_LOGITS, _NO_SPANS = np.empty((0, 0), np.float32), np.empty((0, 2), np.int64)
+_NO_COLUMNS, _NO_KEYS = np.empty(0, np.uint32), np.empty(0, np.int64)
+_NO_SPARSE = Sparse(
+    _NO_KEYS, _NO_COLUMNS, _NO_LOGITS, _NO_LOGITS.ravel(), _NO_KEYS, _NO_LOGITS.view(np.int32), _NO_LOGITS
+)
 # Laying columns out takes this many bytes for each of their numbers.
 _LAYOUT_BYTES = 32
 
 
 @dataclass(frozen=True)
 class Query:
-    """Some rows' factors, and the columns that each skips.
+    """Some rows' factors, and the rules for what they may be offered.
 
     Attributes:
-        sparse: Is added to their scores. If the query `is_closed`, only these cells are offered.
+        sparse: Gives what is added to their scores.
         logits: The row side of the chance that a column is liked, by which a positive score is multiplied.
+        closed: Spans and candidates. Row k is offered only `candidates[spans[k, 0]:spans[k, 1]]`.
     """
 
     left: Array
-    skipped: Block
-    sparse: Block | None = None
+    rules: Rules
+    sparse: Sparse | None = None
     logits: Array | None = None
-    is_closed: bool = False
+    closed: tuple[Array, Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,13 +69,15 @@ class TopKIndex:
         offered: Array,
         first: int = 0,
         logits: Array | None = None,
-        for_sparse: bool = False,
     ) -> "TopKIndex":
         """Lay out the columns that `offered` marks, which are numbered from `first`.
 
-        Scores that `logits` will multiply are not shifted. A sparse part needs a second copy of the factors.
+        Scores that `logits` will multiply are not shifted.
         """
-        reach, places = np.full((len(offered), 2), [0, -np.inf], np.float32), np.zeros(len(offered), np.int32)
+        reach, places = (
+            np.full((len(offered) + 1, 2), [0, -np.inf], np.float32),
+            np.zeros(len(offered), np.int32),
+        )
         offered = np.flatnonzero(offered)
         right, offset, count, rank = right[offered], offset[offered], len(offered), right.shape[1]
         shift = 0.0 if logits is not None or not count else float(np.median(offset))
@@ -96,33 +103,27 @@ class TopKIndex:
             first,
             reach,
             places,
-            as_panels(right[order if for_sparse else []], np.float32),
+            as_panels(right[order], np.float32),
         )
 
     def best(self, query: Query, top: int) -> tuple[Array, Array]:
         """Return each row's scores and columns, best first. Unused places get NO_COLUMN."""
-        shape, skipped = (len(query.left), top), query.skipped
+        shape, settled = (len(query.left), top), _NO_KEYS
         heaps = np.full(shape, -np.inf, np.float32), np.full(shape, NO_COLUMN, np.int32)
-        left = np.ascontiguousarray(query.left[:, : self.rank], np.float32)
+        left = np.zeros((len(query.left), self.vectors.shape[1]), np.float32)
+        left[:, : self.rank] = query.left[:, : self.rank]
         logits = _NO_LOGITS if query.logits is None else query.logits, self.logits
-        if (sparse := query.sparse) is not None:
-            is_settled = np.zeros(len(sparse.indices), bool)
-            select_linked(
-                as_panels(left, np.float32),
-                *(skipped.indptr, skipped.indices),
-                *(sparse.indptr, sparse.indices, sparse.data / np.float32(self.unit)),
-                self.first,
-                *(self.reach, self.places, self.vectors),
-                *logits,
-                *heaps,
-                is_settled,
+        if query.sparse or query.closed:
+            sparse, (spans, candidates) = query.sparse or _NO_SPARSE, query.closed or (_NO_SPANS, _NO_COLUMNS)
+            cols = max(len(sparse.cols), self.first + len(self.places), int(candidates.max(initial=0)))
+            asked = left, query.rules, sparse, tally_for(cols), self.unit, spans, candidates
+            settled = select_linked(
+                *asked, self.first, self.reach, self.places, self.vectors, *logits, *heaps
             )
-            settled = np.flatnonzero(is_settled)
-            rows = np.searchsorted(sparse.indptr, settled, "right") - 1
-            skipped = skipped.with_cells(rows << 32 | sparse.indices[settled])
-        if not query.is_closed:
-            layout = self.panels, self.offsets, self.positions, self.bounds
-            select_top(left, skipped.indptr, skipped.indices, *layout, *logits, *heaps)
+            settled.sort()
+        if not query.closed:
+            panels = self.panels, self.offsets, self.positions, self.bounds
+            select_top(left, query.rules, settled, *panels, *logits, *heaps)
         sort_heaps(*heaps)
         return self.shift + self.unit * heaps[0].astype(np.float64), heaps[1]
 
@@ -132,7 +133,6 @@ def laid_out(
     offset: Array,
     offered: Array,
     logits: ColumnState | None = None,
-    for_sparse: bool = False,
 ) -> Blockwise:
     """Give every visit the `TopKIndex` of each stripe of the columns, to load in turn. They are spilled like state.
 
@@ -143,7 +143,7 @@ def laid_out(
     stripes = stripes_of(np.diff(right.bounds), parts_for(_LAYOUT_BYTES * numbers))
     bounds, marks = right.bounds[[0, *(stripe.stop for stripe in stripes)]], np.zeros(len(right), bool)
     marks[offered] = True
-    home, owners = room_for(4 * (1 + for_sparse) * numbers)
+    home, owners = room_for(8 * numbers)
     # Shared, so that one stripe at a time is in memory.
     factors = Shared(right.recut(bounds).pieces, right)
     vectors = (
@@ -151,9 +151,7 @@ def laid_out(
         RowState.from_array(marks, bounds),
         each(bounds[:-1].tolist()),
     )
-    pieces = run_pass(
-        _lay_out, factors, *vectors, None if logits is None else logits.recut(bounds), for_sparse, home
-    )
+    pieces = run_pass(_lay_out, factors, *vectors, None if logits is None else logits.recut(bounds), home)
     return Blockwise([Later(pieces)], owners)
 
 
@@ -163,10 +161,9 @@ def _lay_out(
     offered: Array,
     first: int,
     logits: Array | None,
-    for_sparse: bool,
     home: Home | None,
 ) -> Piece:
-    index = TopKIndex.of(right, offset, offered, first, logits, for_sparse)
+    index = TopKIndex.of(right, offset, offered, first, logits)
     if home is None:
         return Held(index)
     parts = {f"{first}-{field.name}": getattr(index, field.name) for field in dataclasses.fields(index)}

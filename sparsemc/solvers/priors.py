@@ -117,7 +117,8 @@ def moments(means: Array, variances: Array, degrees: Array, own_features: Array)
 def solution_moments(solution: Solution) -> Array:
     assert solution.variances is not None
     assert solution.features is not None
-    return moments(solution.means, solution.variances, solution.degrees, solution.features)
+    means = solution.means if solution.offsets is None else solution.means - solution.offsets
+    return moments(means, solution.variances, solution.degrees, solution.features)
 
 
 def learn_prior(found: Array, gram: Array) -> tuple[Array, Array]:

@@ -43,6 +43,7 @@ class Solution:
     variances: Array | None
     tallies: Array
     features: Array | None
+    offsets: Array | None
 
     @property
     def degrees(self) -> Array:
@@ -68,6 +69,7 @@ class Regressions:
         vectors: The other side's.
         variances: Those of the vectors, if they are in doubt. The solutions then get variances too, from `noise`.
         features, coefficients: Their product is the prior's mean, which is otherwise zero.
+        offsets: Are added to that product.
     """
 
     view: View
@@ -78,6 +80,7 @@ class Regressions:
     noise: float = 0.0
     features: RowState | None = None
     coefficients: Array | None = None
+    offsets: RowState | None = None
 
     def improve(
         self, start: State, steps: int = STEPS, summarise: Callable[[Solution], Array] | None = None
@@ -99,6 +102,7 @@ class Regressions:
             own_weights,
             self.features,
             self.coefficients,
+            self.offsets,
         )
         # Tables are loaded once for a stripe, so they are arguments of the pass itself.
         tables = (
@@ -193,6 +197,7 @@ class _Problem:
     weights: Array | None
     features: Array | None
     coefficients: Array | None
+    offsets: Array | None
 
     def solve(
         self,
@@ -203,14 +208,17 @@ class _Problem:
         variances: Array | None,
         tallies: Array,
     ) -> None:
-        has_prior = self.features is not None and self.coefficients is not None
+        prior = _NO_ROWS
+        if self.features is not None and self.coefficients is not None:
+            prior = self.features @ self.coefficients
+            prior += 0 if self.offsets is None else self.offsets
         in_runs(
             solve,
             entries.tile.indptr,
             *entries.arguments,
             record,
             self.terms,
-            self.features @ self.coefficients if has_prior else _NO_ROWS,  # type: ignore[operator]
+            prior,
             _NO_ROWS if self.doubts is None else np.ascontiguousarray(self.doubts),
             _NO_NUMBERS if self.weights is None else self.weights,
             float(self.noise),
@@ -247,7 +255,9 @@ def _solve_tile(
     problem.solve(
         _Entries.of(tile, table, weights, confidence), None, problem.steps, means, variances, tallies
     )
-    return _sums(Solution(means, variances, tallies, problem.features), problem.weights, summarise)
+    return _sums(
+        Solution(means, variances, tallies, problem.features, problem.offsets), problem.weights, summarise
+    )
 
 
 def _solve_recorded(
@@ -259,7 +269,9 @@ def _solve_recorded(
     summarise: Callable[[Solution], Array] | None,
 ) -> Array:
     problem.replay(record, problem.steps_in(record), means, variances, tallies)
-    return _sums(Solution(means, variances, tallies, problem.features), problem.weights, summarise)
+    return _sums(
+        Solution(means, variances, tallies, problem.features, problem.offsets), problem.weights, summarise
+    )
 
 
 def _sums(solution: Solution, weights: Array | None, summarise: Callable[[Solution], Array] | None) -> Array:

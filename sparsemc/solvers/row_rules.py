@@ -129,6 +129,7 @@ class RidgeRule:
         features: RowState | None = None,
         steps: int = STEPS,
         summarise: Callable[[Solution], Array] | None = None,
+        offsets: RowState | None = None,
     ) -> Solved[RowState]:
         coefficients = self.prior.coefficients if self.prior else None
         regressions = Regressions(
@@ -140,6 +141,7 @@ class RidgeRule:
             self.noise,
             features,
             coefficients,
+            offsets,
         )
         return regressions.improve(rows, steps, summarise)
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -28,6 +29,9 @@ log = logging.getLogger(__name__)
 
 _WRITER = {b"writer": b"sparsemc"}
 _FORMULA = r"(?s)^(=|[+\-@].*[(|!])"
+# A field's metadata, if it holds words for people. An id such as @name is left exact where it can do no harm.
+LABEL = {b"holds": b"label"}
+_FORMULA_IN_LABEL = r"(?s)^(\s*[=+\-@]|[\t\r])"
 _NEEDS_QUOTES = r'["{}\r\n]|^[\s#%]|\s$'
 
 
@@ -119,7 +123,7 @@ def write_csv(tables: Iterable[pa.Table], file: BinaryIO, separator: str = ",", 
         defused, lines = defused + _write_lines(table, file, separator), lines + len(table)
     if defused:
         log.warning(
-            "%s ids that a spreadsheet would run were given a leading '. Parquet keeps them exact.",
+            "%s cells that a spreadsheet would run were given a leading '. Parquet keeps them exact.",
             f"{defused:,}",
         )
     return lines
@@ -128,16 +132,18 @@ def write_csv(tables: Iterable[pa.Table], file: BinaryIO, separator: str = ",", 
 def _write_lines(table: pa.Table, file: BinaryIO, separator: str) -> int:
     """Return how many cells were made harmless."""
     quoting, defused = "none", 0
-    for at, column in enumerate(table.columns):
+    for at, field in enumerate(table.schema):
+        column, formula = table.column(at), _FORMULA_IN_LABEL if field.metadata == LABEL else _FORMULA
+        if pa.types.is_large_list(column.type):
+            column = joined_items(column.combine_chunks())
         if column.type in (pa.string(), pa.large_string()):
             distinct = column.unique()
             if pc.any(pc.match_substring_regex(distinct, _NEEDS_QUOTES.format(re.escape(separator)))).as_py():
                 quoting = "needed"
-            if pc.any(pc.match_substring_regex(distinct, _FORMULA)).as_py():
-                defused += pc.sum(pc.match_substring_regex(column, _FORMULA)).as_py()
-                table = table.set_column(
-                    at, table.field(at), pc.replace_substring_regex(column, _FORMULA, r"'\1")
-                )
+            if pc.any(pc.match_substring_regex(distinct, formula)).as_py():
+                defused += pc.sum(pc.match_substring_regex(column, formula)).as_py()
+                column = pc.replace_substring_regex(column, formula, r"'\1")
+            table = table.set_column(at, field.name, column)
     text = pa.BufferOutputStream()
     pyarrow.csv.write_csv(
         table,
@@ -146,3 +152,10 @@ def _write_lines(table: pa.Table, file: BinaryIO, separator: str) -> int:
     )
     file.write(text.getvalue())
     return defused
+
+
+def joined_items(lists: pa.Array) -> pa.Array:
+    """Return each list as text, with | between its items."""
+    ends = np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), dtype=np.int64))
+    items = pa.LargeListArray.from_arrays(ends, pc.list_flatten(lists).cast(pa.large_string()).fill_null(""))
+    return pc.binary_join(items, pa.scalar("|", pa.large_string()))

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 import sparsemc as smc
 from sparsemc.kernels.heaps import NO_COLUMN
+from sparsemc.kernels.spreading import Sparse
 from sparsemc.matrix.block import Block
 from sparsemc.model.reshaping import without
 from sparsemc.serving.top_k import Query, TopKIndex
-from tests.samples import own_taste, shop, shop_model, tastes
+from tests.samples import own_taste, rules_of, shop, shop_model, tastes
 
 
 def block_of(mask, values):
@@ -40,8 +41,14 @@ def test_selection_with_a_sparse_part_is_exact(rows, cols, rank, top, seed):
         linked * random.integers(-9, 10, (rows, cols)).astype(np.float32),
         random.random(cols) < 0.9,
     )
-    index = TopKIndex.of(right, np.zeros(cols), offered, for_sparse=True)
-    _, found = index.best(Query(left, block_of(seen, sparse), block_of(linked, sparse)), top)
+    index = TopKIndex.of(right, np.zeros(cols), offered)
+    # Each linked cell is an entry that adds to its own column, and has no links.
+    cells, table = block_of(linked, sparse), np.zeros((cols, 1), np.float32)
+    shares = np.zeros((len(cells.data), 0), np.float32)
+    added = Sparse(
+        cells.indptr, cells.indices, shares, cells.data, np.zeros(1, int), table.view(np.int32), table
+    )
+    _, found = index.best(Query(left, rules_of(block_of(seen, sparse)), added), top)
     order = np.argsort(np.where(seen | ~offered, np.inf, -(left @ right.T + sparse)), axis=1, kind="stable")
     expected = np.where(np.take_along_axis(seen | ~offered, order, axis=1), NO_COLUMN, order)
     assert np.array_equal(found, np.pad(expected, ((0, 0), (0, top)), constant_values=NO_COLUMN)[:, :top])
@@ -52,7 +59,7 @@ def test_lists_are_the_best_predictions_on_offer(offer, monkeypatch):
     model, rows = shop_model(), sorted(set(shop().customer))[:60]
     assert model.estimate.blend.link_gains.any()
     assert model.estimate.blend.repeats
-    monkeypatch.setattr("sparsemc.model.blend._BATCH_CELLS", 2000)
+    monkeypatch.setattr("sparsemc.serving.scorer._RUN_ENTRIES", 50)
     monkeypatch.setattr("sparsemc.serving.top_k._LAYOUT_BYTES", 1 << 30)
     scores, had = all_scores(model, rows), shop().groupby("customer")["product"].agg(set)
     for row, own in model.recommend(rows, top=5, **offer).to_pandas().groupby("row"):

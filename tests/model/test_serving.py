@@ -8,7 +8,7 @@ import sparsemc as smc
 from sparsemc.kernels.heaps import NO_COLUMN
 from sparsemc.matrix.block import Block
 from sparsemc.serving.top_k import Query, TopKIndex
-from tests.samples import dense, plant
+from tests.samples import dense, plant, rules_of
 
 PROBLEM = plant(noise=0.1)
 
@@ -33,7 +33,7 @@ def test_selection_is_exact_and_breaks_ties_by_position(rows, cols, rank, top, s
     skip = Block(np.append(0, seen.sum(axis=1).cumsum()), np.nonzero(seen)[1].astype(np.uint32), np.empty(0))
     _, found = TopKIndex.of(
         right, offset, np.ones(cols, bool), logits=np.empty((cols, 0), np.float32)[:, :0]
-    ).best(Query(left, skip), top)
+    ).best(Query(left, rules_of(skip)), top)
     order = np.argsort(np.where(seen, np.inf, -(left @ right.T + offset)), axis=1, kind="stable")
     expected = np.where(np.take_along_axis(seen, order, axis=1), NO_COLUMN, order)
     assert np.array_equal(found, np.pad(expected, ((0, 0), (0, top)), constant_values=NO_COLUMN)[:, :top])

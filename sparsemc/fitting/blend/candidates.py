@@ -13,12 +13,12 @@ from sparsemc.fitting.blend.questions import Questions
 from sparsemc.kernels.heaps import NO_COLUMN
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
-from sparsemc.matrix.pieces import Later, Loader
-from sparsemc.matrix.state import RowState
+from sparsemc.matrix.pieces import Loader
+from sparsemc.matrix.state import RowState, Slices
 from sparsemc.model.blend import Spreader, weighed_sums
 from sparsemc.model.factored import Cells
 from sparsemc.model.histories import WEIGHINGS, Histories
-from sparsemc.serving.scorer import Scorer
+from sparsemc.serving.scorer import Columns, Rows, Scorer
 from sparsemc.serving.top_k import laid_out
 
 _NOMINEES = 24
@@ -44,15 +44,29 @@ class Candidates:
         scorers = combined(_scorer, view, self._index, blend.spreader(), blend.factor_gains, *sums)
         return np.concatenate(run_pass(_lists, scorers, view, top))
 
+    def best_for(self, left: Array, top: int) -> Array:
+        """Return each question's best unseen columns for these factors alone."""
+        view = self.questions.view
+        rows = combined(Rows, view.by_row(np.ones(len(left), bool)), view, view.by_row(left))
+        return np.concatenate(
+            run_pass(_lists, combined(Scorer, rows, combined(Columns, self._index, self._index)), view, top)
+        )
+
+    def scores_for(self, left: Array, cols: Array) -> Array:
+        """Return questions × candidates × 1, for these factors alone."""
+        view = self.questions.view
+        own = view.by_row(np.where(cols == NO_COLUMN, 0, cols))
+        return np.concatenate(
+            run_pass(_of_factors, own, self.parts.out.slices(), view.by_row(left[..., None]))
+        )
+
     def scores(self, cols: Array) -> Array:
         """Return questions × candidates × terms, divided by the length of each history."""
         view, terms, gains = self.questions.view, self.parts.terms, self.parts.factor_gains
         own = each(np.split(np.where(cols == NO_COLUMN, 0, cols), view.bounds[1:-1]))
-        out, lengths = self.parts.out, Histories(self.questions.history, self.parts.transform).lengths
+        out, lengths = self.parts.out, Histories.of(self.questions.history, self.parts.transform).lengths
         sums = combined(_by_term, gains, *(self._sums[term.weighing] for term in terms[: len(gains)]))
-        scores = [
-            np.concatenate(run_pass(_of_factors, own, Blockwise([Later(out.pieces)], out), out.bounds, sums))
-        ]
+        scores = [np.concatenate(run_pass(_of_factors, own, out.slices(), sums))]
         for term in terms[len(gains) :]:
             scores.append(
                 np.concatenate(run_pass(_of_links, own, view, self.parts.blend({term.name: 1}).spreader()))
@@ -62,7 +76,7 @@ class Candidates:
 
     @functools.cached_property
     def _index(self) -> Blockwise:
-        return laid_out(self.parts.out, np.zeros(len(self.parts.out)), self.offered, for_sparse=True)
+        return laid_out(self.parts.out, np.zeros(len(self.parts.out)), self.offered)
 
     @functools.cached_property
     def _sums(self) -> dict[str, RowState]:
@@ -89,9 +103,9 @@ def values_at(block: Block, values: Array, cols: Array) -> Array:
 
 
 def _scorer(history: Block, index: Loader, spreader: Spreader, gains: Array, *sums: Array) -> Scorer:
-    shares = Histories(history, spreader.transform).length_shares
+    shares = Histories.of(history, spreader.transform).length_shares
     left = sum((own * (shares @ own_gains) for own, own_gains in zip(sums, gains, strict=True)), np.zeros(1))
-    return Scorer(history.degrees, history, left, index, index, spreader=spreader)
+    return Scorer(Rows(history.degrees > 0, history, left), Columns(index, index, spreader))
 
 
 def _lists(scorer: Scorer, history: Block, top: int) -> Array:
@@ -102,14 +116,8 @@ def _by_term(gains: Array, *sums: Array) -> Array:
     return np.asarray(np.stack(sums, axis=2) * gains.T.astype(np.float32))
 
 
-def _of_factors(cols: Array, out: Loader, bounds: Array, sums: Array) -> Array:
-    factors, slices = (
-        np.empty((*cols.shape, sums.shape[1]), np.float32),
-        np.searchsorted(bounds, cols, "right") - 1,
-    )
-    for k in np.unique(slices).tolist():
-        factors[slices == k] = out[k][cols[slices == k] - bounds[k]]
-    return np.asarray(factors @ sums)
+def _of_factors(cols: Array, out: Slices, sums: Array) -> Array:
+    return np.asarray(out.at(cols.ravel()).reshape(*cols.shape, -1) @ sums)
 
 
 def _of_links(cols: Array, history: Block, spreader: Spreader) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.fitting.blend.candidates import Candidates, distinct, values_at
+from sparsemc.fitting.blend.features import FEATURES
 from sparsemc.fitting.blend.followers import FOLLOWERS
 from sparsemc.fitting.blend.lesson import Lesson
 from sparsemc.fitting.blend.likelihood import Likelihood
@@ -21,7 +22,7 @@ from sparsemc.ingestion.build.lines import is_among
 from sparsemc.kernels.heaps import NO_COLUMN
 from sparsemc.model.blend import Repeats
 from sparsemc.model.histories import LENGTHS
-from sparsemc.serving.recommending import USUAL_TOP
+from sparsemc.serving.listing import USUAL_TOP
 
 _LISTED, _REPEATED, _FEWEST_REPEATS = 24, 64, 10
 # The share of the loss that a cheap part must save.
@@ -42,11 +43,14 @@ def learned(lesson: Lesson, ranks: Sequence[int], may_lower_rank: bool) -> tuple
         return plain, 0.0
     pruning = _Pruning(parts, likelihood)
     saved = pruning.saving({band_name(rank) for rank in ranks[-1:]})
-    if may_lower_rank and not pruning.earns({*map(band_name, ranks), NEAR, ALL, FOLLOWERS}, clearly=True):
+    if may_lower_rank and not pruning.earns(
+        {*map(band_name, ranks), NEAR, ALL, FOLLOWERS, FEATURES}, clearly=True
+    ):
         saved = 0.0
     for rank in reversed(ranks) if may_lower_rank else ():
         if rank <= _LEAST_RANK or pruning.earns({band_name(rank)}, clearly=True):
             break
+    pruning.earns({FEATURES}, clearly=True)
     pruning.earns({FOLLOWERS})
     if not pruning.earns({ALL}):
         pruning.earns({NEAR})
@@ -134,9 +138,32 @@ def learned_repeats(candidates: Candidates, weights: Weights, repeats: Repeats) 
         values_at(history, repeats.features(history).astype(np.float32), lesson.cols),
         lesson.blended(weights),
     )
-    # The likelihood expects a tenth-best score of a few units.
-    unit = float(np.sort(np.abs(base), axis=1)[:, -USUAL_TOP:].mean()) / 4 or 1.0
     usual = np.repeat([0.0, 1.0], features.shape[2] // 2)
+    unit = _unit_of(base)
     likelihood = lesson.likelihood(features, [], base / unit, usual)
     parameters, _ = likelihood.maximised(likelihood.usual, np.ones(len(likelihood.usual), bool))
     return list((likelihood.split(parameters)[0] * unit).tolist())
+
+
+def learned_prior_gains(candidates: Candidates, weights: Weights, prior: Array) -> list[float] | None:
+    """Return how much of each question's `prior` to add to its factors, by length, unless that earns nothing."""
+    scaled = dataclasses.replace(candidates, parts=candidates.parts.scaled(weights.powers))
+    nominees = scaled.best(weights.terms, 2 * _LISTED), scaled.best_for(prior, _LISTED)
+    # Both kinds of nominee score high by their own term. Popular columns, which neither chose, even that out.
+    cols = distinct(np.hstack([*nominees, scaled.best({POPULARITY: 1.0}, _LISTED)]))
+    lesson = Lesson.of(candidates, cols)
+    base = lesson.blended(weights)
+    term, unit = scaled.scores_for(prior, cols), _unit_of(base)
+    likelihood = lesson.likelihood((term / unit).astype(np.float32), [], base / unit, np.zeros(1))
+    if not len(likelihood.terms):
+        return None
+    without, _ = likelihood.maximised(likelihood.usual, ~likelihood.marking([True], []))
+    parameters, _ = likelihood.maximised(without, np.ones(len(without), bool))
+    if not clearly_beats(likelihood.losses(parameters), likelihood.losses(without), WORTH_THE_COST):
+        return None
+    return list(likelihood.split(parameters)[0].ravel().tolist())
+
+
+def _unit_of(scores: Array) -> float:
+    """The likelihood expects a tenth-best score of a few units."""
+    return float(np.sort(np.abs(scores), axis=1)[:, -USUAL_TOP:].mean()) / 4 or 1.0

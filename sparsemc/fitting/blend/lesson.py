@@ -13,7 +13,7 @@ from sparsemc.fitting.blend.likelihood import Likelihood
 from sparsemc.fitting.blend.weights import Weights
 from sparsemc.kernels.heaps import NO_COLUMN
 from sparsemc.model.histories import Histories
-from sparsemc.serving.recommending import USUAL_TOP
+from sparsemc.serving.listing import USUAL_TOP
 from sparsemc.solvers.row_rules import strengths
 
 _POPULARITIES = (0.0, 0.03, 0.3, 3.0)
@@ -40,7 +40,7 @@ class Lesson:
 
     @functools.cached_property
     def histories(self) -> Histories:
-        return Histories(self.candidates.questions.history, self.candidates.parts.transform)
+        return Histories.of(self.candidates.questions.history, self.candidates.parts.transform)
 
     @functools.cached_property
     def _is_wanted(self) -> Array:
@@ -56,7 +56,7 @@ class Lesson:
     ) -> Likelihood:
         """Only the questions with a wanted candidate teach anything."""
         wanted = self.candidates.questions.wanted
-        is_weighed = self.histories.transform == "log"
+        is_weighed = self.candidates.parts.transform == "log"
         worth = strengths(wanted, "log").data if is_weighed else np.ones(len(wanted.indices), np.float32)
         chosen = values_at(wanted, worth, self.cols) / self._ideal_gains[:, None]
         rows = np.flatnonzero(chosen.any(axis=1))

@@ -10,7 +10,6 @@ from sparsemc.fitting.blend.part import Linked, Term
 from sparsemc.fitting.blend.together import Window, first_columns, together
 from sparsemc.kernels.heaps import sort_heaps
 from sparsemc.kernels.linking import outgoing_links, regress_on_neighbours
-from sparsemc.matrix.block import Block
 from sparsemc.matrix.columns import column_sums
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import in_runs, run_pass
@@ -35,7 +34,7 @@ def neighbours(data: Matrix, width: int, weighings: Sequence[str], with_far: boo
     row_weights *= data.entries / (row_weights @ lengths)
     # Only this share of a long row's pairs is counted.
     in_window = row_weights * np.minimum(_WINDOW / np.maximum(lengths, 1), 1)
-    own = column_sums(pattern.derive(_by_row, pattern.by_row(in_window)))
+    own = column_sums(pattern.of_row_weights(in_window))
     scales = ((own + 2) ** -_NEARNESS_POWER).astype(np.float32)
     nearest, shared = together(
         pattern, data.degrees, row_weights, Window(np.ones(_WINDOW), False), scales, width
@@ -60,10 +59,6 @@ def neighbours(data: Matrix, width: int, weighings: Sequence[str], with_far: boo
         )
     terms.append(Term(ALL, "all", 3.0, np.ones(2), nominates=True))
     return Linked(cols.state, weights.state, [near, width - near], terms)
-
-
-def _by_row(block: Block, weights: Array) -> Block:
-    return Block(block.indptr, block.indices, block.per_entry(weights.astype(np.float32)))
 
 
 def _regress(first_col: int, cols: Array, shared: Array, scales: Array, diagonal: Array, out: Array) -> None:

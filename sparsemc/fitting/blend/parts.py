@@ -38,6 +38,8 @@ def linked_parts(
 
 @dataclass(frozen=True)
 class Parts:
+    """The last of the `factors` is popularity."""
+
     transform: str
     factors: Sequence[Factors]
     linked: Sequence[Linked]
@@ -81,9 +83,8 @@ class Parts:
             table[WEIGHINGS.index(term.weighing), :, k] = weights.get(term.name, 0)
         of_factors, of_links = np.split(table, [len(self.factor_gains)], axis=2)
         link_gains = of_links @ _gains([part.terms for part in self.linked])
-        return Blend(
-            self.transform, self.into, of_factors @ self.factor_gains, self.links, link_gains, repeats
-        )
+        factor_gains, impersonal = of_factors @ self.factor_gains, self.factors[-1].out.shape[1]
+        return Blend(self.transform, self.into, factor_gains, self.links, link_gains, impersonal, repeats)
 
     def scaled(self, powers: Mapping[str, float]) -> "Parts":
         """Return the parts with all of each column's scores multiplied by these powers of its scales."""

@@ -26,16 +26,20 @@ _VISIT = 12
 
 @dataclass(frozen=True)
 class Questions:
-    """A row of `history` for each, and in `wanted` how much each of its held-out entries is worth."""
+    """A row of `history` for each, and in `wanted` how much each of its held-out entries is worth.
+
+    `rows` are their positions in the matrix, if none is made up.
+    """
 
     history: Block
     wanted: Block
     cols: int
+    rows: Array | None = None
 
     @staticmethod
     def of(history: View, held: View, rows: Array) -> "Questions":
         sides = (Block.stacked(on_rows(_taken, rows, view.bounds, view)) for view in (history, held))
-        return Questions(next(sides), next(sides), history.shape[1])
+        return Questions(next(sides), next(sides), history.shape[1], rows)
 
     @functools.cached_property
     def view(self) -> View:
@@ -50,7 +54,8 @@ class Questions:
 
     def answerable(self) -> "Questions":
         rows = np.flatnonzero((self.wanted.degrees > 0) & (self.history.row_sums(self.history.data > 0) > 0))
-        return Questions(self.history.take(rows), self.wanted.take(rows), self.cols)
+        own = None if self.rows is None else self.rows[rows]
+        return Questions(self.history.take(rows), self.wanted.take(rows), self.cols, own)
 
     def with_visitors(self, split: SplitBy) -> "Questions":
         """Add questions with one to four entries, since a log may have few short rows and its site many."""

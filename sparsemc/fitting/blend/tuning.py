@@ -13,15 +13,18 @@ from sparsemc.evaluation.lists import discounts
 from sparsemc.evaluation.splits import SplitBy, held_out_share, split_by
 from sparsemc.execution.progress import Update
 from sparsemc.fitting.blend.candidates import Candidates
-from sparsemc.fitting.blend.learning import learned, learned_repeats
+from sparsemc.fitting.blend.features import feature_parts
+from sparsemc.fitting.blend.learning import learned, learned_prior_gains, learned_repeats
 from sparsemc.fitting.blend.lesson import Lesson
-from sparsemc.fitting.blend.part import Linked
+from sparsemc.fitting.blend.part import Factors, Linked
 from sparsemc.fitting.blend.parts import Parts, linked_parts
 from sparsemc.fitting.blend.popularity import TREND, popularity, popularity_shares
 from sparsemc.fitting.blend.projection import BANDS, MOST_STEPS, TOL, Projection, bands_within
 from sparsemc.fitting.blend.questions import Questions, asked_rows
 from sparsemc.fitting.blend.repeats import repeat_rates
+from sparsemc.fitting.blend.row_prior import row_prior
 from sparsemc.fitting.blend.weights import Weights
+from sparsemc.fitting.features.design import taken
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.search import FEWEST_HELD_OUT
 from sparsemc.fitting.trend import now_in, time_span
@@ -30,7 +33,7 @@ from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.times import without_stray_times
 from sparsemc.matrix.view import View
 from sparsemc.model.blend import Repeats
-from sparsemc.serving.recommending import USUAL_TOP
+from sparsemc.serving.listing import USUAL_TOP
 
 # The highest band is tried only if the one below it saves this share of the loss.
 _WORTH_A_HIGHER_RANK = 0.01
@@ -97,8 +100,9 @@ class _Tuning:
             half_lives = [asked.half_life] if math.isfinite(asked.half_life) else []
         self.update(None, "links")
         shares, linked = popularity_shares(liked, half_lives), linked_parts(liked, weighings)
+        described = feature_parts(liked, weighings)
         for rank in self._ranks:
-            lesson = self._lesson(rank, weighings, shares, linked)
+            lesson = self._lesson(rank, weighings, shares, [*described, *linked])
             weights, saved = learned(lesson, bands_within(rank), may_lower_rank=asked.rank is None)
             if saved < _WORTH_A_HIGHER_RANK:
                 break
@@ -106,6 +110,8 @@ class _Tuning:
             weights = dataclasses.replace(
                 weights, half_lives=half_lives, anonymous=self._best_anonymous(shares)
             )
+        if self.train.row_features:
+            weights = self._with_row_prior(weights, lesson.candidates)
         return weights if self.train.kind == "values" else self._with_repeats(weights, lesson.candidates)
 
     @property
@@ -120,12 +126,14 @@ class _Tuning:
         return [span * share for share in shares if span]
 
     def _lesson(
-        self, rank: int, weighings: list[str], shares: dict[str, Array], linked: list[Linked]
+        self, rank: int, weighings: list[str], shares: dict[str, Array], others: list[Factors | Linked]
     ) -> Lesson:
         self.update(None, f"rank {rank}")
         liked, projection = self.train.liked, self.asked.projection
         svd = projection.lanczos(liked, rank, TOL, self.settings.seed).solve(MOST_STEPS)
         factors = [projection.part(liked, rank, svd, weighings)] if rank else []
+        factors += [part for part in others if isinstance(part, Factors)]
+        linked = [part for part in others if isinstance(part, Linked)]
         parts = Parts(projection.transform, [*factors, popularity(shares, liked.degrees[1])], linked)
         candidates = Candidates(parts, self.questions_of_new, np.flatnonzero(liked.degrees[1]))
         return Lesson.of(candidates, candidates.nominated())
@@ -136,6 +144,15 @@ class _Tuning:
             return float(self.held.degrees[1][best] @ discounts(len(best)))
 
         return max(shares, key=gain)
+
+    def _with_row_prior(self, weights: Weights, candidates: Candidates) -> Weights:
+        blend, questions = candidates.parts.blend(weights.terms), self.questions.unseen()
+        prior = row_prior(self.train.liked, blend, self.history, blend.factors(self.history))
+        if prior is None or questions.rows is None or not len(questions.rows):
+            return weights
+        asked = dataclasses.replace(candidates, questions=questions)
+        gains = learned_prior_gains(asked, weights, taken(prior, questions.rows))
+        return dataclasses.replace(weights, prior_gains=gains)
 
     def _with_repeats(self, weights: Weights, candidates: Candidates) -> Weights:
         questions, lives = self.questions, self._lives(_REPEAT_LIVES)

@@ -22,6 +22,7 @@ class Weights:
         half_lives: Those of the trends, in seconds.
         anonymous: The group whose shares make the list of a row without entries.
         repeats: The gains of `Repeats`, if any were learned, and `repeat_lives` its half-lives.
+        prior_gains: By length, of what a row's features add, if they earn anything.
     """
 
     terms: dict[str, list[float]]
@@ -30,6 +31,7 @@ class Weights:
     anonymous: str = POPULARITY
     repeats: list[list[float]] | None = None
     repeat_lives: list[float] = field(default_factory=list)
+    prior_gains: list[float] | None = None
 
     @staticmethod
     def of_projection(rank: int, popularity: float) -> "Weights":

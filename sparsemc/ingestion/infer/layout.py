@@ -95,7 +95,7 @@ def _separator_hint(body: Sequence[Line]) -> int:
 
 
 def _choose_separator(head: bytes, whole: bool, escape: bool | None) -> str:
-    scores: dict[str, tuple[bool, bool, int, float]] = {}
+    scores: dict[str, tuple[bool, bool, int, float, bool]] = {}
     for separator in _SEPARATORS:
         if separator != SPACES and separator.encode() not in head:
             continue
@@ -111,11 +111,13 @@ def _choose_separator(head: bytes, whole: bool, escape: bool | None) -> str:
             mostly_numbers(column) for column in list(zip(*(line.cells for line in usual), strict=True))[:4]
         )
         share = len(usual) / len(lines)
-        scores[separator] = (share >= 0.5, known >= 2, numbers, round(share, 1))
+        scores[separator] = (share >= 0.5, known >= 2, numbers, round(share, 1), lines[0].fields == width)
     return max(scores, key=scores.__getitem__, default=",")
 
 
-def _splits_other_fields(by_spaces: Sequence[Line], scores: dict[str, tuple[bool, bool, int, float]]) -> bool:
+def _splits_other_fields(
+    by_spaces: Sequence[Line], scores: dict[str, tuple[bool, bool, int, float, bool]]
+) -> bool:
     """Say whether the spaces are only those inside the fields of another separator."""
     rivals = [separator for separator, score in scores.items() if score[0]]
     commas_are_decimal = all(is_number(cell) for line in by_spaces for cell in line.cells if "," in cell)

@@ -1,0 +1,1 @@
+"""Learning from the rows' and the columns' features."""

@@ -1,0 +1,98 @@
+"""Lists as tables."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sparsemc.arrays import Array
+from sparsemc.kernels.heaps import NO_COLUMN
+from sparsemc.model.fitted import FittedModel
+from sparsemc.serving.filters import feature_of
+from sparsemc.serving.kept import per_model
+from sparsemc.store.tables import LABEL
+
+POPULARITY, MODEL, FEATURES = range(3)
+_BASES = pa.array(["popularity", "model", "features"])
+_OWN_NAMES = ("row", "to", "rank", "col", "score", "basis", "because")
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Rows × places, best first, with NO_COLUMN in unused ones. `because` has a third axis, for the reasons."""
+
+    scores: Array
+    cols: Array
+    bases: Array
+    because: Array | None = None
+
+    @staticmethod
+    def joined(parts: "list[Lists]", order: Array) -> "Lists":
+        if len(order) == 1:
+            return parts[0]
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return Lists(*(None if own[0] is None else np.concatenate(own)[order] for own in fields))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class ListFormat:
+    """`labels` have a cell for each column. `limits` clips scores that are predicted values."""
+
+    col_ids: pa.Array
+    labels: dict[str, pa.Array]
+    carried_cols: Array | None
+    limits: tuple[float, float] | None
+
+    @functools.cached_property
+    def line_bytes(self) -> int:
+        """What a line's labels usually take."""
+        return sum(2 * cells.nbytes // len(cells) for cells in self.labels.values())
+
+    def table(self, name: str, owners: pa.Array, lists: Lists) -> pa.Table:
+        filled = lists.cols != NO_COLUMN
+        owner, place = np.divmod(filled.ravel().nonzero()[0], filled.shape[1])
+        cols, scores, bases = lists.cols[filled], lists.scores[filled], lists.bases[owner]
+        if self.limits:
+            scores = np.where(bases == POPULARITY, scores, scores.clip(*self.limits))
+        if self.carried_cols is not None:
+            bases[self.carried_cols[cols]] = FEATURES
+        listed = _arrow(cols)
+        columns = {
+            name: owners.take(_arrow(owner)),
+            "rank": _arrow((place + 1).astype(np.int32)),
+            "col": self.col_ids.take(listed),
+            "score": _arrow(scores),
+            "basis": _BASES.take(_arrow(bases)),
+        }
+        table = pa.Table.from_arrays(list(columns.values()), list(columns))
+        for label, cells in self.labels.items():
+            table = table.append_column(pa.field(label, cells.type, metadata=LABEL), cells.take(listed))
+        return table if lists.because is None else self._with_reasons(table, lists.because[filled])
+
+    def _with_reasons(self, table: pa.Table, because: Array) -> pa.Table:
+        is_reason = because != NO_COLUMN
+        ends, reasons = np.append(0, np.cumsum(is_reason.sum(axis=1))), because[is_reason]
+        table = table.append_column(
+            "because", pa.LargeListArray.from_arrays(ends, self.col_ids.take(reasons))
+        )
+        for label, cells in list(self.labels.items())[:1]:
+            named = pa.LargeListArray.from_arrays(ends, cells.take(reasons))
+            table = table.append_column(pa.field(f"because_{label}", named.type, metadata=LABEL), named)
+        return table
+
+
+_TYPES = {np.dtype(kind): pa.from_numpy_dtype(kind) for kind in (np.int8, np.int32, np.int64, np.float64)}
+
+
+def _arrow(numbers: Array) -> pa.Array:
+    """`pa.array` takes several times as long, and would import pandas."""
+    return pa.Array.from_buffers(_TYPES[numbers.dtype], len(numbers), [None, pa.py_buffer(numbers)])
+
+
+@per_model
+def list_format(model: FittedModel, show: tuple[str, ...], limits: tuple[float, float] | None) -> ListFormat:
+    known = model.col_features.names if model.col_features else []
+    names = [one.strip() for given in show for one in ([given] if given in known else given.split(","))]
+    labels = {f"col_{name}" if name in _OWN_NAMES else name: feature_of(model, name).typed for name in names}
+    return ListFormat(model.col_ids.to_arrow(), labels, model.carried_cols, limits)
