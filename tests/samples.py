@@ -126,3 +126,21 @@ def shop_model():
 def rules_of(barred):
     nothing = Block.empty(0)
     return Rules(barred.indptr, barred.indices, np.empty(0, bool), nothing.indptr, nothing.indices)
+
+
+@functools.cache
+def products():
+    return pd.read_csv(REPOSITORY / "datasets/products.csv")
+
+
+@functools.cache
+def described_shop():
+    return smc.fit(shop(), col_features=products())
+
+
+def kinds(names, count, prefix):
+    """Return a table in which the k-th id is of kind k % count, with a feature that says nothing."""
+    noise = np.random.default_rng(0).integers(5, size=len(names))
+    return pd.DataFrame(
+        {"id": names, "kind": [f"{prefix}{k % count}" for k in range(len(names))], "noise": noise}
+    )

@@ -1,4 +1,4 @@
-"""Write datasets/shop.csv: half a year of a made-up shop's events.
+"""Write datasets/shop.csv, half a year of a made-up shop's events, and its catalogue datasets/products.csv.
 
 Each customer has a few favourite departments and a favourite style. Products go in and out of fashion, a purchase
 leads to its companion, and supplies are bought again.
@@ -60,6 +60,23 @@ def events_of(random, appeal, peaks):
                         yield day + 7, product, "return"
 
 
+def catalogue(random):
+    """It has a new range too, which nobody has seen yet."""
+    new = PRODUCTS[(PRODUCTS["style"] == STYLES[0]) & (PRODUCTS.place < 2)]
+    new = new.assign(name=new.name.str.replace(STYLES[0], "Nordic mini"), style="Nordic")
+    products = pd.concat([PRODUCTS, new], ignore_index=True)
+    prices = np.array([60, 25, 15, 12, 6])[products.place] * random.lognormal(0, 0.3, len(products))
+    departments = np.array(list(DEPARTMENTS))[products.department]
+    return pd.DataFrame(
+        {
+            "product": products.name,
+            "department": departments,
+            "style": products["style"],
+            "price": prices.round() - 0.01,
+        }
+    ).round(2)
+
+
 def main():
     random = np.random.default_rng(0)
     appeal, peaks = (
@@ -75,6 +92,7 @@ def main():
         "time", kind="stable"
     )
     log.to_csv(Path(__file__).parents[1] / "datasets/shop.csv", index=False)
+    catalogue(random).to_csv(Path(__file__).parents[1] / "datasets/products.csv", index=False)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,9 @@ from sparsemc.methods.auto import recipe_for, recipe_to_plan
 from sparsemc.options import option, takes
 from sparsemc.pattern.diagnosis import diagnosis
 from sparsemc.report.summary import costs, describe, read_summary, write_summary
-from sparsemc.serving.listing import USUAL_TOP
+from sparsemc.serving.filters import check_features_named
+from sparsemc.serving.listing import USUAL_TOP, Listing, Shaping
+from sparsemc.serving.recommending import Wanted
 from sparsemc.store.files import TEMPORARY_PREFIX, Output, check_replaceable, is_vacant, members, remove
 from sparsemc.store.formats import MODEL
 from sparsemc.store.locations import Address, Location, locate
@@ -42,10 +44,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompleteOptions(Output):
+class CompleteOptions(Output, Shaping):
     heading = "Options"
 
     top: int = option(USUAL_TOP, "The length of each row's list in top.parquet.", least=1)
+    explain: int = option(0, "Give each listed column up to this many reasons.", least=0, most=1000)
 
 
 @takes(CompleteOptions, *FIT_OPTIONS)
@@ -61,6 +64,7 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
     started, folder = time.monotonic(), locate(out)
     own, reading, settings = CompleteOptions.among(options), Reading.among(options), Settings.among(options)
     asked, described = asked_method(options.get("method"), options), feature_adder(options)
+    listing = Listing.among(own.given())
     check_replaceable(folder, "result", _is_result, own.overwrite or was_writing(folder, folder))
     TableFile(folder / "top.parquet", [], overwrite=True)
     earlier_tables = _earlier_tables(folder, reading.wide)
@@ -69,6 +73,7 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
         table = fillable(inputs, reading) if reading.wide else None
         with reading_for(recipe_to_plan(asked)):
             data = described(work.matrix(table or inputs, options))
+        check_features_named(data.col_features, listing)
         recipe = recipe_for(asked, data)
         with planned(recipe, data):
             job = data, recipe, settings
@@ -78,8 +83,8 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
             if trial:
                 recipe = recipe.as_tuned(trial["options"])
             model = Model.of(with_newcomers(driver.fit(recipe, data, settings, checkpoints.part("final"))))
-            written = _write_results(model, table, own.top, folder, earlier_tables, work)
-            summary = describe(data, model, own.top)
+            written = _write_results(model, table, listing, folder, earlier_tables, work)
+            summary = describe(data, model, listing)
         summary.update(diagnosis=pattern, validation=trial.get("metrics"), table=written.name)
         summary.update(costs(stages, time.monotonic() - started))
         write_summary(folder, summary)
@@ -89,7 +94,7 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
 def _write_results(
     model: Model,
     table: Inputs | None,
-    top: int,
+    listing: Listing,
     folder: Location,
     earlier_tables: set[Location],
     work: Workspace,
@@ -98,14 +103,15 @@ def _write_results(
     for half_written in members(folder):
         if half_written.name.startswith(TEMPORARY_PREFIX) and half_written.is_file():
             remove(half_written)
-    # Filling may still fail, so it is staged before an earlier result is touched.
+    # A filter or the filling may still fail, so those come before an earlier result is touched.
+    Wanted.of(model, listing)
     with writing_filled(model, table, folder) if table else nullcontext(folder / "top.parquet") as written:
         work.begin_writing()
         for outdated in (folder / "summary.json", folder / "report.html", *earlier_tables - {written}):
             remove(outdated)
         model.save(folder / "model", overwrite=True)
         if not table:
-            recommend(model, written, top=top, overwrite=True)
+            recommend(model, written, overwrite=True, **listing.given())
     return written
 
 

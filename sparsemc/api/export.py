@@ -3,7 +3,6 @@
 from typing import Any
 
 from sparsemc.api.model import Model, as_model
-from sparsemc.errors import InputError
 from sparsemc.options import takes
 from sparsemc.serving.exporting import factor_tables, history_tables, link_tables
 from sparsemc.store.files import Output
@@ -22,17 +21,16 @@ def export(model: Model | Address, out: Address, *, ranking: bool = False, **opt
     Args:
         model: A model, a folder that `complete` wrote, or a nightly home.
         out: The folder for the files.
-        ranking: Write what `recommend` ranks by, where the model has that beside its values.
+        ranking: For a model of values, write what makes its lists.
     """
     fitted, overwrite = as_model(model), Output.among(options).overwrite
     estimate = (fitted.ranking or fitted.estimate) if ranking else fitted.estimate
-    if ranking and not estimate.ranks:
-        raise InputError(f"This {fitted.method} model has no ranking factors.")
-    tables = factor_tables(fitted, estimate, for_lists=estimate.ranks)
-    if estimate.ranks:
-        tables["history"] = history_tables(fitted, estimate.blend)
-    if estimate.blend:
-        tables["links"] = link_tables(fitted, estimate.blend)
+    tables = factor_tables(fitted, estimate, for_lists=ranking or estimate.ranks)
+    if ranking or estimate.ranks:
+        tables |= {
+            "history": history_tables(fitted, estimate.blend),
+            "links": link_tables(fitted, estimate.blend),
+        }
     files = {name: TableFile(locate(out) / f"{name}.parquet", [], overwrite) for name in tables}
     for name, file in files.items():
         file.write(tables[name])

@@ -6,10 +6,12 @@ from sparsemc.api.fit import FIT_OPTIONS
 from sparsemc.api.workspace import workspace
 from sparsemc.errors import InputError, RefusedError
 from sparsemc.fitting.method import Settings, Tunable
+from sparsemc.ingestion.features import FeatureFiles
 from sparsemc.ingestion.reading import Reading, Storing
 from sparsemc.methods import METHODS, asked_method
 from sparsemc.nights import history as past
 from sparsemc.nights.arrivals import input_files
+from sparsemc.nights.choosing import is_cleared
 from sparsemc.nights.home import Home, changing_home
 from sparsemc.nights.night import run_night
 from sparsemc.nights.options import NightlyOptions, Request
@@ -22,7 +24,7 @@ from sparsemc.summaries import Summary
 def nightly(inputs: Any, home: Address, **options: Any) -> Summary:
     """Take in what is new, refit, and publish if the gate agrees. A refusal is exit status 3, or `RefusedError`.
 
-    The method and its options, and the choices of top, keep, window and deny, last until they are given again.
+    The method, the features, and what shapes the lists last until they are given again. An empty text ends one.
 
     Args:
         inputs: Files, or folders of them.
@@ -31,7 +33,12 @@ def nightly(inputs: Any, home: Address, **options: Any) -> Summary:
     own, reading = NightlyOptions.among(options), Reading.among(options)
     if reading.wide:
         raise InputError("nightly takes logs, and no table under --wide. Use `complete`.")
-    request = Request(input_files(inputs), own, reading, Storing.among(options), Settings.among(options))
+    cleared = [name for name in ("row_features", "col_features") if is_cleared(options.get(name))]
+    rows, cols = FeatureFiles.among(options | dict.fromkeys(cleared)).sources(reading)
+    features: Any = "" if "row_features" in cleared else rows, "" if "col_features" in cleared else cols
+    request = Request(
+        input_files(inputs), own, reading, Storing.among(options), Settings.among(options), features
+    )
     with changing_home(home, create=True) as opened, workspace(opened.root, opened.root) as work:
         night = run_night(opened, request, _lasting_method(opened, options), work.checkpoints)
     if night.is_unreadable:

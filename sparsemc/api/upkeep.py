@@ -12,7 +12,7 @@ from sparsemc.matrix.passes import each, run_pass
 from sparsemc.matrix.pieces import StoredArray
 from sparsemc.matrix.trees import stored_pieces
 from sparsemc.nights.home import Home
-from sparsemc.nights.runs import denied_keys
+from sparsemc.nights.runs import Screens
 from sparsemc.options import DURATION, takes
 from sparsemc.store.arrays import read_attributes
 from sparsemc.store.files import remove, size_and_age
@@ -67,13 +67,14 @@ def _verify_home(home: Home) -> int:
     tables = [run / "top.parquet" for run in runs] + [
         home.root / "aside" / p.copy for p in ledger.parts if p.copy
     ]
+    tables += [run / "similar.parquet" for run in runs if (run / "similar.parquet").is_file()]
     if home.snapshot is None and has_pointer(home.root):
         raise _lost(home.store)
     home.banned(ledger)
     for folder in (home.folder(run) for run in ledger.runs if run.folder):
         _check_summary(folder)
     for run in runs:
-        denied_keys(run)
+        Screens.of_run(run)
         if not MODEL.is_at(run / "model"):
             raise _lost(run / "model")
     if runs:

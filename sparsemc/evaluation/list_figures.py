@@ -1,23 +1,27 @@
 """The figures for lists, a model's or another tool's, beside those of popularity."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.evaluation.errors import BAND_NAMES, degree_band
 from sparsemc.evaluation.lists import Judged, judged_lists, spread_rows
+from sparsemc.ingestion.infer.features import Feature
 from sparsemc.kernels.heaps import NO_COLUMN
+from sparsemc.matrix.features import FeatureTable
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import Blockwise
 from sparsemc.matrix.view import View
 from sparsemc.options import Options, option
-from sparsemc.serving.listing import USUAL_TOP
-from sparsemc.serving.scorer import Offer
+from sparsemc.serving.listing import USUAL_TOP, Offer
 from sparsemc.serving.sides import popularities, popularity_scorers
 from sparsemc.summaries import Summary
 
 _JUDGED_ROWS = 20_000
+_MOST_FEATURES, _MOST_VALUES, _FEWEST_OF_A_KIND = 20, 12, 30
 _PREFIXES = {"popularity": "baseline_", "recent popularity": "recent_"}
 
 
@@ -44,6 +48,7 @@ class Trial:
     recent_degrees: Array | None
     offered: Array
     judging: Judging
+    row_features: FeatureTable | None = None
 
     @property
     def rows(self) -> Array:
@@ -75,8 +80,26 @@ class Trial:
         groups = {group["degree"]: group for group in found.get("by_row_degree", [])}
         for band in np.unique(bands[is_judged]):
             group = groups.setdefault(BAND_NAMES[band], Summary(degree=BAND_NAMES[band]))
-            group.update(means(is_judged & (bands == band)))
+            own_rows = is_judged & (bands == band)
+            group.update(means(own_rows), ranked_rows=int(own_rows.sum()))
         found["by_row_degree"] = list(groups.values())
+        if self.row_features:
+            found["by_row_feature"] = [
+                Summary(feature=name, value=value, ranked_rows=int(rows.sum()), **means(rows))
+                for name, value, rows in self._kinds_of_row(self.row_features, is_judged)
+            ]
+
+    def _kinds_of_row(self, table: FeatureTable, is_judged: Array) -> Iterator[tuple[str, str, Array]]:
+        """Yield each value that many of the judged rows share, with its feature and those rows."""
+        lines = table.ids.positions(self.test.row_ids.text.take(self.rows))
+        for name in table.names[:_MOST_FEATURES]:
+            values, items = Feature(
+                table.cells(name).take(pa.array(lines, mask=(lines < 0) | ~is_judged))
+            ).items
+            counts = np.bincount(items.indices, minlength=len(values))
+            for item in np.argsort(-counts, kind="stable")[:_MOST_VALUES]:
+                if _FEWEST_OF_A_KIND <= counts[item] < is_judged.sum():
+                    yield name, values[item].as_py(), items.row_sums(items.indices == item) > 0
 
     def _spread(self, cols: Array) -> Summary:
         """How much of the catalogue the lists show, and how popular what they show is."""

@@ -38,7 +38,7 @@ def metrics(model: FittedModel, test: Matrix, judging: Judging | None = None) ->
             found = value_errors(model, test)
         judging, bounds, offered = judging or Judging(), test.view.bounds, offered_columns(model)
         degrees = row_degrees, model.col_degrees, model.recent_degrees
-        trial = Trial(test, model.seen.extended(bounds), *degrees, offered, judging)
+        trial = Trial(test, model.seen.extended(bounds), *degrees, offered, judging, model.row_features)
         trial.add_figures(found, trial.judged(scorers(model, bounds, offered, offer=judging.offer)))
     if found.unknown == found.entries:
         log.warning("Every test entry has an id that the model lacks, so these figures are its fallback's.")

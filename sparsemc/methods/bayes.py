@@ -1,7 +1,6 @@
 """The default for values: its options, and how they are chosen."""
 
 import dataclasses
-import itertools
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -70,11 +69,14 @@ class Bayes(Method):
             rank = by_loss[0]
         best, informed = trials[rank], self.informed
         # Features may show structure where the entries alone are too few to.
-        for choice, tried in itertools.product(_choices(data, self.informed), {rank, max(rank, usual)}):
-            with stage("Trying features"):
-                found = _trial(_with_features_of(described, choice), held, tried, settings)[0]
-            if clearly_beats(found.losses, best.losses):
-                best, informed, rank = found, choice, tried
+        ranks = {rank, usual, *({_LOW_RANKS[-1]} & trials.keys())}
+        for choice in _choices(data, self.informed):
+            for tried in sorted(ranks, reverse=True):
+                with stage("Trying features"):
+                    found = _trial(_with_features_of(described, choice), held, tried, settings)[0]
+                if clearly_beats(found.losses, best.losses):
+                    best, informed, rank = found, choice, tried
+            ranks = {rank}
         return dataclasses.replace(self, rank=rank, widen=self.widen or _widening(best), informed=informed)
 
     def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
@@ -86,7 +88,7 @@ class Bayes(Method):
 def _choices(data: Matrix, informed: Informed | None) -> list[Informed]:
     sides: list[Informed] = ["cols"] if data.col_features else []
     sides += ["rows"] if data.row_features else []
-    return [] if informed else [*sides, "both"] if len(sides) == 2 else sides
+    return [] if informed else ["both", *sides] if len(sides) == 2 else sides
 
 
 def _with_features_of(prepared: Preprocessed, informed: Informed) -> Preprocessed:

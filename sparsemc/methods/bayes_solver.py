@@ -14,7 +14,7 @@ from sparsemc.fitting.starts import earlier_start, projected_start
 from sparsemc.kernels.panels import padded
 from sparsemc.matrix.passes import summed
 from sparsemc.matrix.state import ColumnState, RowState
-from sparsemc.methods.bayes_features import FeaturePrior
+from sparsemc.methods.bayes_features import FeaturePrior, rotated_effects
 from sparsemc.model.estimate import Estimate, Folding, Reach
 from sparsemc.model.factored import Factored
 from sparsemc.pattern.places import CLOSE, places
@@ -118,12 +118,15 @@ class BayesSolver:
         )
         noise = max(rows.loss / data.entries, LEAST_NOISE)
         terms = self._lanes.terms(1, noise / state.col_variance)
+        row_variances = rows.variances
+        if self._row_prior and row_variances:
+            row_variances = self._row_prior.with_doubts(row_variances, state.row_variance, state.row_effects)
         columns = Regressions(
             data.view,
             rows.means,
             terms,
             rule.weighing,
-            rows.variances,
+            row_variances,
             noise,
             known.cols,
             state.col_coefficients,
@@ -134,6 +137,9 @@ class BayesSolver:
         col_prior = learn_prior(columns.summary.reshape(-1, self._lanes.width), known.grams[1])
         new = BayesState(rows.means, columns.means, columns.variances, *row_prior, *col_prior, noise)
         new = self._with_effects(new, state, rows.variances)
+        if self._col_prior:
+            doubts = self._col_prior.with_doubts(columns.variances, state.col_variance, state.col_effects)
+            new = dataclasses.replace(new, posterior_variance=doubts)
         is_young = state.iteration < _SWEEPS_TO_TEST_NOISE and not self._earlier
         if self._prepared.by_column or is_young or state.col_weights is not None:
             new = self._with_column_noise(new, columns.tallies)
@@ -305,8 +311,8 @@ class BayesSolver:
             row_variance=row_variance,
             col_coefficients=state.col_coefficients @ col_rotation,
             col_variance=col_variance,
-            row_effects=None if state.row_effects is None else state.row_effects @ row_rotation,
-            col_effects=None if state.col_effects is None else state.col_effects @ col_rotation,
+            row_effects=rotated_effects(state.row_effects, row_rotation),
+            col_effects=rotated_effects(state.col_effects, col_rotation),
             earliest_stop=state.iteration + _SWEEPS_AFTER_SPIKES,
         )
 

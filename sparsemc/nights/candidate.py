@@ -12,6 +12,7 @@ from sparsemc.matrix.matrix import Matrix, open_snapshot
 from sparsemc.methods.auto import recipe_for
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.reshaping import grown
+from sparsemc.nights.choosing import Features
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Choices, Growth, Run
 from sparsemc.nights.model_gate import HoldOut
@@ -51,9 +52,9 @@ class Refit:
     has_same_window: bool
 
     @staticmethod
-    def of(home: Home, method: Tunable, choices: Choices, retune: bool) -> "Refit":
+    def of(home: Home, method: Tunable, choices: Choices, features: Features, retune: bool) -> "Refit":
         assert home.snapshot is not None
-        data, last = open_snapshot(home.store, home.snapshot), home.ledger.current
+        data, last = open_snapshot(home.store, home.snapshot).with_features(*features), home.ledger.current
         recipe = recipe_for(method, data)
         lines = sum(segment.lines for segment in data.snapshot.segments if not segment.retired)
         if last is None:
@@ -61,6 +62,7 @@ class Refit:
         current, old = home.model(last), last.growth
         new = sum(part.lines for part in home.ledger.pending)
         has_new_options = retune or last.choices.fitting != choices.fitting
+        has_new_options |= last.choices.feature_names != choices.feature_names
         is_empty = 0 in (current.rank, (current.ranking or current).rank)
         most_growth = _GROWTH_TO_RETUNE_RANK_0 if is_empty else recipe.method.growth_to_retune
         growth, new_share = Growth(lines, 0, lines), 1.0

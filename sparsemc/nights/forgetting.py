@@ -16,12 +16,14 @@ from sparsemc.ingestion.id_lists import read_id_list, read_ids_and_role
 from sparsemc.ingestion.slices import Banned
 from sparsemc.matrix.ids import Ids, id_keys
 from sparsemc.matrix.trees import Group, write_tree
+from sparsemc.model.fitted import FittedModel
 from sparsemc.model.reshaping import without
 from sparsemc.nights.contents import arranged
 from sparsemc.nights.erasing import erased_copy, erased_segments
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Ledger, Run
-from sparsemc.nights.runs import denied_keys, write_model_and_lists
+from sparsemc.nights.runs import Screens, as_published, listing_of, write_model_and_lists
+from sparsemc.report.catalogue import describe_lists
 from sparsemc.report.summary import read_summary, write_summary
 from sparsemc.store.pruning import empty_old_manifests
 from sparsemc.summaries import Summary
@@ -37,7 +39,7 @@ def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
         return home.ledger, 0
     old, ledger, ids = home.snapshot, home.ledger, home.ids
     before = home.banned(ledger)
-    rows, cols = _by_side(listed, listed_cols, ids, before)
+    rows, cols = _by_side(listed, listed_cols, _with_carried(home, ids), before)
     banned = Banned(np.union1d(before.rows, id_keys(rows)), np.union1d(before.cols, id_keys(cols)))
     if (len(banned.rows), len(banned.cols)) == (len(before.rows), len(before.cols)):
         return ledger, 0
@@ -57,7 +59,10 @@ def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
             window = ledger.current.choices.window if ledger.current else None
             old = arranged(transaction, erased_segments(transaction, old, *gone), ledger, window, {})
         quotes = any(run.quotes_input for run in ledger.runs)
-        if any(counts) or quotes or len(banned.cols) > len(before.cols):
+        has_features = any(
+            run.choices.features or run.status == "refused" for run in ledger.runs if run.folder
+        )
+        if any(counts) or quotes or has_features or len(banned.cols) > len(before.cols):
             ledger = dataclasses.replace(
                 ledger, runs=tuple(_erased_run(home, run, gone, banned) for run in ledger.runs)
             )
@@ -68,6 +73,19 @@ def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
         "Erased %s rows and %s columns. All the ids listed will stay out.", *(f"{n:,}" for n in counts)
     )
     return home.ledger, sum(counts)
+
+
+def _with_carried(home: Home, ids: tuple[Ids, Ids]) -> tuple[Ids, Ids]:
+    """Return the store's ids with those that only the current features have."""
+    run = home.ledger.current
+    if not (run and run.choices.features):
+        return ids
+    model = home.model(run)
+    rows, cols = (
+        Ids(pa.concat_arrays([own.text, table.ids.text]).unique(), "string") if table else own
+        for own, table in zip(ids, (model.row_features, model.col_features), strict=True)
+    )
+    return rows, cols
 
 
 def _by_side(
@@ -97,14 +115,28 @@ def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned)
             raise InputError("That would forget all of the current model. Remove the home instead.")
         return dataclasses.replace(run, folder="")
     with home.adding("runs", f"{run.number:06}") as folder:
+        summary = _erased_summary(read_summary(old), banned, home.ledger)
         if model:
-            write_model_and_lists(folder, without(model, *masks), run.choices.top, denied_keys(old))
-        write_summary(folder, _erased_summary(read_summary(old), banned, home.ledger))
+            screens = Screens.of_run(old)
+            model = as_published(_erased_features(without(model, *masks), banned), run.choices, screens)
+            write_model_and_lists(folder, model, run.choices, screens)
+            summary.update(describe_lists(model, listing_of(run.choices)))
+        write_summary(folder, summary)
     return dataclasses.replace(run, folder=folder.name)
 
 
+def _erased_features(model: FittedModel, banned: Banned) -> FittedModel:
+    rows, cols = model.row_features, model.col_features
+    return dataclasses.replace(
+        model,
+        row_features=rows and rows.without(banned.rows),
+        col_features=cols and cols.without(banned.cols),
+    )
+
+
 def _erased_summary(summary: Summary, banned: Banned, ledger: Ledger) -> Summary:
-    """A summary names columns in two places, and any ids in its reasons."""
+    """A summary names ids in its examples, in two tables of columns, and in its reasons."""
+    summary.pop("examples", None)
     for night in (summary.nightly, *summary.nightly.history):
         night["reasons"] = _unquoted(ledger.runs[night.run - 1]).reasons
     for holder, name in ((summary, "most_listed"), (summary.get("validation") or {}, "by_column")):

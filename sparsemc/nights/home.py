@@ -18,6 +18,7 @@ from sparsemc.matrix.matrix import stored_ids
 from sparsemc.matrix.trees import read_tree
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import read_model
+from sparsemc.model.reshaping import logged_only
 from sparsemc.nights.ledger import Choices, Ledger, Run
 from sparsemc.store.arrays import group_metadata
 from sparsemc.store.files import (
@@ -58,7 +59,10 @@ class Home:
         return self.root / "runs" / run.folder
 
     def model(self, run: Run) -> FittedModel:
-        return read_model(self.folder(run) / "model")
+        """Return a run's model as it was fitted, in the store's positions and without the run's filters."""
+        return dataclasses.replace(
+            logged_only(read_model(self.folder(run) / "model")), denied=None, allowed=None
+        )
 
     def is_stale(self, choices: Choices) -> bool:
         """Say whether the current run was made from other data or choices than these."""

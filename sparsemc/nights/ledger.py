@@ -58,12 +58,26 @@ class Part:
 
 @dataclass(frozen=True)
 class Choices:
-    """The options that last from night to night. `deny` is a fingerprint of the list."""
+    """The options that last from night to night.
+
+    Attributes:
+        deny, allow: Fingerprints of the lists.
+        listing: Those of `Listing` that are not at their defaults.
+        features: For the rows' table and the columns', its `names` and a fingerprint of its `cells`. Or empty.
+    """
 
     fitting: dict[str, Any] = field(default_factory=dict)
     top: int = 0
     window: float | None = None
     deny: str = ""
+    allow: str = ""
+    similar: int = 0
+    listing: dict[str, Any] = field(default_factory=dict)
+    features: list[Any] = field(default_factory=list)
+
+    @property
+    def feature_names(self) -> list[Any]:
+        return [table and table["names"] for table in self.features]
 
 
 @dataclass(frozen=True)

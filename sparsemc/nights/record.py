@@ -10,19 +10,21 @@ from typing import Any
 import pyarrow as pa
 
 from sparsemc.advice import worded
-from sparsemc.arrays import Array
 from sparsemc.evaluation.metrics import metrics
 from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE
 from sparsemc.execution.progress import stage
+from sparsemc.model.fitted import FittedModel
 from sparsemc.nights import file_gate
 from sparsemc.nights.candidate import Candidate, Refit
 from sparsemc.nights.history import run_records
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Choices, Ledger, Part, Run
 from sparsemc.nights.model_gate import follows_time
-from sparsemc.nights.runs import write_model_and_lists
+from sparsemc.nights.runs import Screens, as_published, listing_of, write_model_and_lists
 from sparsemc.pattern.diagnosis import diagnosis
-from sparsemc.report.summary import costs, describe, sampled_lists, write_summary
+from sparsemc.report.catalogue import sampled_lists
+from sparsemc.report.summary import costs, describe, write_summary
+from sparsemc.serving.listing import Listing
 from sparsemc.summaries import Summary
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 _OF_LISTS = (
     *("ndcg", "baseline_ndcg", "recent_ndcg", "ranked_rows"),
     *("recall", "baseline_recall", "recent_recall"),
-    *("ndcg_se", "catalogue_coverage", "popularity_percentile"),
+    *("ndcg_se", "catalogue_coverage", "popularity_percentile", "by_row_feature"),
 )
 _IN_HISTORY = (
     *("entries", "method", "rank", "start", "iterations"),
@@ -45,7 +47,7 @@ class Record:
 
     home: Home
     choices: Choices
-    denied: Array
+    screens: Screens
     stages: dict[str, float]
     started: float = field(default_factory=time.monotonic)
     notes: list[str] = field(default_factory=list)
@@ -62,11 +64,12 @@ class Record:
         self.warnings.append(warning)
 
     def publishing(self, refit: Refit, candidate: Candidate) -> Ledger:
-        ledger, summary = self.home.ledger, self.describe(refit, candidate)
+        model = self.to_publish(refit, candidate)
+        ledger, summary = self.home.ledger, self.describe(refit, candidate, model)
         number, files = ledger.next_run, ledger.pending
         ledger = ledger.with_parts([dataclasses.replace(part, run=number) for part in files], in_place=True)
         with self.home.adding("runs", f"{number:06}") as folder:
-            write_model_and_lists(folder, candidate.having_seen(refit.data), self.choices.top, self.denied)
+            write_model_and_lists(folder, model, self.choices, self.screens)
             run = Run(
                 number=number,
                 time=_now(),
@@ -93,7 +96,7 @@ class Record:
     def refusing(self, ledger: Ledger, reasons: list[str], summary: Summary, files: list[Part]) -> Ledger:
         if ledger.current and ledger.current.choices != self.choices:
             self.note(
-                "Tonight's --method, --top, --window and --deny last only once a run is published. Give them again."
+                "Tonight's method, features and options for lists last only once a run is published. Give them again."
             )
         with self.home.adding("runs", f"{ledger.next_run:06}") as folder:
             said = list(map(worded, reasons))
@@ -101,14 +104,17 @@ class Record:
             quotes_input = any(part.status == "unreadable" for part in files)
             return self._with_run(ledger, dataclasses.replace(run, quotes_input=quotes_input), summary, files)
 
-    def describe(self, refit: Refit, candidate: Candidate) -> Summary:
-        model = dataclasses.replace(candidate.having_seen(refit.data), denied=self.denied)
-        top, validation = self.choices.top, _validation(candidate)
+    def to_publish(self, refit: Refit, candidate: Candidate) -> FittedModel:
+        return as_published(candidate.having_seen(refit.data), self.choices, self.screens)
+
+    def describe(self, refit: Refit, candidate: Candidate, model: FittedModel) -> Summary:
+        listing, validation = listing_of(self.choices), _validation(candidate)
         with stage("Describing the model"):
-            summary = Summary(describe(refit.data, model, top), validation=validation)
+            summary = Summary(describe(refit.data, model, listing), validation=validation)
             if refit.current:
-                old = dataclasses.replace(refit.current, denied=self.denied)
-                summary["churn"] = _churn(sampled_lists(model, old, top), sampled_lists(old, old, top))
+                old = dataclasses.replace(refit.current, denied=model.denied, allowed=model.allowed)
+                plain = Listing(top=listing.top)
+                summary["churn"] = _churn(sampled_lists(model, old, plain), sampled_lists(old, old, plain))
         summary["diagnosis"] = diagnosis(refit.data, candidate.seed)
         summary["start"] = "warm" if refit.starts_warm else "cold"
         return summary
@@ -123,6 +129,8 @@ class Record:
         result.update(reasons=run.reasons if run else [], entries=entries, iterations=0)
         result.update(run.figures if run else {}, entries=entries, notes=self.notes, warnings=self.warnings)
         result["top"] = str(self.home.folder(current) / "top.parquet") if current else None
+        if current and (self.home.folder(current) / "similar.parquet").is_file():
+            result["similar"] = str(self.home.folder(current) / "similar.parquet")
         result["report"] = str(self.home.folder(shown) / "report.html")
         return result
 
@@ -151,7 +159,7 @@ def _validation(candidate: Candidate) -> Summary | None:
     validation = Summary(split="nightly", **metrics(model, held))
     if follows_time(model.options.get("ranking", {})):
         latest = metrics(model, split.latest)
-        validation.update({name: latest.get(name) for name in _OF_LISTS})
+        validation.update({name: latest[name] for name in _OF_LISTS if name in latest})
     return validation
 
 

@@ -1,36 +1,77 @@
 """The folder of one run in a home."""
 
 import dataclasses
+import logging
+from dataclasses import dataclass
 
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.fitting.features.newcomers import with_newcomers
 from sparsemc.matrix.trees import Group, read_tree, write_tree
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import write_model
+from sparsemc.nights.ledger import Choices
 from sparsemc.serving.batches import serving
+from sparsemc.serving.filters import allowed_columns
 from sparsemc.serving.list_files import LIST_COLUMNS, with_progress
-from sparsemc.serving.listing import Listing
+from sparsemc.serving.listing import Filter, Listing
+from sparsemc.serving.similar import SIMILAR_COLUMNS, all_with_progress, has_likeness
 from sparsemc.store.locations import Location
 from sparsemc.store.tables import TableFile
 
+log = logging.getLogger(__name__)
 
-def denied_keys(run: Location) -> Array:
-    return np.asarray(read_tree(run / "denied")["cols"])
+
+@dataclass(frozen=True)
+class Screens:
+    """The keys of the columns that a run denies, and of the only ones that it allows, if it was given any."""
+
+    denied: Array
+    allowed: Array | None = None
+
+    @staticmethod
+    def of_run(run: Location) -> "Screens":
+        stored = read_tree(run / "denied")
+        return Screens(stored["cols"], stored.get("allowed"))
 
 
 def denied_beside(model: Location) -> Array | None:
     """Return the keys of the columns that a run denies, if this is a run's model."""
     is_of_run = model.parent.parent.name == "runs" and (model.parent / "denied").is_dir()
-    return denied_keys(model.parent) if is_of_run else None
+    return Screens.of_run(model.parent).denied if is_of_run else None
 
 
-def write_model_and_lists(run: Location, model: FittedModel, top: int, denied: Array) -> None:
+def listing_of(choices: Choices) -> Listing:
+    return Listing(top=choices.top, **choices.listing)
+
+
+def as_published(model: FittedModel, choices: Choices, screens: Screens) -> FittedModel:
+    """Return the model with the ids that features carry, and with the filters that hold wherever it is served."""
+    model, allowed = with_newcomers(model), screens.allowed
+    if where := listing_of(choices).where:
+        meeting = model.col_ids.keys[allowed_columns(model, None, None, where, ()).marks]
+        allowed = meeting if allowed is None else np.intersect1d(meeting, allowed)
+    return dataclasses.replace(model, denied=screens.denied, allowed=allowed)
+
+
+def write_model_and_lists(run: Location, model: FittedModel, choices: Choices, screens: Screens) -> None:
     """A row whose entries have all been corrected away, or have left the window, gets no list."""
     write_model(run / "model", model)
-    write_tree(run / "denied", Group(cols=denied))
-    filled = np.asarray(model.row_degrees) > 0
+    write_tree(run / "denied", Group(cols=screens.denied, allowed=screens.allowed))
+    filled, listing = np.asarray(model.row_degrees) > 0, listing_of(choices)
+    filled |= False if model.carried_rows is None else np.asarray(model.carried_rows)
     rows = None if filled.all() else model.row_ids.take(np.flatnonzero(filled))
     with serving(model):
-        lists = with_progress([(dataclasses.replace(model, denied=denied), rows)], Listing(top=top))
-        TableFile(run / "top.parquet", LIST_COLUMNS, overwrite=False).write(lists)
+        TableFile(run / "top.parquet", LIST_COLUMNS, overwrite=False).write(
+            with_progress([(model, rows)], listing)
+        )
+        if choices.similar and has_likeness(model):
+            alike = all_with_progress(
+                model, Filter(top=choices.similar, show=listing.show, max_per=listing.max_per)
+            )
+            TableFile(run / "similar.parquet", SIMILAR_COLUMNS, overwrite=False).write(alike)
+        elif choices.similar:
+            log.warning(
+                "The model has rank 0, so no column is like another, and there is no similar.parquet."
+            )

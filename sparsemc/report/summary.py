@@ -6,11 +6,9 @@ from typing import Any
 
 import jinja2
 import numpy as np
-import pyarrow as pa
 
 from sparsemc import __version__
 from sparsemc.arrays import Array
-from sparsemc.evaluation.lists import spread_rows
 from sparsemc.evaluation.spectrum import sample_sizes, spectrum
 from sparsemc.execution.memory import size_text
 from sparsemc.execution.progress import stage
@@ -19,46 +17,27 @@ from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import empty_cache
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.fitted import FittedModel
+from sparsemc.report.audience import list_groups, value_groups
+from sparsemc.report.catalogue import describe_lists
 from sparsemc.report.verdict import verdict
 from sparsemc.serving.listing import Listing
-from sparsemc.serving.recommending import recommendations
 from sparsemc.store.files import write_whole
 from sparsemc.store.locations import Location
 from sparsemc.summaries import Summary, figure_text
 
-_SAMPLED_ROWS, _SAMPLED_TOP, _MOST_LISTED = 5000, 100, 10
-_SAMPLED_ID_BYTES = 10_000_000
 _RECENT_RUNS = 15
 
 
-def describe(data: Matrix, model: FittedModel, top: int) -> Summary:
-    lists = sampled_lists(model, model, top)
-    counts = (
-        lists.group_by("col")
-        .aggregate([("row", "count")])
-        .sort_by([("row_count", "descending"), ("col", "ascending")])
-    )
+def describe(data: Matrix, model: FittedModel, listing: Listing) -> Summary:
     fitted = spectrum(model.estimate)
-    rows = max(len(lists["row"].unique()), 1)
     return Summary(
         data.summary() | model.summary() | {"entries": data.entries},
         changes=model.metrics["changes"],
         spectrum=fitted,
         entries_needed=sample_sizes(data.shape, max(fitted.effective_rank, 1), fitted.coherence),
         degree_counts=Summary(rows=_histogram(data.degrees[0]), cols=_histogram(data.degrees[1])),
-        most_listed=[
-            Summary(col=one["col"], share=one["row_count"] / rows)
-            for one in counts[:_MOST_LISTED].to_pylist()
-        ],
+        **({} if data.snapshot.wide else describe_lists(model, listing)),
     )
-
-
-def sampled_lists(model: FittedModel, rows_of: FittedModel, top: int) -> pa.Table:
-    """Return a model's lists for some of the rows of it, or of an earlier one."""
-    top = min(top, _SAMPLED_TOP)
-    most = _SAMPLED_ID_BYTES // (top * (model.row_ids.longest + model.col_ids.longest))
-    rows = spread_rows(np.asarray(rows_of.row_degrees) > 0, min(most, _SAMPLED_ROWS))
-    return pa.concat_tables(recommendations(model, rows_of.row_ids.text.take(rows), Listing(top=top)))
 
 
 def _histogram(degrees: Array) -> list[int]:
@@ -97,7 +76,9 @@ def render(summary: Summary) -> str:
     from sparsemc.report.charts import charts
 
     names = {"verdict": verdict(summary), "charts": charts(summary), "recent": _RECENT_RUNS}
-    return _template().render(summary=summary, night=summary.get("nightly"), **names)
+    held = summary.get("validation") or Summary()
+    groups = {"list_groups": list_groups(held), "value_groups": value_groups(held)}
+    return _template().render(summary=summary, night=summary.get("nightly"), **names, **groups)
 
 
 @functools.cache
@@ -106,5 +87,8 @@ def _template() -> jinja2.Template:
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
     filters: dict[str, Any] = {"figure": figure_text, "size": size_text, "percent": "{:.1%}".format}
+    filters["change"] = lambda gain: (
+        "-" if gain is None else f"{gain:+.{0 if abs(gain) >= 0.1 else 1}%}".replace("-", "−")
+    )
     templates.filters |= filters
     return templates.get_template("page.html")

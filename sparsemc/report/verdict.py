@@ -1,7 +1,7 @@
 """What a summary comes to, in plain words."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from sparsemc.advice import worded
@@ -13,10 +13,20 @@ _FEW_HELD_OUT = 300
 
 
 @dataclass(frozen=True)
+class Contest:
+    """The model's score first, and then those of what could be done without it."""
+
+    title: str
+    meaning: str
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Verdict:
     tone: Literal["good", "doubtful", "bad"]
     headline: str
     points: list[str]
+    contests: list[Contest] = field(default_factory=list)
 
 
 def verdict(summary: Summary) -> Verdict:
@@ -30,21 +40,29 @@ def verdict(summary: Summary) -> Verdict:
     if not held:
         headline = "Too few entries could be held out to tell how good the model is."
         return Verdict("doubtful", lead + headline, _cautions(summary))
-    points, standings = [], {}
+    points, standings, contests = [], {}, []
     if held.get("rmse") is not None:
         name = "standardised_rmse" if "standardised_rmse" in held else "rmse"
         own, usual = held[name], held[f"baseline_{name}"]
         gain = 1 - own / usual if usual else 0
-        standings["predicts values"] = _standing(gain, _VALUES_TIE), "row and column averages"
+        standings["predicts values"] = _standing(
+            gain, _VALUES_TIE, "row and column averages", _less_error(gain)
+        )
+        scores = {"This model": own, "Row and column averages": usual}
+        contests.append(
+            Contest("Error of predicted values", "RMSE on held-out entries. Lower is better.", scores)
+        )
         unit = "" if name == "rmse" else ", in each column's own standard deviations,"
         points.append(
             f"On {held.entries:,} held-out entries its RMSE{unit} is {own:.4g}, against "
             f"{usual:.4g} for the mean and biases alone."
         )
     if held.get("log_loss") is not None:
-        standings["predicts signs"] = (
-            _standing(1 - held.log_loss / max(held.baseline_log_loss, 1e-300), _VALUES_TIE),
-            "biases alone",
+        gain = 1 - held.log_loss / max(held.baseline_log_loss, 1e-300)
+        standings["predicts signs"] = _standing(gain, _VALUES_TIE, "biases alone", _less_error(gain))
+        scores = {"This model": held.log_loss, "Biases alone": held.baseline_log_loss}
+        contests.append(
+            Contest("Error of predicted signs", "Log-loss on held-out entries. Lower is better.", scores)
         )
         points.append(
             f"It gets {held.accuracy:.1%} of {held.entries:,} held-out signs right, with a log-loss "
@@ -59,25 +77,48 @@ def verdict(summary: Summary) -> Verdict:
         usual = max(held.baseline_ndcg, recent or 0)
         chance = math.sqrt((held.ndcg + usual) / held.ranked_rows)
         tie = max(chance, _LISTS_TIE * max(held.ndcg, usual))
+        scores = {"This model": held.ndcg, "Most popular of late": recent, "Most popular": held.baseline_ndcg}
+        meaning = "nDCG at 10: how near the top a row's held-out entries are listed. Higher is better."
+        contests.append(
+            Contest(
+                "Quality of lists", meaning, {name: one for name, one in scores.items() if one is not None}
+            )
+        )
         rival = "recent popularity" if usual > held.baseline_ndcg else "popularity"
-        standings["lists columns"] = _standing(held.ndcg - usual, tie), rival
+        standings["lists columns"] = _standing(held.ndcg - usual, tie, rival, _higher_score(held.ndcg, usual))
         points.append(
             f"For {held.ranked_rows:,} rows, its top-10 lists have an nDCG of {held.ndcg:.3f}, "
             f"against {held.baseline_ndcg:.3f} for the most popular columns"
             + ("." if recent is None else f", and {recent:.3f} for the most popular of late.")
         )
+        points.append(f"Those lists hold {held.recall:.1%} of a row's held-out entries, on average.")
     if held.entries < _FEW_HELD_OUT:
         points.append("So few entries are held out that these figures are rough.")
-    clauses = " and ".join(f"{what} {standing} {rival}" for what, (standing, rival) in standings.items())
+    clauses = " and ".join(f"{what} {standing}" for what, standing in standings.items())
     headline = f"The model {clauses}." if clauses else "No held-out entry could be used to judge the model."
-    good = bool(standings) and next(iter(standings.values()))[0] == "better than" and "worse" not in clauses
+    good = bool(standings) and next(iter(standings.values())).startswith("better") and "worse" not in clauses
     return Verdict(
-        "good" if good and summary.converged else "doubtful", lead + headline, points + _cautions(summary)
+        "good" if good and summary.converged else "doubtful",
+        lead + headline,
+        points + _cautions(summary),
+        contests,
     )
 
 
-def _standing(gain: float, tie: float) -> str:
-    return "better than" if gain > tie else "worse than" if gain < -tie else "about as well as"
+def _standing(gain: float, tie: float, rival: str, how_much: str) -> str:
+    if abs(gain) <= tie:
+        return f"about as well as {rival}"
+    return f"{'better' if gain > 0 else 'worse'} than {rival}{how_much}"
+
+
+def _less_error(gain: float) -> str:
+    return f" ({abs(gain):.{0 if abs(gain) >= 0.1 else 1}%} {'less' if gain > 0 else 'more'} error)"
+
+
+def _higher_score(own: float, usual: float) -> str:
+    if own >= 2 * usual:
+        return f" ({own / usual:.1f} times its score)" if usual else ""
+    return f" (by {abs(own / usual - 1):.0%})"
 
 
 def _cautions(summary: Summary) -> list[str]:

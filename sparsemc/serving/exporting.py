@@ -11,13 +11,15 @@ from sparsemc.execution.cache import LOCAL_CACHE
 from sparsemc.ingestion.build.history import seen_entries
 from sparsemc.ingestion.build.lines import is_among
 from sparsemc.matrix.ids import spelling_runs
+from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.state import RowState
-from sparsemc.model.blend import Blend, Spreader
+from sparsemc.model.blend import Blend, Links, Spreader
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Factored
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.filters import offered_columns
-from sparsemc.serving.sides import logits_of_liking
+from sparsemc.serving.scorer import Rows
+from sparsemc.serving.sides import logits_of_liking, popularity_of, row_side
 
 
 def factor_tables(model: FittedModel, estimate: Estimate, for_lists: bool) -> dict[str, Iterator[pa.Table]]:
@@ -38,19 +40,31 @@ def factor_tables(model: FittedModel, estimate: Estimate, for_lists: bool) -> di
         "bias_scale": right.viewed(_bias, 1, width),
     }
     plain = {"offset": values.offset[:cols]}
+    plain_of_rows = {}
     if for_lists:
         plain |= {
-            "popularity": values.cold_start[:cols],
+            "popularity": popularity_of(model)[:cols],
             "is_offered": np.isin(np.arange(cols), offered_columns(model)),
         }
+        plain["position"] = np.arange(cols)
+        own = model.own_columns if model.excludes_self else np.full(model.shape[0], -1)
+        plain_of_rows = {
+            "is_known": np.concatenate(run_pass(_is_known, row_side(model, model.seen.bounds))),
+            "own_position": own,
+        }
+        of_rows["liking"], of_cols["liking"] = values.left.first(0), right.first(0)
     if for_lists and model.ranking:
         left = model.estimate.values.left
         of_rows["liking"] = left.viewed(_with_one, left.shape[1] + 1)
         of_cols["liking"] = logits_of_liking(model).resized(cols)
     return {
-        "rows": _side("row", model.row_ids.to_arrow(), of_rows, {}),
+        "rows": _side("row", model.row_ids.to_arrow(), of_rows, plain_of_rows),
         "cols": _side("col", model.col_ids.to_arrow(), of_cols, plain),
     }
+
+
+def _is_known(rows: Rows) -> Array:
+    return rows.is_known
 
 
 def _side(
@@ -82,8 +96,8 @@ def history_tables(model: FittedModel, blend: Blend | None) -> Iterator[pa.Table
             )
 
 
-def link_tables(model: FittedModel, blend: Blend) -> Iterator[pa.Table]:
-    links = blend.links
+def link_tables(model: FittedModel, blend: Blend | None) -> Iterator[pa.Table]:
+    links = blend.links if blend else Links.none(1)
     for start, cols, weights in zip(
         links.cols.bounds, links.cols.blocks(), links.weights.blocks(), strict=False
     ):

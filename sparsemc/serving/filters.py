@@ -21,6 +21,7 @@ from sparsemc.matrix.features import FeatureTable
 from sparsemc.matrix.ids import as_id_array
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.kept import per_model
+from sparsemc.serving.listing import Shaping
 
 log = logging.getLogger(__name__)
 
@@ -100,13 +101,40 @@ def _by_features(model: FittedModel, where: tuple[str, ...], max_per: tuple[str,
 def feature_of(model: FittedModel, name: str) -> Feature:
     """Return a feature with a cell for each of the model's columns."""
     table = model.col_features
-    cells = feature_cells(table, name)
+    own_name = _own_name(table, name)
     assert table is not None
+    cells = table.cells(own_name)
     lines = table.ids.positions(model.col_ids.text)
     return Feature(cells.take(pa.array(lines, mask=lines < 0)))
 
 
-def feature_cells(table: FeatureTable | None, name: str) -> pa.Array:
+def check_features_named(table: FeatureTable | None, asked: Shaping) -> None:
+    """Refuse, before a fit, what its lists would."""
+    names = [_condition(text)[0] for text in asked.where] + [_cap(text)[0] for text in asked.max_per]
+    for name in (*shown_names(table, asked.show), *names):
+        _own_name(table, name)
+
+
+def shown_names(table: FeatureTable | None, show: tuple[str, ...]) -> list[str]:
+    """Commas set names apart, unless they are in one."""
+    known = table.names if table else []
+    return [one.strip() for given in show for one in ([given] if given in known else given.split(","))]
+
+
+def _condition(text: str) -> tuple[str, ...]:
+    if not (match := _CONDITION.fullmatch(text)):
+        raise InputError(f"--where must be like genres=Horror or price<20, and not {text!r}.")
+    return match.groups()
+
+
+def _cap(text: str) -> tuple[str, int]:
+    name, _, count = map(str.strip, text.rpartition("="))
+    if not (name and count.isdecimal() and int(count)):
+        raise InputError(f"--max-per must be like brand=2, with 1 or more, and not {text!r}.")
+    return name, int(count)
+
+
+def _own_name(table: FeatureTable | None, name: str) -> str:
     if table is None:
         raise InputError(
             f"The model has no features of its columns, and so no {name!r}. Fit it with --col-features."
@@ -116,13 +144,11 @@ def feature_cells(table: FeatureTable | None, name: str) -> pa.Array:
     ]
     if not matching:
         raise InputError(f"The columns have no feature {name!r}. They have {', '.join(table.names[:20])}.")
-    return table.cells(matching[0])
+    return matching[0]
 
 
 def _meeting(model: FittedModel, condition: str) -> Array:
-    if not (match := _CONDITION.fullmatch(condition)):
-        raise InputError(f"--where must be like genres=Horror or price<20, and not {condition!r}.")
-    name, sign, wanted = match.groups()
+    name, sign, wanted = _condition(condition)
     feature: Feature = feature_of(model, name)
     if sign in _COMPARISONS:
         bar = Feature(pa.array([wanted], pa.large_string())).numbers
@@ -153,11 +179,8 @@ def _having(feature: Feature, values: pa.Array) -> Array:
 
 def _caps(model: FittedModel, max_per: tuple[str, ...]) -> Caps:
     cols, keys, most = model.shape[1], [], list[int]()
-    for cap in max_per:
-        name, _, count = map(str.strip, cap.rpartition("="))
-        if not (name and count.isdecimal() and int(count)):
-            raise InputError(f"--max-per must be like brand=2, with 1 or more, and not {cap!r}.")
+    for name, count in map(_cap, max_per):
         names, items = feature_of(model, name).items
         keys.append(items.cell_keys() + cols + len(most))
-        most += [min(int(count), cols)] * len(names)
+        most += [min(count, cols)] * len(names)
     return Caps(Block.of_keys(np.sort(np.concatenate(keys)), cols), np.array(most, np.int32))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sparsemc.arrays import Array
 from sparsemc.kernels.heaps import NO_COLUMN
 from sparsemc.model.fitted import FittedModel
-from sparsemc.serving.filters import feature_of
+from sparsemc.serving.filters import feature_of, shown_names
 from sparsemc.serving.kept import per_model
 from sparsemc.store.tables import LABEL
 
@@ -92,7 +92,6 @@ def _arrow(numbers: Array) -> pa.Array:
 
 @per_model
 def list_format(model: FittedModel, show: tuple[str, ...], limits: tuple[float, float] | None) -> ListFormat:
-    known = model.col_features.names if model.col_features else []
-    names = [one.strip() for given in show for one in ([given] if given in known else given.split(","))]
+    names = shown_names(model.col_features, show)
     labels = {f"col_{name}" if name in _OWN_NAMES else name: feature_of(model, name).typed for name in names}
     return ListFormat(model.col_ids.to_arrow(), labels, model.carried_cols, limits)

@@ -5,21 +5,17 @@ from typing import Any, Literal, TypeAlias
 
 from sparsemc.errors import InputError
 from sparsemc.options import Options, Several, option
-from sparsemc.serving.scorer import Offer
 
 Order: TypeAlias = Literal["rank", "value"]
+# Which of the columns a row is offered. Of those that it has seen, "seen" is the ones that it liked.
+Offer: TypeAlias = Literal["unseen", "all", "seen"]
 USUAL_TOP = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Filter(Options):
-    """In Python, `where` and `max_per` may be mappings too. All three are kept as tuples of text."""
+class Shaping(Options):
+    """What lists make of the columns' features. In Python the last two may be mappings. All become tuples of text."""
 
-    top: int = option(USUAL_TOP, "The length of each list.", least=1)
-    allow: Any = option(
-        None, "A file of column ids, one a line, or in Python the ids. Only these are offered."
-    )
-    deny: Any = option(None, "Likewise, column ids that are never offered.")
     show: Several = option((), "A feature of the columns to show beside each, such as title.")
     where: Several = option(
         (), "What a listed column's features must be, such as genres=Horror, brand=a|b, stock!=0 or price<20."
@@ -29,7 +25,20 @@ class Filter(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("show", "where", "max_per"):
-            object.__setattr__(self, name, as_texts(getattr(self, name)))
+            object.__setattr__(self, name, self._kept(as_texts(getattr(self, name))))
+
+    @staticmethod
+    def _kept(texts: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(filter(None, texts))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter(Shaping):
+    top: int = option(USUAL_TOP, "The length of each list.", least=1)
+    allow: Any = option(
+        None, "A file of column ids, one a line, or in Python the ids. Only these are offered."
+    )
+    deny: Any = option(None, "Likewise, column ids that are never offered.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,10 +17,10 @@ from sparsemc.serving.batches import in_batches, lines_at_once
 from sparsemc.serving.filters import Allowed, allowed_columns, offered_columns
 from sparsemc.serving.kept import answered, per_model
 from sparsemc.serving.list_tables import FEATURES, ListFormat, Lists, list_format
-from sparsemc.serving.listing import Filter, Listing, Order
+from sparsemc.serving.listing import Filter, Listing, Offer, Order
 from sparsemc.serving.predicting import row_positions
 from sparsemc.serving.reasons import reasons
-from sparsemc.serving.scorer import Columns, Offer, Rows, Scorer
+from sparsemc.serving.scorer import Columns, Rows, Scorer
 from sparsemc.serving.sides import ordering, sides_of
 from sparsemc.serving.visitors import VISITOR, given_columns, rows_after
 

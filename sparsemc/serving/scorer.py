@@ -1,7 +1,6 @@
 """The lists of one block of rows."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -16,10 +15,8 @@ from sparsemc.matrix.pieces import Loader
 from sparsemc.matrix.state import Slices
 from sparsemc.model.blend import Embedder, Spreader
 from sparsemc.serving.filters import EVERYTHING, Allowed, Caps
+from sparsemc.serving.listing import Offer
 from sparsemc.serving.top_k import Query, best_of
-
-# Which of the columns a row is offered. Of those that it has seen, "seen" is the ones that it liked.
-Offer: TypeAlias = Literal["unseen", "all", "seen"]
 
 # Rows are scored in runs of about this many entries, for what is worked out of each.
 _RUN_ENTRIES = 1 << 17

@@ -16,8 +16,8 @@ from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.batches import by_block
 from sparsemc.serving.filters import offered_columns
 from sparsemc.serving.kept import answered, per_model
-from sparsemc.serving.listing import Order
-from sparsemc.serving.scorer import Columns, Offer, Rows, Scorer
+from sparsemc.serving.listing import Offer, Order
+from sparsemc.serving.scorer import Columns, Rows, Scorer
 from sparsemc.serving.top_k import laid_out
 
 # Φ(z) is within 0.01 of the logistic function of this times z.
@@ -63,20 +63,25 @@ def _rows(degrees: Array, needs_factors: bool, history: Block, left: Array, *oth
 
 def column_side(model: FittedModel, offered: Array, by: Order | None = None) -> Blockwise:
     """Give every visit the `Columns`."""
-    estimate, ranking = ordering(model, by), model.ranking or model.estimate
-    # A folded model has fewer rows than its columns' degrees count.
-    rows = max(model.shape[0], model.col_degrees.max())
-    popularity = ranking.values.cold_start if ranking.ranks else model.col_degrees / rows
+    estimate = ordering(model, by)
     logits = logits_of_liking(model) if estimate is model.ranking else None
     return combined(
         Columns,
         laid_out(estimate.corrected.right, estimate.values.offset, offered, logits),
-        laid_out(None, popularity, offered),
+        laid_out(None, popularity_of(model), offered),
         estimate.blend and estimate.blend.spreader(),
         estimate.blend and estimate.blend.embedder(estimate.folding.rotation),
         estimate.corrected.right.cached().slices(),
         estimate.personal_width,
     )
+
+
+def popularity_of(model: FittedModel) -> Array:
+    """Return the scores for a row that is not known."""
+    ranking = model.ranking or model.estimate
+    # A folded model has fewer rows than its columns' degrees count.
+    rows = max(model.shape[0], model.col_degrees.max())
+    return ranking.values.cold_start if ranking.ranks else np.asarray(model.col_degrees / rows)
 
 
 def scorers(model: FittedModel, bounds: Array, offered: Array, offer: Offer = "unseen") -> Blockwise:

@@ -18,7 +18,7 @@ from sparsemc.matrix.passes import combined, run_pass
 from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.batches import in_batches, lines_at_once
-from sparsemc.serving.filters import offered_columns
+from sparsemc.serving.filters import Allowed, offered_columns
 from sparsemc.serving.kept import per_model
 from sparsemc.serving.list_tables import Lists, list_format
 from sparsemc.serving.listing import Filter
@@ -55,6 +55,11 @@ def all_with_progress(model: FittedModel, asked: Filter) -> Iterator[pa.Table]:
             yield table
             lines += len(table)
             update(lines / expected, "")
+
+
+def nearest_with_entries(model: FittedModel, positions: Array) -> Array:
+    wanted = Wanted(1, Allowed(model.col_degrees > 0))
+    return Lists.joined(*_sides(model).on_rows(block_lists, positions, wanted, None)).cols[:, 0]
 
 
 def has_likeness(model: FittedModel) -> bool:

@@ -13,6 +13,8 @@ _MEMBERS = {"top": "top.parquet", "model": "model", "report": "report.html", "su
 
 def point_at(home: Location, run: int, folder: str) -> None:
     paths = {key: f"runs/{folder}/{name}" for key, name in _MEMBERS.items()}
+    if (home / "runs" / folder / "similar.parquet").is_file():
+        paths["similar"] = f"runs/{folder}/similar.parquet"
     content = (json.dumps({"run": run, **paths}, indent=2) + "\n").encode()
     if not (home / _NAME).is_file() or (home / _NAME).read_bytes() != content:
         write_whole(home / _NAME, content)

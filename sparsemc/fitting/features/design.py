@@ -1,5 +1,6 @@
 """The design matrix of one side: ids × terms, cut into blocks like that side's state."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any, Generic
 
@@ -61,6 +62,9 @@ class Design(Generic[State]):
         """The last row of the coefficients is the intercept."""
         blank = self.like.zeros(self.like.bounds, 0)
         return blank.viewed(_product, coefficients.shape[1], self.blocks, coefficients.astype(np.float32))
+
+    def squared(self) -> "Design[State]":
+        return dataclasses.replace(self, blocks=combined(pow, self.blocks, 2))
 
     def taken(self, positions: Array) -> csr_array:
         """Gather some ids' terms. The positions ascend."""

@@ -49,17 +49,15 @@ def _with_columns(model: FittedModel, side: Side[ColumnState]) -> FittedModel:
         return new_values.with_new_columns(estimate, side, model.seen)
 
     ranking = model.ranking and carried(model.ranking)
-    return dataclasses.replace(
-        model, estimate=carried(model.estimate), ranking=ranking, carried_cols=side.is_new[:-1]
-    )
+    both = dataclasses.replace(model, estimate=carried(model.estimate), ranking=ranking)
+    return new_ranks.with_borrowed_links(dataclasses.replace(both, carried_cols=side.is_new[:-1]))
 
 
 def _with_rows(model: FittedModel, side: Side[RowState]) -> FittedModel:
     def carried(estimate: Estimate) -> Estimate:
         left = estimate.values.left
-        # A ranking's factors grow with a row's entries, and a new row gets those of one.
-        per_entry = left.scaled(1 / np.maximum(side.degrees, 1)) if estimate.blend else left
-        values = dataclasses.replace(estimate.values, left=side.filled(left, side.predicted(per_entry)))
+        telling = new_ranks.row_coefficients(estimate, model) if estimate.ranks else left
+        values = dataclasses.replace(estimate.values, left=side.filled(left, side.predicted(telling)))
         return dataclasses.replace(estimate, values=values)
 
     ranking, marks = model.ranking and carried(model.ranking), model.seen.by_row(side.is_new)

@@ -26,9 +26,13 @@ _HELD_OUT_EVERY = 5
 
 @dataclass(frozen=True)
 class Learned:
-    """`coefficients` are terms × lanes, and then the intercepts. `features` are those that earned their place."""
+    """`coefficients` are terms × lanes, and then the intercepts. `variances` are their posterior's.
+
+    `features` are those that earned their place.
+    """
 
     coefficients: Array
+    variances: Array
     features: list[str]
 
 
@@ -44,17 +48,29 @@ def learn(
     targets: Array,
     weights: Array,
     largest_ridge: float = _LARGEST_RIDGE,
+    noise: Array | float = 0.0,
 ) -> Learned:
-    """`weights` are the targets' relative precisions, for each id or for each id and lane."""
+    """`weights` are the targets' relative precisions, for each id or for each id and lane.
+
+    `noise` is each lane's variance at a weight of 1, if it is known to be at least that.
+    """
     coefficients = np.zeros((len(design.groups) + 1, targets.shape[1]), np.float32)
+    variances = np.zeros_like(coefficients)
     if not len(positions):
-        return Learned(coefficients, [])
+        return Learned(coefficients, variances, [])
     weights = np.broadcast_to(weights.reshape(len(positions), -1), targets.shape)
+    noise = noise / weights.mean(axis=0)
     weights = (weights / weights.mean(axis=0)).astype(np.float32)
     means = np.average(targets, axis=0, weights=weights)
     sizes = np.sqrt(np.average((targets - means) ** 2, axis=0, weights=weights))
     standard = ((targets - means) / np.where(sizes > 1e-6 * np.abs(means), sizes, np.inf)).astype(np.float32)
-    whole = _Problem(design.taken(positions), standard, weights, design.groups)
+    whole = _Problem(
+        design.taken(positions),
+        standard,
+        weights,
+        design.groups,
+        noise / np.maximum(sizes, 1e-15) ** 2 + 1e-6,
+    )
     is_held = (
         mix_pairs(positions.astype(np.uint32), np.zeros(len(positions), np.uint64)) % _HELD_OUT_EVERY == 0
     )
@@ -70,21 +86,27 @@ def learn(
             _LAST_STEPS,
         )
         coefficients[:-1] = found * is_used * sizes
+        variances[:-1] = whole.variances(found, ridges) * is_used * sizes**2
     coefficients[-1] = means - np.average(whole.terms @ coefficients[:-1], axis=0, weights=weights)
-    return Learned(coefficients, list(dict.fromkeys(np.array(design.features)[is_kept].tolist())))
+    return Learned(coefficients, variances, list(dict.fromkeys(np.array(design.features)[is_kept].tolist())))
 
 
 class _Problem:
     """Predictions and targets are centred, which stands for an intercept without a ridge."""
 
-    def __init__(self, terms: csr_array, targets: Array, weights: Array, groups: Array) -> None:
+    def __init__(
+        self, terms: csr_array, targets: Array, weights: Array, groups: Array, least_noise: Array
+    ) -> None:
+        self._least_noise = least_noise
         self.terms, self._weights, self._groups = terms, weights, groups
         self._totals = weights.sum(axis=0)
         self._targets = self._centred(targets)
         self._diagonal = ((terms**2).T @ weights - (terms.T @ weights) ** 2 / self._totals).clip(0)
 
     def of_ids(self, marks: Array) -> "_Problem":
-        return _Problem(self.terms[marks], self._targets[marks], self._weights[marks], self._groups)
+        return _Problem(
+            self.terms[marks], self._targets[marks], self._weights[marks], self._groups, self._least_noise
+        )
 
     def improved(self, coefficients: Array, ridges: Array, steps: int) -> Array:
         """Take steps of conjugate gradients in every lane."""
@@ -95,10 +117,10 @@ class _Problem:
             image = (
                 self.terms.T @ (self._weights * self._centred(self.terms @ direction)) + ridges * direction
             )
-            length = size / _dots(direction, image).clip(1e-30)
+            length = _ratio(size, _dots(direction, image))
             coefficients, residual = coefficients + length * direction, residual - length * image
             before, size = size, _dots(residual, residual / diagonal)
-            direction = residual / diagonal + size / before.clip(1e-30) * direction
+            direction = residual / diagonal + _ratio(size, before) * direction
         return coefficients
 
     def with_learned_ridges(self) -> tuple[Array, Array]:
@@ -108,15 +130,20 @@ class _Problem:
         for _ in range(_ROUNDS):
             coefficients = self.improved(coefficients, ridges, _STEPS)
             freedom = np.add.reduceat(self._diagonal / (self._diagonal + ridges), starts) + 1e-9
-            misses, ids = self._misses(coefficients), len(self._targets)
-            noise = (
-                _dots(misses, self._weights * misses) / np.maximum(ids - freedom.sum(axis=0), ids / 4) + 1e-6
-            )
+            noise = self._noise(coefficients, freedom.sum(axis=0))
             squares = np.add.reduceat(coefficients**2, starts) / noise
             pooled = squares.sum(axis=1, keepdims=True) / freedom.sum(axis=1, keepdims=True)
             variances = (squares + _POOLING * pooled) / (freedom + _POOLING)
             ridges = (1 / variances.clip(1 / _LARGEST_RIDGE, 1e3)).astype(np.float32)[self._groups]
         return self.improved(coefficients, ridges, _STEPS), ridges
+
+    def variances(self, coefficients: Array, ridges: Array) -> Array:
+        return np.asarray(self._noise(coefficients) / (self._diagonal + ridges))
+
+    def _noise(self, coefficients: Array, freedom: Array | int = 0) -> Array:
+        misses, ids = self._misses(coefficients), len(self._targets)
+        found = _dots(misses, self._weights * misses) / np.maximum(ids - freedom, ids / 4)
+        return np.asarray(np.maximum(found, self._least_noise))
 
     def groups_that_help(self, coefficients: Array) -> Array:
         """Drop each group in turn, unless the ids' losses clearly rise."""
@@ -137,6 +164,13 @@ class _Problem:
 
     def _centred(self, lanes: Array) -> Array:
         return np.asarray(lanes - _dots(lanes, self._weights) / self._totals)
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    """A lane that is solved takes no step."""
+    return np.asarray(
+        np.divide(above, below, out=np.zeros_like(above), where=np.minimum(above, below) > 1e-12)
+    )
 
 
 def _dots(first: Array, second: Array) -> Array:

@@ -36,7 +36,7 @@ def json_table(
         for lines in _chunks(source, *later) if later else itertools.chain([first], chunks):
             yield _part(source, lines, [names[k] for k in positions], uses_all)
 
-    sample = Sample(lambda k: [_text(found.get(names[k])) for found in objects], False)
+    sample = Sample(lambda k: [_text(found.get(names[k]), uses_all) for found in objects], False)
     return Table(source=source, names=names, sample=sample, parts=parts)
 
 
@@ -55,7 +55,7 @@ def _part(
         fault = f"it has a key that the first {_LINES_FOR_KEYS} lines lack. Give that, as null, on line 1."
         faults.note(late, lambda k: fault, of_file=True)
     return [
-        pa.array([_text(found.get(name)) if found else "" for found in objects], pa.large_string())
+        pa.array([_text(found.get(name), uses_all) if found else "" for found in objects], pa.large_string())
         for name in names
     ], faults
 
@@ -87,6 +87,8 @@ def _parsed(line: bytes) -> dict[str, Any] | None:
     return found if isinstance(found, dict) else None
 
 
-def _text(cell: Any) -> str:
-    """A list or an object is no id or number, and counts as blank."""
+def _text(cell: Any, joins_lists: bool = False) -> str:
+    """A list or an object is no id or number, and counts as blank. Among features, a list has its items."""
+    if joins_lists and isinstance(cell, list):
+        return "|".join(map(_text, cell))
     return cell if isinstance(cell, str) else str(cell) if isinstance(cell, bool) else ""
