@@ -26,6 +26,10 @@ def log_of(entries, cols):
     return pd.concat([log, log.sample(len(missing), random_state=0).assign(item=missing)], ignore_index=True)
 
 
+def shelves_of(cols):
+    return np.random.default_rng(2).integers(SHELVES, size=cols)
+
+
 def latencies(calls, arguments):
     """Return each call's median and 99th percentile in seconds. They take turns, a hundred requests at a time."""
     times = [[] for _ in calls]
@@ -53,7 +57,7 @@ def measure(log, model, cols):
     with threadpool_limits(1, "blas"):
         peer = AlternatingLeastSquares(64, iterations=1, random_state=0)
         peer.fit(pattern, show_progress=False)
-    random, shelf = np.random.default_rng(1), np.arange(0, cols, SHELVES)
+    random, shelf = np.random.default_rng(1), np.flatnonzero(shelves_of(cols) == 0)
     users = random.choice(pattern.shape[0], REQUESTS).tolist()
     visits = [ids for user in users if len(ids := pattern[user].indices[:GIVEN].tolist()) == GIVEN]
 
@@ -88,7 +92,7 @@ def main():
     for cols in options.cols:
         log, path = log_of(options.entries, cols), options.data / f"serving-{options.entries}-{cols}"
         if not path.exists():
-            shelves = pd.DataFrame({"item": np.arange(cols), "shelf": np.arange(cols) % SHELVES})
+            shelves = pd.DataFrame({"item": np.arange(cols), "shelf": shelves_of(cols)})
             smc.fit(log, col_features=shelves).save(path)
         loading, model = timed(lambda: smc.load(path))  # noqa: B023
         first, _ = timed(lambda: model.recommend(0))  # noqa: B023

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sparsemc.api.inputs import lined_up
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.ingestion.id_lists import read_id_list
+from sparsemc.ingestion.id_lists import is_file_or_frame, read_id_list
 from sparsemc.ingestion.reading import Reading
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import read_model, write_model
@@ -126,8 +126,10 @@ def check_to_or_all(to: Any, is_all: bool) -> None:
 
 def with_lists_read(model: FittedModel, options: dict[str, Any]) -> dict[str, Any]:
     """Return the options with any files or frames of ids to allow and deny read."""
-    lists = {name: options[name] for name in ("allow", "deny") if options.get(name) is not None}
-    return options | {name: read_id_list(ids, model.col_ids) for name, ids in lists.items()}
+    lists = {name: options.get(name) for name in ("allow", "deny")}
+    return options | {
+        name: read_id_list(ids, model.col_ids) for name, ids in lists.items() if is_file_or_frame(ids)
+    }
 
 
 def load(path: Address) -> Model:

@@ -21,6 +21,10 @@ from sparsemc.matrix.ids import Ids, as_id_array
 from sparsemc.store.locations import Remote, locate
 
 
+def is_file_or_frame(ids: Any) -> bool:
+    return isinstance(ids, str | os.PathLike | Remote) or hasattr(ids, "columns")
+
+
 def read_id_list(ids: Any, known: Ids | None = None) -> pa.Array:
     return read_ids_and_role(ids, known)[0]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -26,7 +27,7 @@ def respelled(ids: pa.Array) -> pa.Array:
 
 def positions_in_any_spelling(ids: pa.Array, positions: Lookup) -> Array:
     found = positions(ids)
-    if (unknown := found < 0).any():
+    if np.count_nonzero(unknown := found < 0):
         found[unknown] = positions(respelled(ids.filter(unknown)))
     return found
 

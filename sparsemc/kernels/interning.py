@@ -129,3 +129,16 @@ def rehash(slots: Array, larger: Array) -> None:
             while larger[slot, 1]:
                 slot = (slot + np.uint64(1)) & mask
             larger[slot, 0], larger[slot, 1] = slots[old, 0], slots[old, 1]
+
+
+@compiled
+def gather_strings(offsets: Array, text: Array, positions: Array) -> tuple[Array, Array]:
+    """Return the offsets and the bytes of the strings at these positions."""
+    ends = np.zeros(len(positions) + 1, np.int64)
+    for k in range(len(positions)):
+        ends[k + 1] = ends[k] + offsets[positions[k] + 1] - offsets[positions[k]]
+    found = np.empty(ends[-1], np.uint8)
+    for k in range(len(positions)):
+        for b in range(ends[k + 1] - ends[k]):
+            found[ends[k] + b] = text[offsets[positions[k]] + b]
+    return ends, found

@@ -13,10 +13,13 @@ from sparsemc.kernels.compiler import compiled, inlined
 from sparsemc.kernels.heaps import NO_COLUMN, is_worse, replace_worst
 from sparsemc.kernels.lanes import LANES, load, reaches, splat, store, total
 from sparsemc.kernels.spreading import Sparse, Tally, spread
+from sparsemc.kernels.words import prefetch
 
 _GROUP = 6
 # A batch of rows shares each tile of panels while it is in cache.
 _BATCH, _TILE = 240, 16
+# Candidates are sifted this many at a time.
+_RUN = 64
 
 
 class Rules(NamedTuple):
@@ -165,13 +168,14 @@ def select_linked(
     """
     sums, met = tally
     settled, count = np.empty(64, np.int64), 0
-    hopeful, ceilings = np.empty(256, np.uint32), np.empty(256, np.float32)
+    hopeful, ceilings = np.empty(_RUN, np.uint32), np.empty(_RUN, np.float32)
     for k in range(len(left)):
         squares = np.float32(0)
         for d in range(left.shape[1]):
             squares += left[k, d] * left[k, d]
         norm, scale = np.sqrt(squares) * np.float32(1 + 1e-4), np.float32(1 / unit)
         reached = spread(sparse, k, tally) if len(sparse.indices) else 0
+        _put_strongest_first(met, reached, sums)
         offered, start, stop = met, 0, reached
         if len(spans):
             offered, start, stop = candidates, spans[k, 0], spans[k, 1]
@@ -186,6 +190,9 @@ def select_linked(
                 hopeful[kept] = col
                 ceilings[kept] = norm * reach[j, 0] + reach[j, 1] + max(scale * sums[col], np.float32(0))
                 kept += (ceilings[kept] >= bar) & (ceilings[kept] > -np.inf)
+            for at in range(kept):
+                for d in range(0, vectors.shape[1], LANES):
+                    prefetch(vectors, places[np.intp(hopeful[at]) - first] * vectors.shape[1] + d)
             for at in range(kept):
                 if ceilings[at] < scores[k, 0]:
                     continue
@@ -210,6 +217,17 @@ def select_linked(
             sums[met[at]] = 0
         count = 0 if len(spans) else count
     return settled[:count]
+
+
+@inlined
+def _put_strongest_first(met: Array, count: int, sums: Array) -> None:
+    """They raise the bar for the rest."""
+    largest, front = np.float32(0), 0
+    for at in range(count):
+        if sums[met[at]] > np.float32(0.4) * largest:
+            largest = max(largest, sums[met[at]])
+            met[front], met[at] = met[at], met[front]
+            front += 1
 
 
 @inlined

@@ -52,9 +52,10 @@ def spread(sparse: Sparse, row: int, tally: Tally) -> int:
     sums, met = tally
     count, trace = np.uintp(0), np.float32(1e-30)
     for e in range(indptr[row], indptr[row + 1]):
-        i, coming = indices[e], indices[min(e + _AHEAD, len(indices) - 1)]
+        i, ahead = indices[e], min(e + _AHEAD, len(indices) - 1)
+        coming = np.intp(indices[ahead])
         for part in range(len(starts) - 1):
-            if shares[min(e + _AHEAD, len(indices) - 1), part]:
+            if shares[ahead, part]:
                 for k in range(starts[part], starts[part + 1], 16):
                     prefetch(cols, coming * cols.shape[1] + k)
                     prefetch(weights, coming * cols.shape[1] + k)
@@ -65,12 +66,13 @@ def spread(sparse: Sparse, row: int, tally: Tally) -> int:
         for part in range(len(starts) - 1):
             share = shares[e, part]
             for k in range(np.uintp(starts[part]), np.uintp(starts[part + 1] if share else 0)):
-                if weights[i, k] == 0:
+                weight, j = weights[i, k], np.uint32(cols[i, k])
+                if weight == 0:
                     break
-                j = np.uint32(cols[i, k])
+                before = sums[j]
                 met[count] = j
-                count += np.uintp(sums[j] == 0)
-                sums[j] = sums[j] + share * weights[i, k] or trace
+                count += np.uintp(before == 0)
+                sums[j] = before + share * weight or trace
     return np.intp(count)  # type: ignore[return-value]
 
 

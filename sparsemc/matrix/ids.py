@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.kernels.interning import hash_strings
-from sparsemc.matrix.strings import StringTable, text_array, text_buffers
+from sparsemc.matrix.strings import TEXT, StringTable, number_array, packed, text_array, text_buffers
 from sparsemc.store.arrays import read_array, write_group
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import IdType
 
 _SPELLED_BYTES = 16 << 20
+_FEW = 64
 
 
 def id_keys(ids: pa.Array) -> Array:
@@ -63,6 +64,8 @@ def _uuid_text(cells: pa.Array) -> pa.Array:
 
 def as_id_array(ids: Any, name: str) -> pa.Array:
     """Return any sequence of ids as Arrow large strings, int64 or uint64. Missing ids stay null."""
+    if (few := _few_plain_ids(ids)) is not None:
+        return few
     if isinstance(ids, Ids):
         return ids.to_arrow()
     if isinstance(ids, pa.ChunkedArray):
@@ -99,6 +102,15 @@ def as_id_array(ids: Any, name: str) -> pa.Array:
         raise InputError(f"{name} must be text or whole numbers ({error}).") from None
 
 
+def _few_plain_ids(ids: Any) -> pa.Array | None:
+    """A request has a few of Python's own strings or integers, on which Arrow would spend more time than its list."""
+    ids = ids if type(ids) is list else [ids]
+    kinds = set(map(type, ids)) if len(ids) <= _FEW else None
+    if kinds == {str}:
+        return text_array(*packed(ids))
+    return number_array(np.array(ids)) if kinds == {int} and max(map(abs, ids)) < 2**63 else None
+
+
 def widest_type(text: pa.Array, wanted: IdType) -> IdType:
     """Return `wanted` if every id is the plain spelling of such an integer, and otherwise "string"."""
     if wanted == "string":
@@ -133,7 +145,13 @@ class Ids:
 
     def positions(self, ids: pa.Array) -> Array:
         """Return where each id is, or −1."""
-        return self._table.positions(*text_buffers(ids.cast(pa.large_string())), add=False)
+        if ids.type == TEXT:
+            spelled = text_buffers(ids)
+        elif len(ids) <= _FEW and ids.type == pa.int64() and not ids.null_count:
+            spelled = packed(list(map(str, ids.to_numpy().tolist())))
+        else:
+            spelled = text_buffers(ids.cast(TEXT))
+        return self._table.positions(*spelled, add=False)
 
     def take(self, positions: Array) -> pa.Array:
         return self._typed.take(positions)

@@ -1,13 +1,21 @@
 """Arrow strings as plain buffers, and a hash table of them."""
 
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.kernels.interning import hash_strings, intern, rehash
+from sparsemc.kernels.interning import gather_strings, hash_strings, intern, rehash
 
 MOST_IDS = 2**31 - 1
+TEXT = pa.large_string()
+_NUMBER_TYPES = {
+    np.dtype(kind): pa.from_numpy_dtype(kind) for kind in ("int32", "int64", "uint64", "float64")
+}
 
 
 def text_buffers(text: pa.Array) -> tuple[Array, Array]:
@@ -23,9 +31,35 @@ def text_buffers(text: pa.Array) -> tuple[Array, Array]:
 
 
 def text_array(offsets: Array, data: Array) -> pa.Array:
-    return pa.Array.from_buffers(
-        pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    )
+    return pa.Array.from_buffers(TEXT, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def number_array(numbers: Array) -> pa.Array:
+    """`pa.array` would import pandas, to see whether they are its."""
+    return pa.Array.from_buffers(_NUMBER_TYPES[numbers.dtype], len(numbers), [None, pa.py_buffer(numbers)])
+
+
+def packed(words: Sequence[str]) -> tuple[Array, Array]:
+    """Return `text_buffers` of a few words."""
+    encoded = [word.encode(errors="replace") for word in words]
+    offsets = np.array([0, *itertools.accumulate(map(len, encoded))])
+    offsets.flags.writeable = False
+    return offsets, np.frombuffer(b"".join(encoded), np.uint8)
+
+
+def gatherer(ids: pa.Array) -> Callable[[Array], pa.Array]:
+    """Return the `take` of text or whole numbers without nulls. For a few positions, Arrow's is slow to begin."""
+    if ids.type == TEXT:
+        return functools.partial(_gathered_text, *text_buffers(ids))
+    return functools.partial(_gathered_numbers, ids.to_numpy())
+
+
+def _gathered_text(offsets: Array, text: Array, positions: Array) -> pa.Array:
+    return text_array(*gather_strings(offsets, text, positions.astype(np.int64, copy=False)))
+
+
+def _gathered_numbers(numbers: Array, positions: Array) -> pa.Array:
+    return number_array(numbers[positions])
 
 
 class StringTable:

@@ -77,7 +77,9 @@ def allowed_columns(
 
 
 def _positions(model: FittedModel, ids: Any, name: str) -> Array:
-    positions = positions_in_any_spelling(as_id_array(ids, f"The ids to {name}"), model.col_ids.positions)
+    positions = positions_in_any_spelling(
+        as_id_array(ids, f"The ids to {name}").drop_null(), model.col_ids.positions
+    )
     if unknown := np.count_nonzero(positions < 0):
         counts = f"{unknown:,}", f"{len(positions):,}"
         log.warning("%s of the %s ids to %s are not columns of the model.", *counts, name)

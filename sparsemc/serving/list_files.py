@@ -16,9 +16,8 @@ from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.batches import in_batches, lines_at_once
 from sparsemc.serving.list_tables import ListFormat
 from sparsemc.serving.listing import Listing
-from sparsemc.serving.recommending import Wanted, format_for, recommendations
+from sparsemc.serving.recommending import Prepared, Wanted, recommendations
 from sparsemc.serving.scorer import Columns, Rows
-from sparsemc.serving.sides import sides_of
 from sparsemc.store.files import replacing
 from sparsemc.store.locations import Location
 from sparsemc.store.tables import table_parts, write_parquet
@@ -49,7 +48,8 @@ def with_progress(
 def write_parts(model: FittedModel, folder: Location, listing: Listing, overwrite: bool) -> int:
     """Return the lines written."""
     bounds, ids = model.seen.bounds, model.row_ids.to_arrow()
-    sides, wanted, shown = sides_of(model, listing.by), Wanted.of(model, listing), format_for(model, listing)
+    prepared = Prepared.of(model, listing)
+    sides, wanted, shown = prepared.sides, prepared.wanted, prepared.shown
     # Copied, or each slice would travel with all the ids.
     rows = each([pa.concat_arrays([ids[start:stop]]) for start, stop in itertools.pairwise(bounds.tolist())])
     with stage("Recommending"), table_parts(folder, len(bounds) - 1, overwrite) as files:

@@ -1,6 +1,7 @@
 """Lists as tables."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +9,14 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.heaps import NO_COLUMN
+from sparsemc.matrix.strings import gatherer, number_array, packed, text_array
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.filters import feature_of, shown_names
 from sparsemc.serving.kept import per_model
 from sparsemc.store.tables import LABEL
 
 POPULARITY, MODEL, FEATURES = range(3)
-_BASES = pa.array(["popularity", "model", "features"])
+_BASES = gatherer(text_array(*packed(["popularity", "model", "features"])))
 _OWN_NAMES = ("row", "to", "rank", "col", "score", "basis", "because")
 
 
@@ -39,7 +41,7 @@ class Lists:
 class ListFormat:
     """`labels` have a cell for each column. `limits` clips scores that are predicted values."""
 
-    col_ids: pa.Array
+    col_ids: Callable[[Array], pa.Array]
     labels: dict[str, pa.Array]
     carried_cols: Array | None
     limits: tuple[float, float] | None
@@ -57,41 +59,32 @@ class ListFormat:
             scores = np.where(bases == POPULARITY, scores, scores.clip(*self.limits))
         if self.carried_cols is not None:
             bases[self.carried_cols[cols]] = FEATURES
-        listed = _arrow(cols)
         columns = {
-            name: owners.take(_arrow(owner)),
-            "rank": _arrow((place + 1).astype(np.int32)),
-            "col": self.col_ids.take(listed),
-            "score": _arrow(scores),
-            "basis": _BASES.take(_arrow(bases)),
+            name: gatherer(owners)(owner),
+            "rank": number_array((place + 1).astype(np.int32)),
+            "col": self.col_ids(cols),
+            "score": number_array(scores),
+            "basis": _BASES(bases),
         }
         table = pa.Table.from_arrays(list(columns.values()), list(columns))
         for label, cells in self.labels.items():
-            table = table.append_column(pa.field(label, cells.type, metadata=LABEL), cells.take(listed))
+            table = table.append_column(
+                pa.field(label, cells.type, metadata=LABEL), cells.take(number_array(cols))
+            )
         return table if lists.because is None else self._with_reasons(table, lists.because[filled])
 
     def _with_reasons(self, table: pa.Table, because: Array) -> pa.Table:
         is_reason = because != NO_COLUMN
         ends, reasons = np.append(0, np.cumsum(is_reason.sum(axis=1))), because[is_reason]
-        table = table.append_column(
-            "because", pa.LargeListArray.from_arrays(ends, self.col_ids.take(reasons))
-        )
+        table = table.append_column("because", pa.LargeListArray.from_arrays(ends, self.col_ids(reasons)))
         for label, cells in list(self.labels.items())[:1]:
             named = pa.LargeListArray.from_arrays(ends, cells.take(reasons))
             table = table.append_column(pa.field(f"because_{label}", named.type, metadata=LABEL), named)
         return table
 
 
-_TYPES = {np.dtype(kind): pa.from_numpy_dtype(kind) for kind in (np.int8, np.int32, np.int64, np.float64)}
-
-
-def _arrow(numbers: Array) -> pa.Array:
-    """`pa.array` takes several times as long, and would import pandas."""
-    return pa.Array.from_buffers(_TYPES[numbers.dtype], len(numbers), [None, pa.py_buffer(numbers)])
-
-
 @per_model
 def list_format(model: FittedModel, show: tuple[str, ...], limits: tuple[float, float] | None) -> ListFormat:
     names = shown_names(model.col_features, show)
     labels = {f"col_{name}" if name in _OWN_NAMES else name: feature_of(model, name).typed for name in names}
-    return ListFormat(model.col_ids.to_arrow(), labels, model.carried_cols, limits)
+    return ListFormat(gatherer(model.col_ids.to_arrow()), labels, model.carried_cols, limits)

@@ -25,7 +25,8 @@ class Shaping(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("show", "where", "max_per"):
-            object.__setattr__(self, name, self._kept(as_texts(getattr(self, name))))
+            if not isinstance(given := getattr(self, name), tuple) or given:
+                object.__setattr__(self, name, self._kept(as_texts(given)))
 
     @staticmethod
     def _kept(texts: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Top-k lists from a model, for one request or for all its rows."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,11 +17,11 @@ from sparsemc.serving.batches import in_batches, lines_at_once
 from sparsemc.serving.filters import Allowed, allowed_columns, offered_columns
 from sparsemc.serving.kept import answered, per_model
 from sparsemc.serving.list_tables import FEATURES, ListFormat, Lists, list_format
-from sparsemc.serving.listing import Filter, Listing, Offer, Order
+from sparsemc.serving.listing import Filter, Listing, Offer
 from sparsemc.serving.predicting import row_positions
 from sparsemc.serving.reasons import reasons
 from sparsemc.serving.scorer import Columns, Rows, Scorer
-from sparsemc.serving.sides import ordering, sides_of
+from sparsemc.serving.sides import Sides, ordering, sides_of
 from sparsemc.serving.visitors import VISITOR, given_columns, rows_after
 
 
@@ -53,22 +53,43 @@ class Wanted:
         return Lists(scores, cols, bases, reasons(scorer, cols, self.reasons) if self.reasons else None)
 
 
-def format_for(model: FittedModel, listing: Listing) -> ListFormat:
-    found: ListFormat = list_format(model, listing.show, _shared_limits(model, listing.by) or None)
-    return found
+@dataclass(frozen=True)
+class Prepared:
+    """All that a listing needs of a model, whatever the rows."""
+
+    sides: Sides
+    wanted: Wanted
+    shown: ListFormat
+
+    @staticmethod
+    def of(model: FittedModel, listing: Listing) -> "Prepared":
+        if listing.allow is None and listing.deny is None:
+            return _prepared(model, listing)
+        plain = _prepared(model, dataclasses.replace(listing, allow=None, deny=None))
+        return dataclasses.replace(plain, wanted=Wanted.of(model, listing))
+
+    def batches(self, model: FittedModel, rows: int) -> Iterable[slice]:
+        if rows == 1:
+            return [slice(0, 1)]
+        lines = lines_at_once(model, self.shown.line_bytes)
+        return in_batches(rows, self.wanted.top * (1 + self.wanted.reasons), lines)
 
 
 @per_model
-def _shared_limits(model: FittedModel, by: Order | None) -> tuple[float, ...]:
-    """Clipping each column to its own range could put a list out of order."""
-    estimate = ordering(model, by)
+def _prepared(model: FittedModel, listing: Listing) -> Prepared:
+    estimate = ordering(model, listing.by)
     limits = None if estimate.ranks else estimate.limits
-    return tuple(limits[0]) if limits is not None and np.all(limits == limits[0]) else ()
+    # Clipping each column to its own range could put a list out of order.
+    shared = tuple(limits[0]) if limits is not None and np.all(limits == limits[0]) else None
+    return Prepared(
+        sides_of(model, listing.by), Wanted.of(model, listing), list_format(model, listing.show, shared)
+    )
 
 
 def recommendations(model: FittedModel, rows: Any, listing: Listing, given: Any = None) -> Iterator[pa.Table]:
     """By default the rows are all, or else a visitor if columns are `given`. Those are the rows' latest entries."""
-    wanted, shown, sides = Wanted.of(model, listing), format_for(model, listing), sides_of(model, listing.by)
+    prepared = Prepared.of(model, listing)
+    sides, wanted = prepared.sides, prepared.wanted
     latest = None if given is None else given_columns(model, given)
     ids = (
         as_id_array(rows, "Row ids")
@@ -79,10 +100,8 @@ def recommendations(model: FittedModel, rows: Any, listing: Listing, given: Any 
     )
     if ids.null_count:
         raise InputError("An id to recommend for is missing (None or NaN).")
-    for part in in_batches(
-        len(ids), wanted.top * (1 + wanted.reasons), lines_at_once(model, shown.line_bytes)
-    ):
-        asked = ids[part]
+    for part in prepared.batches(model, len(ids)):
+        asked = ids if len(ids) == 1 else ids[part]
         positions = np.arange(part.start, part.stop) if rows is None else row_positions(model, asked)
         # An id may be a column, and yet no row.
         own = model.col_ids.positions(asked) if model.excludes_self and ids is not VISITOR else None
@@ -91,7 +110,7 @@ def recommendations(model: FittedModel, rows: Any, listing: Listing, given: Any 
         else:
             after = rows_after(model, listing.by, None if rows is None else positions, latest, own)
             lists = answered(wanted.lists, (Held(after), sides.columns.pieces[0]))
-        yield shown.table("row", asked, lists)
+        yield prepared.shown.table("row", asked, lists)
 
 
 def block_lists(

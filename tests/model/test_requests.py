@@ -216,5 +216,5 @@ def test_the_manuals_sql_reproduces_the_lists(fit, tmp_path, monkeypatch):
     assert np.allclose(theirs.score, ours.score, rtol=1e-3, atol=1e-5)
     # Rounding may swap columns that all but tie.
     is_clear = ~ours.assign(score=ours.score.round(4)).duplicated(["row", "score"], keep=False)
-    is_clear = (is_clear & (ours["rank"] < 10)) | (len(ours.score.unique()) < 30)
+    is_clear = (is_clear & (ours["rank"] < 10)) | (ours.groupby("row").score.transform("nunique") < 5)
     assert (theirs.col == ours.col)[is_clear].mean() > 0.999
