@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo reference test test-fast
 
 demo: .venv/installed
-	$(BIN)/sparsemc complete datasets/shop.csv --out out/demo --overwrite
+	$(BIN)/sparsemc complete datasets/shop.csv --col-features datasets/products.csv --out out/demo --overwrite
 
 test: .venv/installed-for-tests
 	$(BIN)/ruff check .

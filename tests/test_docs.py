@@ -20,6 +20,9 @@ def in_a_clone(cli, tmp_path):
 def test_the_readme_commands_run(cli):
     commands = [line for line in blocks("README.md", "sh")[0].splitlines() if line.startswith("sparsemc")]
     assert [cli(*shlex.split(line, comments=True)[1:]).status for line in commands] == [0] * 6
+    assert all(
+        cli(*shlex.split(line)[1:]).status == 0 for line in blocks("docs/features.md", "sh")[0].splitlines()
+    )
 
 
 def test_the_python_page_runs():
@@ -27,6 +30,12 @@ def test_the_python_page_runs():
     exec("\n".join(blocks("docs/python.md", "python")), names)
     assert names["top"].converged
     assert names["newcomer"].row_ids.to_list() == ["ann"]
+
+
+def test_the_serving_page_runs():
+    names = {}
+    exec("\n".join(blocks("docs/serving.md", "python")), names)
+    assert names["model"].col_features.names == ["department", "style", "price"]
 
 
 def test_the_examples_of_choosing_a_method_do_as_they_say(capsys):

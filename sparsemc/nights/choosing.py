@@ -15,7 +15,7 @@ from sparsemc.matrix.ids import id_keys
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Choices
 from sparsemc.nights.options import NightlyOptions, Request
-from sparsemc.nights.runs import Screens, listing_of
+from sparsemc.nights.runs import Screens
 from sparsemc.serving.filters import check_features_named
 from sparsemc.serving.listing import USUAL_TOP, Listing
 
@@ -82,7 +82,7 @@ def chosen_features(home: Home, request: Request, choices: Choices) -> tuple[Cho
     ):
         table = old if source is None else source.read(ids) if source else None
         tables.append(table.without(keys) if table and source and len(keys) else table)
-    check_features_named(tables[1], listing_of(choices))
+    check_features_named(tables[1], Listing(**choices.listing))
     if any(source is not None for source in request.features):
         records = [table and {"names": table.names, "cells": table.fingerprint} for table in tables]
         choices = dataclasses.replace(choices, features=records if any(tables) else [])

@@ -11,18 +11,20 @@ import pyarrow.compute as pc
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
+from sparsemc.fitting.features.newcomers import with_newcomers
 from sparsemc.ingestion.batch import flags
 from sparsemc.ingestion.id_lists import read_id_list, read_ids_and_role
 from sparsemc.ingestion.slices import Banned
 from sparsemc.matrix.ids import Ids, id_keys
 from sparsemc.matrix.trees import Group, write_tree
 from sparsemc.model.fitted import FittedModel
-from sparsemc.model.reshaping import without
+from sparsemc.model.io import read_model
+from sparsemc.model.reshaping import logged_only, without
 from sparsemc.nights.contents import arranged
 from sparsemc.nights.erasing import erased_copy, erased_segments
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Ledger, Run
-from sparsemc.nights.runs import Screens, as_published, listing_of, write_model_and_lists
+from sparsemc.nights.runs import Screens, listing_of, write_model_and_lists
 from sparsemc.report.catalogue import describe_lists
 from sparsemc.report.summary import read_summary, write_summary
 from sparsemc.store.pruning import empty_old_manifests
@@ -108,7 +110,7 @@ def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned)
     if not run.folder:
         return run
     old = home.folder(run)
-    model = home.model(run) if run.status == "published" else None
+    model = logged_only(read_model(old / "model")) if run.status == "published" else None
     masks = [side[:length] for side, length in zip(gone, model.shape, strict=True)] if model else []
     if any(mask.all() for mask in masks):
         if run == home.ledger.current:
@@ -118,7 +120,8 @@ def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned)
         summary = _erased_summary(read_summary(old), banned, home.ledger)
         if model:
             screens = Screens.of_run(old)
-            model = as_published(_erased_features(without(model, *masks), banned), run.choices, screens)
+            model = with_newcomers(_erased_features(without(model, *masks), banned))
+            model = dataclasses.replace(model, denied=screens.denied)
             write_model_and_lists(folder, model, run.choices, screens)
             summary.update(describe_lists(model, listing_of(run.choices)))
         write_summary(folder, summary)

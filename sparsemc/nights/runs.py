@@ -43,13 +43,14 @@ def denied_beside(model: Location) -> Array | None:
 
 
 def listing_of(choices: Choices) -> Listing:
-    return Listing(top=choices.top, **choices.listing)
+    """Any `where` is left out, as a published model has it among its own filters."""
+    return dataclasses.replace(Listing(top=choices.top, **choices.listing), where=())
 
 
 def as_published(model: FittedModel, choices: Choices, screens: Screens) -> FittedModel:
     """Return the model with the ids that features carry, and with the filters that hold wherever it is served."""
     model, allowed = with_newcomers(model), screens.allowed
-    if where := listing_of(choices).where:
+    if where := tuple(choices.listing.get("where", ())):
         meeting = model.col_ids.keys[allowed_columns(model, None, None, where, ()).marks]
         allowed = meeting if allowed is None else np.intersect1d(meeting, allowed)
     return dataclasses.replace(model, denied=screens.denied, allowed=allowed)

@@ -214,7 +214,6 @@ def test_the_manuals_sql_reproduces_the_lists(fit, tmp_path, monkeypatch):
     theirs = duckdb.sql(sql).df().sort_values(["row", "rank"], ignore_index=True)
     ours = model.recommend().to_pandas().sort_values(["row", "rank"], ignore_index=True)
     assert np.allclose(theirs.score, ours.score, rtol=1e-3, atol=1e-5)
-    # Rounding may swap columns that all but tie.
-    is_clear = ~ours.assign(score=ours.score.round(4)).duplicated(["row", "score"], keep=False)
-    is_clear = (is_clear & (ours["rank"] < 10)) | (ours.groupby("row").score.transform("nunique") < 5)
-    assert (theirs.col == ours.col)[is_clear].mean() > 0.999
+    # Rounding may swap columns that all but tie, so each of theirs is looked up in our whole lists.
+    found = theirs.merge(model.recommend(top=1000).to_pandas(), on=["row", "col"], how="left")
+    assert np.allclose(found.score_x, found.score_y, rtol=1e-3, atol=1e-5)

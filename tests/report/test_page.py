@@ -7,6 +7,7 @@ import pytest
 
 import sparsemc as smc
 from tests.nights import QUICK, Site, ratings
+from tests.samples import kinds, products, shop
 
 HOSTILE = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
 # It reports on the page from outside, as the page's own policy allows no script.
@@ -39,6 +40,28 @@ def test_the_page_of_complete_stands_alone_and_escapes_ids(tmp_path):
     assert "&lt;script&gt;document.title" in shown
     assert "predicts values better than row and column averages" in shown
     assert f"RMSE is {summary.validation.rmse:.4g}" in shown
+
+
+@pytest.mark.parametrize("width", [380, 1200])
+def test_the_page_starts_with_what_the_lists_are_worth_under_their_titles(tmp_path, width):
+    titles = products().assign(title=HOSTILE + products()["product"].str.upper())
+    customers = kinds(sorted(set(shop().customer)), 2, "<i>region")
+    summary = smc.complete(shop(), tmp_path / "out", col_features=titles, row_features=customers)
+    shown, held = in_chromium(tmp_path / "out/report.html", tmp_path, width), summary.validation
+    assert re.search(r'\["sparsemc report",0,\d,true,true\]', shown)
+    first = summary.examples[0]
+    sections = [
+        f"better than recent popularity ({held.ndcg / held.recent_ndcg:.1f} times its score)",
+        f"{first.row} {first.entries} entr",
+        "because of &lt;script&gt;",
+        f"hold {summary.catalogue.listed} of the 320 columns",
+        "kind: &lt;i&gt;region",
+        "The spectrum",
+    ]
+    assert sorted(sections, key=shown.index) == sections
+    assert first.listed[0].col.upper() in shown
+    lists = smc.load(tmp_path / "out").recommend(first.row, top=5)
+    assert [line.col for line in first.listed] == lists["col"].to_pylist()
 
 
 def test_each_night_has_a_page(tmp_path):
