@@ -29,10 +29,8 @@ def test_the_flags_and_the_reference_follow_the_declarations():
 
 def test_every_option_of_a_method_has_a_flag():
     options = {field.name for method in METHODS.values() for field in dataclasses.fields(method)}
-    assert options - {flag.keyword for flag in flags_of("fit")} == {
-        "weights",
-        "blend",
-    }  # no flag could spell them
+    unspellable = {"weights", "types", "blend", "informed", "drift", "mean_gain", "members"}
+    assert options - {flag.keyword for flag in flags_of("fit")} == unspellable
 
 
 def test_every_flag_that_a_message_names_exists():

@@ -1,5 +1,6 @@
 """The main job: ingest, diagnose, validate, fit, and write the results."""
 
+import dataclasses
 import logging
 import time
 from contextlib import nullcontext
@@ -74,7 +75,7 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
         with reading_for(recipe_to_plan(asked)):
             data = described(work.matrix(table or inputs, options))
         check_features_named(data.col_features, listing)
-        recipe = recipe_for(asked, data)
+        recipe = recipe_for(asked, data, settings.seed)
         with planned(recipe, data):
             job = data, recipe, settings
             checkpoints = Checkpoints.of_job(work.checkpoints, *job, afresh=own.overwrite)
@@ -141,9 +142,11 @@ def _validate(data: Matrix, recipe: Recipe, settings: Settings, checkpoints: Che
     split = recipe.method.split or ("time" if follows_time and time_span(data) else "random")
     if split != "random":
         require_times(data)
-    elif not recipe.method.needs_times:
+    elif not recipe.method.uses_times:
         # Entries drawn at random are as old as the rest, so a trend could only mislead about them.
         data = data.through(data.view)
+    elif recipe.ranking and not recipe.method.needs_times:
+        recipe = dataclasses.replace(recipe, ranking=dataclasses.replace(recipe.ranking, split="random"))
     train, held = split_by(split, data, held_out_share(data, split), settings.seed)
     if held.entries < FEWEST_TO_VALIDATE or not train.entries:
         log.warning("There are too few entries to hold some out, so the model is not validated.")

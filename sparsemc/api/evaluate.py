@@ -1,7 +1,7 @@
 """Measuring a model, or another tool's lists, on test entries."""
 
 import dataclasses
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from sparsemc.errors import InputError
 from sparsemc.evaluation.list_figures import Judging, Trial
 from sparsemc.evaluation.metrics import metrics
 from sparsemc.evaluation.other_lists import judge_lists
+from sparsemc.evaluation.truth import errors_against
 from sparsemc.fitting.trend import recent_degrees
 from sparsemc.ingestion.build.history import HistoryRule, seen_types
 from sparsemc.ingestion.reading import Reading, Storing
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.options import takes
+from sparsemc.options import NO_FLAG, takes
 from sparsemc.store.locations import Address
 from sparsemc.summaries import Summary
 
@@ -28,6 +29,8 @@ def evaluate(
     lists: Any = None,
     train: Any = None,
     seen: Any = None,
+    truth: Annotated[Any, NO_FLAG] = None,
+    weights: Annotated[Any, NO_FLAG] = None,
     **options: Any,
 ) -> Summary:
     """Measure a model's values and its lists on test entries, beside biases alone and popularity.
@@ -38,7 +41,13 @@ def evaluate(
         lists: Any tool's lists to judge in a model's place, with the columns row, rank and col.
         train: The entries that those lists were made from.
         seen: With lists, the types of event that took a column off them. By default all.
+        truth: In place of a test, the true matrix M, or a tuple (L, R) with M = L·Rᵀ. `error` is ‖W∘(model − M)‖_F.
+        weights: That W, likewise, or as `diagnose` gives it. By default all 1.
     """
+    if truth is not None or weights is not None:
+        if model is None or truth is None or test is not None:
+            raise InputError("Give a model and `truth`, with any `weights`, and no test entries.")
+        return errors_against(as_model(model), truth, weights)
     reading, judging = Reading.among(options), Judging.among(options)
     if (lists is None) != (train is None):
         raise InputError(

@@ -1,7 +1,6 @@
 """Writing a wide input again, with its blanks filled."""
 
 import contextlib
-import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsemc.api.impute import filled, holds_numbers
+from sparsemc.api.frames import Fills, filled_cells, holds_numbers
+from sparsemc.api.impute import filled, warn_of_empty_columns
 from sparsemc.api.model import Model
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
-from sparsemc.ingestion.batch import shown
 from sparsemc.ingestion.formats.wide_text import TextTable
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.slices import FileSlice
@@ -24,8 +23,6 @@ from sparsemc.ingestion.wide import RowChunk, WideReader
 from sparsemc.store.files import replacing
 from sparsemc.store.locations import Location
 from sparsemc.store.tables import write_csv, write_parquet
-
-log = logging.getLogger(__name__)
 
 FILLED_NAMES = ("filled.csv", "filled.parquet")
 
@@ -69,13 +66,10 @@ def writing_filled(model: Model, inputs: Inputs, folder: Location) -> Iterator[L
 def _filled_chunks(model: Model, reader: WideReader) -> Iterator[pa.Table]:
     # Known from the whole, so that every part of a column has one type.
     is_gappy = model.col_degrees < model.shape[0]
-    if empty := model.col_ids.text.filter(model.col_degrees == 0).to_pylist():
-        log.warning(
-            "Columns with no values get only each row's usual one: %s.", ", ".join(map(shown, empty[:10]))
-        )
+    warn_of_empty_columns(model.col_ids.text.filter(model.col_degrees == 0).to_pylist())
     for chunk in reader.chunks():
         columns = list(chunk.columns)
-        whole = filled(model, chunk.values, model.row_ids.positions(chunk.row_ids))
+        whole = filled(model, chunk.values, model.row_ids.positions(chunk.row_ids))[0]
         for k in np.flatnonzero(is_gappy | (not isinstance(reader.table, TextTable))).tolist():
             columns[reader.positions[k]] = _filled_column(chunk, k, whole[:, k], is_gappy[k], reader)
         yield pa.Table.from_arrays(columns, list(reader.table.names))
@@ -85,8 +79,10 @@ def _filled_column(chunk: RowChunk, k: int, whole: Array, is_gappy: bool, reader
     cells, blank = chunk.columns[reader.positions[k]], np.isnan(chunk.values[:, k])
     if holds_numbers(cells.type) and not is_gappy:
         return cells
+    if holds_numbers(cells.type):
+        is_float = pa.types.is_floating(cells.type)
+        return filled_cells(cells, Fills(blank, whole[blank] if is_float else np.rint(whole[blank])))
     if not isinstance(reader.table, TextTable):
-        own = cells.cast(pa.float64(), safe=False) if holds_numbers(cells.type) else pa.array(whole)
-        return pc.if_else(blank, pa.array(whole), own)
+        return pa.array(whole)
     spelled = pc.replace_substring(pa.array(whole[blank]).cast(pa.large_string()), ".", reader.numbers.mark)
     return pc.replace_with_mask(cells, pa.array(blank), spelled)

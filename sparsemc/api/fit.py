@@ -52,7 +52,7 @@ def fit(
     )
     with reading_for(recipe_to_plan(asked)):
         matrix = described(as_matrix(data, options))
-    recipe = recipe_for(asked, matrix)
+    recipe = recipe_for(asked, matrix, settings.seed)
     if checkpoint is None:
         return Model.of(with_newcomers(driver.fit(recipe, matrix, settings, Checkpoints())))
     folder = locate(checkpoint).absolute() / f"{TEMPORARY_PREFIX}checkpoints"
@@ -78,7 +78,7 @@ def fit_and_save(data: Any, model: Address, **options: Any) -> Summary:
     with workspace(target, beside) as work:
         with reading_for(recipe_to_plan(asked)):
             matrix = described(work.matrix(data, options))
-        recipe = recipe_for(asked, matrix)
+        recipe = recipe_for(asked, matrix, settings.seed)
         checkpoints = Checkpoints.of_job(work.checkpoints, matrix, recipe, settings, afresh=overwrite)
         with planned(recipe, matrix):
             fitted = Model.of(with_newcomers(driver.fit(recipe, matrix, settings, checkpoints)))

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sparsemc.api.fit import fit
-from sparsemc.api.impute import filled
+from sparsemc.api.impute import filled, warn_of_empty_columns
 from sparsemc.fitting.method import Tunable
 from sparsemc.model.reshaping import columns_only
 
@@ -19,7 +19,7 @@ _INPUT: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite"
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Fill each NaN from a low-rank model of the training table. A row is folded in from its own values alone.
+    """Fill each NaN from a model of the training table. A row is folded in from its own values alone.
 
     Args:
         method: One of `sparsemc.methods`, or its name.
@@ -34,6 +34,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         self.model_ = columns_only(
             fit(validate_data(self, X, **_INPUT), self.method, rank=self.rank, seed=self.seed)
         )
+        warn_of_empty_columns(self.get_feature_names_out()[self.model_.col_degrees == 0])
         return self
 
     def transform(self, X: Any) -> Any:
@@ -42,7 +43,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         if len(gappy := values[rows := np.isnan(values).any(axis=1)]):
             # With no values at all there is nothing to fold in, and every row is unknown.
             model = self.model_ if np.isnan(gappy).all() else self.model_.fold_in(gappy)
-            values[rows] = filled(model, gappy, np.arange(len(gappy)))
+            values[rows] = filled(model, gappy, np.arange(len(gappy)))[0]
         return values
 
     def __sklearn_tags__(self) -> Any:

@@ -4,13 +4,16 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sparsemc.api.inputs import lined_up
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
+from sparsemc.ingestion.batch import Faults
 from sparsemc.ingestion.id_lists import is_file_or_frame, read_id_list
 from sparsemc.ingestion.reading import Reading
+from sparsemc.ingestion.times import TimeReader
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import read_model, write_model
 from sparsemc.model.reshaping import in_memory
@@ -32,14 +35,24 @@ class Model(FittedModel):
     def of(fitted: FittedModel) -> "Model":
         return Model(*_values(fitted))
 
-    def predict(self, rows: Any, cols: Any) -> Array:
-        """Return the value at each pair of ids. One id on either side is paired with all of the other's."""
-        return predicting.predict_pairs(self, *predicting.paired_ids(rows, cols))["value"]
+    def predict(self, rows: Any, cols: Any, times: Any = None) -> Array:
+        """Return the value at each pair of ids. One id on either side is paired with all of the other's.
 
-    def predict_table(self, rows: Any, cols: Any) -> pa.Table:
+        `times` are dates, or numbers as in the log. A pair without one is predicted for the log's latest time.
+        """
+        row, col = predicting.paired_ids(rows, cols)
+        return predicting.predict_pairs(self, row, col, _seconds(times, len(row)))["value"]
+
+    def predict_table(self, rows: Any, cols: Any, times: Any = None) -> pa.Table:
         """Return `row`, `col`, `value`, `basis`, and a 90% interval `low` to `high` where the method has one."""
         row, col = predicting.paired_ids(rows, cols)
-        return predicting.as_table(row, col, predicting.predict_pairs(self, row, col))
+        return predicting.as_table(
+            row, col, predicting.predict_pairs(self, row, col, _seconds(times, len(row)))
+        )
+
+    def to_dense(self) -> Array:
+        """Return `predict` of every cell, in the order of `row_ids` and `col_ids`. It is for up to 100M cells."""
+        return predicting.all_cells(self)
 
     def predict_missing(self) -> Iterator[pa.Table]:
         """Yield `predict_table` of every unobserved cell, a part at a time."""
@@ -113,6 +126,17 @@ class Model(FittedModel):
         return "Model({method}, rank {rank}, {rows:,} × {cols:,}, fitted on {entries:,} entries)".format(
             **self.summary()
         )
+
+
+def _seconds(times: Any, count: int) -> Array | None:
+    if times is None:
+        return None
+    cells = pa.array([times] * count if np.ndim(times) == 0 else times, from_pandas=True)
+    if len(cells) != count:
+        raise InputError(f"There are {len(cells):,} times for {count:,} pairs.")
+    seconds = TimeReader(None, of_dates=False).read(cells, faults := Faults(lambda k: f"Pair {k + 1}"))
+    faults.stop_at_first()
+    return seconds
 
 
 def _values(model: FittedModel) -> tuple[Any, ...]:

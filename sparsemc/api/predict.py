@@ -13,11 +13,13 @@ from sparsemc.api.delivery import Destination, deliver
 from sparsemc.api.model import Model, as_model
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
+from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.ingestion.spelling import check_spelling
 from sparsemc.options import takes
 from sparsemc.serving.batches import serving
+from sparsemc.serving.predicting import as_table, predict_pairs
 from sparsemc.store.files import Output
 from sparsemc.store.locations import Address
 from sparsemc.summaries import Summary
@@ -40,7 +42,7 @@ def predict(
 
     Args:
         model: A model, a folder that `complete` wrote, or a nightly home.
-        pairs: Row and column ids, as anything that `ingest` takes. Values and times are ignored.
+        pairs: Row and column ids, as anything that `ingest` takes. Times are used if the model drifts.
         out: A .csv or .parquet file.
         missing: In place of pairs, predict every unobserved cell. With a history, of its rows only.
         history: A file of entries. Its rows are folded in from them, without a refit.
@@ -60,7 +62,8 @@ def predict(
     if missing:
         tables = _missing(folded or fitted)
     else:
-        ids_alone = dataclasses.replace(reading, value=False, time=False, event=False, event_weights=None)
+        time = reading.time if fitted.estimate.drift else False
+        ids_alone = dataclasses.replace(reading, value=False, time=time, event=False, event_weights=None)
         tables = _predictions(fitted, folded, Inputs(pairs, dataclasses.replace(ids_alone, wide=False)))
     with serving(fitted):
         return deliver(tables, out, ["row", "col", "value", "basis"], overwrite)
@@ -81,7 +84,7 @@ def _predictions(model: Model, folded: Model | None, inputs: Inputs) -> Iterator
     with stage("Predicting") as update:
         for batch in filter(len, inputs.batches()):
             check_spelling(batch, (model.row_ids.positions, model.col_ids.positions))
-            table = _predict_batch(model, folded, batch.row, batch.col)
+            table = _predict_batch(model, folded, batch)
             schema = schema or table.schema
             if table.schema != schema:
                 raise InputError(
@@ -97,10 +100,13 @@ def _predictions(model: Model, folded: Model | None, inputs: Inputs) -> Iterator
         log.warning("%s of %s pairs got a fallback, which `basis` names.", f"{unknown:,}", f"{pairs:,}")
 
 
-def _predict_batch(model: Model, folded: Model | None, row: pa.Array, col: pa.Array) -> pa.Table:
-    table = model.predict_table(row, col)
+def _predict_batch(model: Model, folded: Model | None, batch: Batch) -> pa.Table:
+    def table_of(one: Model) -> pa.Table:
+        return as_table(batch.row, batch.col, predict_pairs(one, batch.row, batch.col, batch.time))
+
     if folded is None:
-        return table
-    is_folded = folded.row_ids.positions(row) >= 0
-    both = pa.concat_tables([table, folded.predict_table(row, col)])
-    return both.take(np.arange(len(row)) + len(row) * is_folded)
+        return table_of(model)
+    is_folded = folded.row_ids.positions(batch.row) >= 0
+    return pa.concat_tables([table_of(model), table_of(folded)]).take(
+        np.arange(len(batch)) + len(batch) * is_folded
+    )

@@ -9,6 +9,7 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.columns import column_sums
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass, summed
+from sparsemc.matrix.times import with_any_times
 from sparsemc.model.factored import Cells
 from sparsemc.model.fitted import FittedModel
 from sparsemc.serving.predictor import Predictor, predictors_of
@@ -29,10 +30,11 @@ def degree_band(degrees: Array) -> Array:
 def value_errors(model: FittedModel, test: Matrix) -> Summary:
     bounds, col_degrees = test.view.bounds, model.col_degrees_in(test.shape[1])
     predictors = predictors_of(model, bounds), predictors_of(model, bounds, of_baseline=True)
-    terms = test.view.derive(_terms, *predictors, col_degrees)
+    view = with_any_times(test) if model.estimate.drift else test.view
+    terms = view.derive(_terms, *predictors, col_degrees)
     found_by_block = run_pass(_sums, terms, test.view, model.row_degrees.extended(bounds), col_degrees)
     (row_bands, col_bands), weighted = (added(parts) for parts in zip(*found_by_block, strict=True))
-    has_intervals = model.estimate.variance is not None
+    has_intervals = model.estimate.has_intervals
     found = _figures(row_bands.sum(axis=0), has_intervals)
     errors, baseline_errors, size = np.sqrt(weighted).tolist()
     found["weighted_error"], found["baseline_weighted_error"] = (
@@ -44,7 +46,7 @@ def value_errors(model: FittedModel, test: Matrix) -> Summary:
             Summary(degree=band, **_figures(sums, has_intervals)) for band, sums in bands if sums[0]
         ]
     if has_intervals:
-        shares = summed(_count_covered, test.view, predictors[0]) / found.entries
+        shares = summed(_count_covered, view, predictors[0]) / found.entries
         found["calibration"] = [
             Summary(level=a, coverage=b) for a, b in zip(_LEVELS, shares.tolist(), strict=True)
         ]
@@ -63,11 +65,9 @@ def value_errors(model: FittedModel, test: Matrix) -> Summary:
 
 
 def _count_covered(block: Block, model: Predictor) -> Array:
-    cells = Cells.of(block)
-    value, _, deviation = model.unclipped(cells)
-    halves = (NormalDist().inv_cdf((1 + level) / 2) * np.asarray(deviation) for level in _LEVELS)
-    ends = ((model.clipped(cells, value - half), model.clipped(cells, value + half)) for half in halves)
-    return np.array([np.count_nonzero((low <= block.data) & (block.data <= high)) for low, high in ends])
+    halves = [NormalDist().inv_cdf((1 + level) / 2) for level in _LEVELS]
+    lows, highs = np.split(model.quantiles(Cells.of(block), [*(-half for half in halves), *halves]), 2)
+    return np.asarray(np.count_nonzero((lows <= block.data) & (block.data <= highs), axis=1))
 
 
 def _figures(sums: Array, has_intervals: bool) -> Summary:

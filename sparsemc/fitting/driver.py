@@ -68,7 +68,8 @@ def fit(
             ranker = run.tune(recipe.ranking, tuned, settings.for_trial())
             ranking, _ = run.solve(ranker, settings.for_trial(), earlier.ranking if earlier else None)
             options[ranker.name] = ranker.options()
-            history_rule = ranker.history_rule(data)
+            has_times = history_rule.has_times or ranker.history_rule(data).has_times
+            history_rule = dataclasses.replace(ranker.history_rule(data), has_times=has_times)
         history_rule = dataclasses.replace(history_rule, seen_types=seen)
         model = FittedModel(
             row_ids=data.row_ids,

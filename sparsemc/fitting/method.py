@@ -116,6 +116,11 @@ class Method(Tunable, ABC):
     def needs_times(self) -> bool:
         return False
 
+    @property
+    def uses_times(self) -> bool:
+        """Say whether its values are better for the times of entries, where those are drawn at random too."""
+        return self.needs_times
+
     def history_rule(self, data: Matrix) -> HistoryRule:
         """Return what a model of the tuned method must keep of each entry."""
         return HistoryRule(has_times=self.needs_times)

@@ -15,7 +15,7 @@ from sparsemc.matrix.passes import in_runs, run_pass
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.scaling import Scaling
 
-_WELL_SAMPLED = 20
+_WELL_SAMPLED, _MANY = 20, 200
 _TABLE_DENSITY, _TABLE_COLUMNS = 0.2, 100
 
 
@@ -126,6 +126,10 @@ def preprocessed(data: Matrix) -> Preprocessed:
             on_scale | ((found.fractions == 0) & (levels <= np.minimum(degrees / 2, 101)))
         )
         limits[:cols][own_range] = np.column_stack([found.low, found.high])[own_range]
+    # Many values, none of which is negative, are of something that cannot be.
+    is_positive = np.full(cols + 1, found.low.min() >= 0 and data.entries >= _MANY)
+    is_positive[:cols] |= by_column & (found.low >= 0) & (degrees >= _WELL_SAMPLED)
+    limits[is_positive, 0] = np.maximum(limits[is_positive, 0], 0)
     prepared, clipped = data.with_values(Scaling(table).applied(data.view)), np.isfinite(limits).any()
     return Preprocessed(
         prepared, Scaling(table), limits if clipped else None, by_column, int(found.capped.sum())

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
-from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.matrix import Matrix, per_matrix
 from sparsemc.matrix.passes import run_pass
 
 _MOST_LEVELS = 101
@@ -35,9 +35,7 @@ def outlier_caps(data: Matrix) -> tuple[float, float]:
 
     A heavy tail is not an error, so they widen again for as long as they take in values much further out.
     """
-    sample = np.sort(
-        np.concatenate(run_pass(_every, data.view, data.entries // _SAMPLE + 1), dtype=np.float64)
-    )
+    sample = some_values(data)
     if len(sample) < _FEWEST_TO_CAP:
         return -np.inf, np.inf
     skip = -(-len(sample) // 1000)
@@ -49,6 +47,18 @@ def outlier_caps(data: Matrix) -> tuple[float, float]:
             return caps
         low, high = min(lows), max(highs)
     return -np.inf, np.inf
+
+
+@per_matrix
+def some_values(data: Matrix) -> Array:
+    """Return an even sample of them, in order."""
+    return np.sort(np.concatenate(run_pass(_every, data.view, data.entries // _SAMPLE + 1), dtype=np.float64))
+
+
+@per_matrix
+def value_range(data: Matrix) -> tuple[float, float]:
+    lows, highs = zip(*run_pass(_extremes_within, data.view, -np.inf, np.inf), strict=True)
+    return min(lows), max(highs)
 
 
 def _every(block: Block, stride: int) -> Array:

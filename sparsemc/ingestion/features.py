@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.batch import Faults, flags, shown
@@ -22,7 +23,7 @@ from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.ingestion.spelling import as_known, positions_in_any_spelling, respelled
 from sparsemc.ingestion.tables import Table
-from sparsemc.ingestion.wide import note_repeats
+from sparsemc.ingestion.wide import TOTALS, note_repeats
 from sparsemc.matrix.features import FeatureTable
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.strings import StringTable
@@ -62,12 +63,13 @@ class FeatureSource:
     inputs: Inputs
     side: Side
 
-    def read(self, known: Ids) -> FeatureTable:
-        """`known` are the log's ids on this side."""
+    def read(self, known: Ids, banned: Array | None = None) -> FeatureTable:
+        """`known` are the log's ids on this side. Those whose keys are `banned` are left out."""
         scratch = ScratchFolder(current_runtime().scratch)
         with replacing(path := scratch.path / "features.parquet") as staged, staged.open("wb") as file:
             write_parquet(self._parts(known), file)
         table = FeatureTable(mapped_file(path), scratch)
+        table = table.without(banned) if banned is not None and len(banned) else table
         self._check_match(table.ids, known)
         return table
 
@@ -152,6 +154,8 @@ class FeatureSource:
         if known.type != "string":
             ids = pc.if_else(pc.ends_with(ids, ".0"), respelled(ids), ids)
         ids = as_known(ids, known.positions)
+        is_total = flags(pc.is_in(pc.ascii_lower(ids), TOTALS)) & (known.positions(ids) < 0)
+        faults.note(is_total, lambda k: "a line of totals is no id's. Remove it.")
         note_repeats(
             ids, seen, faults, f"the {NOUNS[self.side]} id {{}} comes twice. Keep one line for each id."
         )

@@ -36,7 +36,10 @@ class Sample:
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """`parts` yields the columns at some positions, once. The last `outside` columns are not in the file."""
+    """`parts` yields the columns at some positions, once. The last `outside` columns are not in the file.
+
+    `index` names those that were a frame's index.
+    """
 
     source: str
     names: Sequence[str]
@@ -44,6 +47,7 @@ class Table:
     parts: Callable[[Sequence[int]], Parts]
     has_header: bool = True
     outside: int = 0
+    index: Sequence[str] = ()
 
     @property
     def own_columns(self) -> int:
@@ -142,8 +146,10 @@ def spelled(cells: pa.Array) -> list[str]:
     return [cell[:100].decode(errors="replace") for cell in text.fill_null(b"").to_pylist()]
 
 
-def index_first(table: Table, schema: pa.Schema) -> Table:
-    """pandas saves its index after the columns. Put it back in front, as in the frame itself."""
+def index_first(table: Table, schema: pa.Schema, is_wide: bool) -> Table:
+    """pandas saves its index after the columns. Put it back in front, unless the table will be written again."""
     saved = (schema.pandas_metadata or {}).get("index_columns", ())
     index = [list(table.names).index(name) for name in saved if name in table.names]
+    if is_wide:
+        return dataclasses.replace(table, index=[table.names[k] for k in index])
     return table.reordered([*index, *(k for k in range(len(table.names)) if k not in index)])

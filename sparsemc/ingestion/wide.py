@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _DECIDING_ROWS = 300
 _TWICE = "the row id {} comes twice. Rename it, or number the rows with `--row 0`."
-_TOTALS = pa.array(["total", "totals", "grand total", "subtotal"], pa.large_string())
+TOTALS = pa.array(["total", "totals", "grand total", "subtotal"], pa.large_string())
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,13 @@ class WideReader:
         self._blanks = [*BLANKS, *(word.lower() for word in reading.na_values)]
         sample = [table.sample[k][:_DECIDING_ROWS] for k in range(len(table.names))]
         texts = [k for k, cells in enumerate(sample) if self._is_text(cells)]
+        texts = list(dict.fromkeys([*map(list(table.names).index, table.index), *texts]))
         self._label: int | None = None
         if reading.row is None:
             named = [
                 k for k, name in enumerate(table.names) if _names_labels(name, sample[k], is_first=k == 0)
             ]
-            texts = named * (len(table.names) > 1) + texts
+            texts = texts[: len(table.index)] + named * (len(table.names) > 1) + texts
             self._label = next((k for k in texts if self._can_label(sample[k], is_first=k == 0)), None)
         elif reading.row not in (0, "0", ""):
             self._label = find_column(table.source, "row", reading.row, table.names)
@@ -91,7 +92,7 @@ class WideReader:
             if self._label is not None:
                 ids = checked_ids(columns[self._label], self.table.source, "row", faults)
                 note_repeats(ids, labels, faults, _TWICE)
-                totals = flags(pc.is_in(pc.ascii_lower(ids.cast(pa.large_string())), _TOTALS))
+                totals = flags(pc.is_in(pc.ascii_lower(ids.cast(pa.large_string())), TOTALS))
                 faults.note(
                     totals,
                     lambda k: "a row of totals is no observation. Remove it, or rename it if it is one.",

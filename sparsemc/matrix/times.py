@@ -68,6 +68,10 @@ def without_stray_times(view: View, data: Matrix) -> View:
     return view.derive(_within, *_survey(data)[0])
 
 
+def with_any_times(data: Matrix) -> View:
+    return without_stray_times(data.timed, data) if data.timed else data.view
+
+
 def _within(block: Block, low: float, high: float) -> Block:
     times = np.where((block.times >= low) & (block.times <= high), block.times, np.nan)
     return Block(*block.csr, {**block.beside, "time": times})

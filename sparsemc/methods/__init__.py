@@ -10,6 +10,7 @@ from sparsemc.methods.als import ALS
 from sparsemc.methods.auto import Auto
 from sparsemc.methods.bayes import Bayes
 from sparsemc.methods.burer_monteiro import BurerMonteiro
+from sparsemc.methods.copula import Copula
 from sparsemc.methods.debiased import Debiased
 from sparsemc.methods.dynamic import Dynamic
 from sparsemc.methods.hard_impute import HardImpute
@@ -26,6 +27,7 @@ METHODS: dict[str, type[Tunable]] = {
     for method in (
         Auto,
         Bayes,
+        Copula,
         Ranking,
         Debiased,
         Projection,

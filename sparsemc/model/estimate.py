@@ -7,15 +7,18 @@ from typing import Any
 from sparsemc.arrays import Array
 from sparsemc.matrix.state import ColumnState
 from sparsemc.model.blend import Blend
+from sparsemc.model.copula import Copula
+from sparsemc.model.drift import Drift
 from sparsemc.model.factored import Factored
 from sparsemc.model.scaling import Scaling
+from sparsemc.model.value_map import ValueMap
 from sparsemc.solvers.losses import Link, LossRule
 from sparsemc.solvers.row_rules import LinearRule, RidgeRule
 
 
 @dataclass(frozen=True)
 class Folding:
-    """A new row's values go through `scaling`, or are counts under `transform`, and then through one rule.
+    """A new row's values go through any `value_map`, `scaling` or `transform`, and then through one rule.
 
     Its factors are then multiplied by any `rotation`, which has lined the model up with an earlier one.
     """
@@ -26,6 +29,8 @@ class Folding:
     ridge: RidgeRule | None = None
     by_loss: LossRule | None = None
     rotation: Array | None = None
+    value_map: ValueMap | None = None
+    copula: Copula | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Estimate:
         metrics: What its solver has to report, such as a duality gap.
         blend: How the rows' factors follow from their histories, and what those add to the `values`.
         correction: Is added to the `values`, and is 0 but in the columns that features carry.
+        drift: What a cell's time adds. `latest` is the same for the latest time, as factors.
     """
 
     rank: int
@@ -65,12 +71,22 @@ class Estimate:
     metrics: dict[str, Any] = field(default_factory=dict)
     blend: Blend | None = None
     correction: Factored | None = None
+    drift: Drift | None = None
+    latest: Factored | None = None
 
     column_fields = ("limits",)
 
     @functools.cached_property
     def corrected(self) -> Factored:
-        return self.values if self.correction is None else self.values.plus(self.correction)
+        return self.values.plus(self.correction) if self.correction else self.values
+
+    @functools.cached_property
+    def current(self) -> Factored:
+        return self.corrected.plus(self.latest) if self.latest else self.corrected
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool(self.variance or self.folding.copula)
 
     @property
     def personal_width(self) -> int:

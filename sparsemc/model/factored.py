@@ -16,15 +16,16 @@ from sparsemc.matrix.state import ColumnState, RowState, slice_length
 
 @dataclass(frozen=True)
 class Cells:
-    """Cells of one block: columns `cols[indptr[k]:indptr[k + 1]]` of its row `rows[k]`."""
+    """Cells of one block: columns `cols[indptr[k]:indptr[k + 1]]` of its row `rows[k]`, perhaps at `times`."""
 
     rows: Array
     indptr: Array
     cols: Array
+    times: Array | None = None
 
     @staticmethod
     def of(block: Block) -> "Cells":
-        return Cells(np.arange(block.rows), block.indptr, block.indices)
+        return Cells(np.arange(block.rows), block.indptr, block.indices, block.beside.get("time"))
 
     def per_cell(self, of_block_rows: Array) -> Array:
         return np.repeat(of_block_rows[self.rows], np.diff(self.indptr))
@@ -70,13 +71,13 @@ class Factored:
         return Factored(self.left, self.right.scaled(scale), offset, cold_start)
 
     def plus(self, other: "Factored") -> "Factored":
-        """Return this with the other's product added. Its factors come last."""
+        """The other's factors come last."""
         width = self.left.shape[1] + other.left.shape[1]
         left, right = (
             self.left.viewed(side_by_side, width, other.left),
             self.right.viewed(side_by_side, width, other.right),
         )
-        return Factored(left, right, self.offset, self.cold_start)
+        return Factored(left, right, self.offset + other.offset, self.cold_start + other.cold_start)
 
     @functools.cached_property
     def _cached_right(self) -> ColumnState:

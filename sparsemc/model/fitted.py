@@ -111,11 +111,11 @@ class FittedModel:
 
 
 def _brief(options: dict[str, Any]) -> dict[str, Any]:
-    """Leave out a blend's weights."""
+    """Leave out what holds many weights."""
     return {
         name: _brief(one) if isinstance(one, dict) else one
         for name, one in options.items()
-        if name != "blend"
+        if name not in ("blend", "members", "drift")
     }
 
 

@@ -41,8 +41,11 @@ _OPTIONAL: dict[str, dict[str, Any]] = {
         "added": (0, 0),
         **dict.fromkeys(("allowed", "row_features", "col_features", "carried_rows", "carried_cols")),
     },
-    "estimate": {"link": None, "directions": None, "metrics": {}, "blend": None, "correction": None},
-    "folding": {"by_loss": None, "rotation": None},
+    "estimate": {
+        "metrics": {},
+        **dict.fromkeys(("link", "directions", "blend", "correction", "drift", "latest")),
+    },
+    "folding": dict.fromkeys(("by_loss", "rotation", "value_map", "copula")),
     "prior": {"least_degree": 0},
 }
 

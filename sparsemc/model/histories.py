@@ -15,6 +15,7 @@ __all__ = ["LENGTHS", "WEIGHINGS", "Histories", "oldest_first"]
 WEIGHINGS = ("all", "strong", "recent", "latest")
 
 _TIME_BITS, _TIE_BITS = 32, 10
+_HUGE = 1e30
 _NO_TIMES = np.empty(0)
 
 
@@ -35,7 +36,12 @@ class Histories:
     @staticmethod
     def of(block: Block, transform: str) -> "Histories":
         """`transform` is "binary" or "log": how much a liked entry counts towards its row's length."""
-        values, times = block.data.astype(np.float32, copy=False), block.beside.get("time", _NO_TIMES)
+        values = (
+            block.data
+            if block.data.dtype == np.float32
+            else block.data.clip(-_HUGE, _HUGE).astype(np.float32)
+        )
+        times = block.beside.get("time", _NO_TIMES)
         return Histories(block, *weigh(block.indptr, values, times, transform == "log"))
 
     def gained(self, gains: Array, entries: slice | None = None) -> Array:

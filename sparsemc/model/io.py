@@ -11,10 +11,13 @@ from sparsemc.ingestion.build.history import HistoryRule
 from sparsemc.matrix.trees import Group, read_tree, write_tree
 from sparsemc.model import format_1
 from sparsemc.model.blend import Blend, Links, Repeats
+from sparsemc.model.copula import Copula, Marginals
+from sparsemc.model.drift import Drift, Trend
 from sparsemc.model.estimate import Estimate, Folding, Reach
 from sparsemc.model.factored import Factored
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.scaling import Scaling
+from sparsemc.model.value_map import ValueMap
 from sparsemc.solvers.losses import Decay, Link, LossRule
 from sparsemc.solvers.regressions import Weighing
 from sparsemc.solvers.row_rules import LinearRule, Prior, RidgeRule
@@ -51,7 +54,8 @@ PARTS = (
         "estimate",
         1,
         Estimate,
-        "rank values folding ranks own_fallback limits variance reach link directions metrics blend correction",
+        "rank values folding ranks own_fallback limits variance reach link directions metrics blend correction "
+        "drift latest",
     ),
     Part("blend", 1, Blend, "transform vectors factor_gains links link_gains impersonal repeats prior_gains"),
     Part("links", 1, Links, "cols weights starts"),
@@ -59,7 +63,12 @@ PARTS = (
     Part("history-rule", 1, HistoryRule, "has_times has_occasions seen_types"),
     Part("factors", 1, Factored, "left right offset cold_start"),
     Part("reach", 1, Reach, "closeness least"),
-    Part("folding", 1, Folding, "scaling transform linear ridge by_loss rotation"),
+    Part("folding", 1, Folding, "scaling transform linear ridge by_loss rotation value_map copula"),
+    Part("value-map", 1, ValueMap, "power unit shift low high gain"),
+    Part("copula", 1, Copula, "marginals scales sizes weights shares means covariances centre axes widen"),
+    Part("marginals", 1, Marginals, "values latent limits"),
+    Part("drift", 1, Drift, "now trend lines scales slope_ridge gains noise_knots noise_factors doubt_gains"),
+    Part("trend", 1, Trend, "knots levels variances"),
     Part("scaling", 1, Scaling, "table"),
     Part("linear-rule", 1, LinearRule, "vectors mass base shift shrinkage"),
     Part("ridge-rule", 1, RidgeRule, "rank biased columns terms weighing posterior_variance noise prior"),

@@ -135,6 +135,8 @@ def _reshaped(
             changes[field.name] = _renumbered(_reshaped(part, of_rows, slots, cols, of_columns), slots, cols)
         elif dataclasses.is_dataclass(part):
             changes[field.name] = _reshaped(part, of_rows, slots, cols, of_columns)
+        elif field.name in getattr(tree, "column_pair_fields", ()):
+            changes[field.name] = np.pad(part, ((0, 1), (0, 1), (0, 0)))[np.ix_(slots, slots)]
         elif part is not None and field.name in getattr(tree, "column_fields", ()):
             if len(part) > cols:
                 changes[field.name] = part[np.append(slots, cols)]

@@ -16,6 +16,7 @@ from sparsemc.nights.choosing import Features
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Choices, Growth, Run
 from sparsemc.nights.model_gate import HoldOut
+from sparsemc.serving.drifting import with_drift
 from sparsemc.store.locations import Location
 
 # Rank 0 means that no structure was found yet, and leaves no factors to keep comparable.
@@ -32,10 +33,10 @@ class Candidate:
 
     def having_seen(self, data: Matrix) -> FittedModel:
         """Return the model to publish, for which the held-out entries count as seen."""
-        rows, cols = data.degrees
-        return dataclasses.replace(
-            self.model, seen=self.model.history_of(data), row_degrees=data.view.by_row(rows), col_degrees=cols
-        )
+        (rows, cols), seen, estimate = data.degrees, self.model.history_of(data), self.model.estimate
+        estimate = with_drift(estimate, estimate.drift, seen) if estimate.drift else estimate
+        degrees = {"row_degrees": data.view.by_row(rows), "col_degrees": cols}
+        return dataclasses.replace(self.model, seen=seen, estimate=estimate, **degrees)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

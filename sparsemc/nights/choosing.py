@@ -80,8 +80,7 @@ def chosen_features(home: Home, request: Request, choices: Choices) -> tuple[Cho
     for source, old, ids, keys in zip(
         request.features, before, home.ids, (banned.rows, banned.cols), strict=True
     ):
-        table = old if source is None else source.read(ids) if source else None
-        tables.append(table.without(keys) if table and source and len(keys) else table)
+        tables.append(old if source is None else source.read(ids, keys) if source else None)
     check_features_named(tables[1], Listing(**choices.listing))
     if any(source is not None for source in request.features):
         records = [table and {"names": table.names, "cells": table.fingerprint} for table in tables]

@@ -41,12 +41,13 @@ def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
         return home.ledger, 0
     old, ledger, ids = home.snapshot, home.ledger, home.ids
     before = home.banned(ledger)
-    rows, cols = _by_side(listed, listed_cols, _with_carried(home, ids), before)
+    rows, cols = _by_side(listed, listed_cols, ids, before)
     banned = Banned(np.union1d(before.rows, id_keys(rows)), np.union1d(before.cols, id_keys(cols)))
     if (len(banned.rows), len(banned.cols)) == (len(before.rows), len(before.cols)):
         return ledger, 0
     gone = np.isin(ids[0].keys, banned.rows), np.isin(ids[1].keys, banned.cols)
     counts = [int(side.sum()) for side in gone]
+    carried = _carried_among(home, banned)
     with home.adding("forgotten", "keys") as path:
         write_tree(path, Group(rows=banned.rows, cols=banned.cols))
     ledger = dataclasses.replace(ledger, forgotten=path.name)
@@ -71,38 +72,37 @@ def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
         home.commit(ledger, old, transaction)
     assert home.snapshot is not None
     empty_old_manifests(home.store, home.snapshot, whole=1)
+    counts = [logged + further for logged, further in zip(counts, carried, strict=True)]
     log.warning(
         "Erased %s rows and %s columns. All the ids listed will stay out.", *(f"{n:,}" for n in counts)
     )
     return home.ledger, sum(counts)
 
 
-def _with_carried(home: Home, ids: tuple[Ids, Ids]) -> tuple[Ids, Ids]:
-    """Return the store's ids with those that only the current features have."""
-    run = home.ledger.current
-    if not (run and run.choices.features):
-        return ids
-    model = home.model(run)
-    rows, cols = (
-        Ids(pa.concat_arrays([own.text, table.ids.text]).unique(), "string") if table else own
-        for own, table in zip(ids, (model.row_features, model.col_features), strict=True)
-    )
-    return rows, cols
+def _carried_among(home: Home, banned: Banned) -> list[int]:
+    """Count the rows and the columns that only the current features have."""
+    if not ((run := home.ledger.current) and run.choices.features):
+        return [0, 0]
+    model = read_model(home.folder(run) / "model")
+    sides = zip((model.row_ids, model.col_ids), model.added, (banned.rows, banned.cols), strict=True)
+    return [int(np.isin(ids.keys[len(ids) - added :], keys).sum()) for ids, added, keys in sides]
 
 
 def _by_side(
     listed: Any, listed_cols: Any, ids: tuple[Ids, Ids], before: Banned
 ) -> tuple[pa.Array, pa.Array]:
-    """Listed ids are rows', unless a header says otherwise, or one is text that only a column has."""
+    """Listed ids are rows', unless a header says otherwise, or one is text that only a column has.
+
+    Text that the store has on neither side may be among any night's features, so it is kept out of both.
+    """
     found, role = read_ids_and_role([] if listed is None else listed, ids[0])
     is_text = ~flags(pc.match_substring_regex(found, r"^-?\d+$"))
     keys = id_keys(found)
     is_row = (ids[0].positions(found) >= 0) | np.isin(keys, before.rows)
-    is_col = (role == "col") | (
-        (role is None) & is_text & ~is_row & ((ids[1].positions(found) >= 0) | np.isin(keys, before.cols))
-    )
+    may_be_col = (role is None) & is_text & ~is_row
+    is_col = (role == "col") | (may_be_col & ((ids[1].positions(found) >= 0) | np.isin(keys, before.cols)))
     cols = read_id_list([] if listed_cols is None else listed_cols, ids[1])
-    return found.filter(~is_col), pa.concat_arrays([found.filter(is_col), cols])
+    return found.filter(~is_col), pa.concat_arrays([found.filter(is_col | may_be_col), cols])
 
 
 def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned) -> Run:

@@ -15,7 +15,7 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.draws import CellDraws, cell_draws
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.times import sampled_times
+from sparsemc.matrix.times import sampled_times, with_any_times
 from sparsemc.model.factored import Cells
 from sparsemc.model.fitted import FittedModel
 from sparsemc.nights.ledger import Run
@@ -114,7 +114,7 @@ def _comparisons(candidate: FittedModel, current: FittedModel | None, split: Hol
         scaling, held = candidate.baseline.folding.scaling, shared(candidate.options)
         table = scaling.table if scaling else None
         own, *others = (
-            np.concatenate(run_pass(_squared_errors, held.view, predictor, table))
+            np.concatenate(run_pass(_squared_errors, with_any_times(held), predictor, table))
             for predictor in (predictors_of(candidate, held.view.bounds), *predictors.values())
         )
         for name, other in zip(predictors, others, strict=True):

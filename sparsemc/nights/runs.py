@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.errors import InputError
 from sparsemc.fitting.features.newcomers import with_newcomers
 from sparsemc.matrix.trees import Group, read_tree, write_tree
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import write_model
 from sparsemc.nights.ledger import Choices
 from sparsemc.serving.batches import serving
-from sparsemc.serving.filters import allowed_columns
+from sparsemc.serving.filters import allowed_columns, offered_columns
 from sparsemc.serving.list_files import LIST_COLUMNS, with_progress
 from sparsemc.serving.listing import Filter, Listing
 from sparsemc.serving.similar import SIMILAR_COLUMNS, all_with_progress, has_likeness
@@ -53,7 +54,10 @@ def as_published(model: FittedModel, choices: Choices, screens: Screens) -> Fitt
     if where := tuple(choices.listing.get("where", ())):
         meeting = model.col_ids.keys[allowed_columns(model, None, None, where, ()).marks]
         allowed = meeting if allowed is None else np.intersect1d(meeting, allowed)
-    return dataclasses.replace(model, denied=screens.denied, allowed=allowed)
+    model = dataclasses.replace(model, denied=screens.denied, allowed=allowed)
+    if allowed is not None and not len(offered_columns(model)):
+        raise InputError("--where and --allow leave no column to list, so nothing was published. Check them.")
+    return model
 
 
 def write_model_and_lists(run: Location, model: FittedModel, choices: Choices, screens: Screens) -> None:

@@ -1,5 +1,6 @@
 """Rank-1 weights W, and their distance λ = ‖1_Ω − W‖ from the pattern."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,9 @@ class Weights:
     rows: Array
     cols: Array
 
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.rows, self.cols))
+
     @property
     def norm(self) -> float:
         return float(np.linalg.norm(self.rows) * np.linalg.norm(self.cols))
@@ -31,10 +35,7 @@ class Weights:
 
 def given_weights(pair: "Weights | tuple[ArrayLike, ArrayLike]", data: Matrix) -> Weights:
     """Check a user's W, whose two vectors are in the order of the matrix's ids."""
-    rows, cols = (
-        np.asarray(side, np.float64)
-        for side in ((pair.rows, pair.cols) if isinstance(pair, Weights) else pair)
-    )
+    rows, cols = (np.asarray(side, np.float64) for side in pair)
     if (rows.shape, cols.shape) != ((data.shape[0],), (data.shape[1],)):
         raise InputError("The weights must be two vectors, of lengths {} and {}.".format(*data.shape))
     for side, degrees in zip((rows, cols), data.degrees, strict=True):

@@ -36,7 +36,7 @@ def score_parts(model: FittedModel, row: Any, col: Any, given: Any, by: Order | 
         raise InputError("The model knows nothing of that row, so its list is of the popular columns.")
     estimate, columns = ordering(model, by), sides_of(model, by).columns.pieces[0]
     entries, amounts, lanes = answered(_taken_apart, (Held(rows), columns), cols)
-    width, offset = estimate.personal_width, estimate.values.offset[cols[0]]
+    width, offset = estimate.personal_width, estimate.current.offset[cols[0]]
     others = {"popularity" if estimate.ranks else "biases": lanes[width:].sum() + offset}
     if not estimate.blend or estimate.blend.prior_gains is not None or rows.history.indptr[1] == 0:
         others["prior"] = lanes[:width].sum() - amounts[0].sum()

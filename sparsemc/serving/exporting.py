@@ -24,12 +24,9 @@ from sparsemc.serving.sides import logits_of_liking, popularity_of, row_side
 
 def factor_tables(model: FittedModel, estimate: Estimate, for_lists: bool) -> dict[str, Iterator[pa.Table]]:
     values, cols = estimate.values, model.shape[1]
-    width = values.left.shape[1] if estimate.blend else estimate.rank
-    if estimate.correction:
-        values, width = (
-            _with_correction(values, estimate.correction, width),
-            width + estimate.correction.left.shape[1],
-        )
+    width = values.left.shape[1] if estimate.blend or estimate.folding.copula else estimate.rank
+    for more in filter(None, (estimate.correction, estimate.latest)):
+        values, width = _with_more(values, more, width), width + more.left.shape[1]
     of_rows: dict[str, RowState] = {
         "factors": values.left.first(width),
         "bias": values.left.viewed(_bias, 1, width),
@@ -109,13 +106,12 @@ def link_tables(model: FittedModel, blend: Blend | None) -> Iterator[pa.Table]:
             yield pa.table({**ids, "section": sections, "weight": weights[at]})
 
 
-def _with_correction(values: Factored, correction: Factored, rank: int) -> Factored:
+def _with_more(values: Factored, more: Factored, rank: int) -> Factored:
     """Its factors go before the bias."""
-    width = values.left.shape[1] + correction.left.shape[1]
-    left = values.left.viewed(_inserted, width, correction.left, rank)
-    return dataclasses.replace(
-        values, left=left, right=values.right.viewed(_inserted, width, correction.right, rank)
-    )
+    width = values.left.shape[1] + more.left.shape[1]
+    left = values.left.viewed(_inserted, width, more.left, rank)
+    right = values.right.viewed(_inserted, width, more.right, rank)
+    return dataclasses.replace(values.plus(more), left=left, right=right)
 
 
 def _inserted(factors: Array, more: Array, at: int) -> Array:

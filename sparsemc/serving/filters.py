@@ -155,25 +155,29 @@ def _meeting(model: FittedModel, condition: str) -> Array:
     if sign in _COMPARISONS:
         bar = Feature(pa.array([wanted], pa.large_string())).numbers
         if feature.numbers is None or bar is None:
-            raise InputError(
-                f"--where {condition} compares numbers, and {wanted if bar is None else name!r} is none."
-            )
+            word = wanted if bar is None else feature.first_word
+            raise InputError(f"--where {condition} compares numbers, and {word!r} is none.")
         return np.asarray(_COMPARISONS[sign](feature.numbers, bar[0]))
-    marks = _having(feature, pa.array([wanted, *map(str.strip, wanted.split("|"))], pa.large_string()))
-    if sign == "!=":
-        return ~marks
-    if not marks.any():
-        nearest = difflib.get_close_matches(wanted, feature.items[0][:10_000].to_pylist(), 1)
-        hint = f" The nearest is {nearest[0]!r}." if nearest else ""
-        raise InputError(f"No column has {wanted!r} as its {name}.{hint}")
-    return marks
+    values = [wanted] if _having(feature, wanted).any() else list(map(str.strip, wanted.split("|")))
+    marks = [_having(feature, value) for value in values]
+    for value in (value for value, own in zip(values, marks, strict=True) if not own.any()):
+        nearest = difflib.get_close_matches(value, feature.items[0][:10_000].to_pylist(), 1)
+        message = f"No column has {value!r} as its {name}." + (
+            f" The nearest is {nearest[0]!r}." if nearest else ""
+        )
+        if sign != "!=":
+            raise InputError(message)
+        # That none is out of stock is no mistake.
+        log.warning("%s", message)
+    return np.asarray(np.any(marks, axis=0) != (sign == "!="))
 
 
-def _having(feature: Feature, values: pa.Array) -> Array:
+def _having(feature: Feature, value: str) -> Array:
     """Text is the same in any case, and a number in any spelling."""
+    values = pa.array([value], pa.large_string())
     if feature.numbers is not None:
-        numbers = (Feature(values[k : k + 1]).numbers for k in range(len(values)))
-        return np.isin(feature.numbers, [one[0] for one in numbers if one is not None])
+        number = Feature(values).numbers
+        return np.asarray(feature.numbers == (np.nan if number is None else number[0]))
     values, (names, items) = pc.utf8_lower(values), feature.items
     has_item = items.row_sums(flags(pc.is_in(pc.utf8_lower(names), values))[items.indices]) > 0
     return np.asarray(has_item | flags(pc.is_in(pc.utf8_lower(feature.cells.fill_null("")), values)))
@@ -182,7 +186,7 @@ def _having(feature: Feature, values: pa.Array) -> Array:
 def _caps(model: FittedModel, max_per: tuple[str, ...]) -> Caps:
     cols, keys, most = model.shape[1], [], list[int]()
     for name, count in map(_cap, max_per):
-        names, items = feature_of(model, name).items
+        names, items = Feature(pc.utf8_lower(feature_of(model, name).cells)).items
         keys.append(items.cell_keys() + cols + len(most))
         most += [min(count, cols)] * len(names)
     return Caps(Block.of_keys(np.sort(np.concatenate(keys)), cols), np.array(most, np.int32))

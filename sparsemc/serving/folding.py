@@ -12,12 +12,15 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
+from sparsemc.model.copula import row_factors
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Factored
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.reshaping import AnyModel
+from sparsemc.model.value_map import mapped
 from sparsemc.pattern.places import row_places
 from sparsemc.serving.appending import after_known
+from sparsemc.serving.drifting import with_drift
 from sparsemc.solvers.losses import LossRule
 from sparsemc.solvers.row_rules import transformed, variance_lanes
 
@@ -40,6 +43,8 @@ def fold_in(model: AnyModel, data: Matrix, append: bool = False) -> AnyModel:
     """Return a model of the rows of `data`. With `append`, their entries follow those that the model has of them."""
     known = known_entries(model, data)
     seen = lines = model.history_of(known).with_cols(model.shape[1])
+    if drift := model.estimate.drift:
+        seen = lines = seen.derive(_with_times_known, drift.now)
     if append:
         if model.history_rule is None and not model.estimate.ranks:
             raise InputError(
@@ -72,12 +77,20 @@ def folded_estimate(estimate: Estimate, seen: View) -> Estimate:
         estimate.values.left.shape[1],
         liked_entries(seen) if estimate.ranks else seen,
     )
+    if folding.value_map:
+        values = values.mapped(mapped, folding.value_map)
+    if estimate.drift:
+        values = values.derive(estimate.drift.trend.removed)
     if folding.scaling:
         values = folding.scaling.applied(values)
     if folding.transform:
         values = transformed(values, folding.transform)
     if estimate.blend:
         left = estimate.blend.factors(seen)
+    elif folding.copula:
+        left = RowState.zeros(seen.bounds, width, np.float64).mapped(
+            row_factors, width, folding.copula, values
+        )
     elif folding.linear:
         left = folding.linear.factors(values)
     elif folding.by_loss:
@@ -98,9 +111,14 @@ def folded_estimate(estimate: Estimate, seen: View) -> Estimate:
         places = row_places(seen, reach.closeness.right.resized(seen.shape[1]))
         reach = dataclasses.replace(reach, closeness=with_rows(reach.closeness, places))
     values_of_rows = with_rows(estimate.values, left)
-    return dataclasses.replace(
+    folded = dataclasses.replace(
         estimate, values=values_of_rows, variance=variance, reach=reach, correction=None
     )
+    return with_drift(folded, estimate.drift, seen) if estimate.drift else folded
+
+
+def _with_times_known(block: Block, now: float) -> Block:
+    return Block(*block.csr, {**block.beside, "time": np.nan_to_num(block.times, nan=now)})
 
 
 def liked_entries(seen: View) -> View:

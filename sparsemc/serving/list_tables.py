@@ -11,6 +11,7 @@ from sparsemc.arrays import Array
 from sparsemc.kernels.heaps import NO_COLUMN
 from sparsemc.matrix.strings import gatherer, number_array, packed, text_array
 from sparsemc.model.fitted import FittedModel
+from sparsemc.model.value_map import ValueMap
 from sparsemc.serving.filters import feature_of, shown_names
 from sparsemc.serving.kept import per_model
 from sparsemc.store.tables import LABEL
@@ -39,12 +40,13 @@ class Lists:
 
 @dataclass(frozen=True)
 class ListFormat:
-    """`labels` have a cell for each column. `limits` clips scores that are predicted values."""
+    """`labels` have a cell for each column. The last two are for scores that are predicted values."""
 
     col_ids: Callable[[Array], pa.Array]
     labels: dict[str, pa.Array]
     carried_cols: Array | None
     limits: tuple[float, float] | None
+    value_map: ValueMap | None = None
 
     @functools.cached_property
     def line_bytes(self) -> int:
@@ -55,6 +57,8 @@ class ListFormat:
         filled = lists.cols != NO_COLUMN
         owner, place = np.divmod(filled.ravel().nonzero()[0], filled.shape[1])
         cols, scores, bases = lists.cols[filled], lists.scores[filled], lists.bases[owner]
+        if self.value_map:
+            scores = np.where(bases == POPULARITY, scores, self.value_map.to_values(scores))
         if self.limits:
             scores = np.where(bases == POPULARITY, scores, scores.clip(*self.limits))
         if self.carried_cols is not None:

@@ -1,5 +1,6 @@
 """What a user may ask of lists."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -67,4 +68,8 @@ class Listing(Filter):
 def as_texts(given: Any) -> tuple[str, ...]:
     if isinstance(given, dict):
         return tuple(f"{name}={'|'.join(as_texts(value))}" for name, value in given.items())
-    return tuple(map(str, given)) if isinstance(given, list | tuple | set) else (str(given),)
+    return (
+        tuple(map(str, given))
+        if isinstance(given, Iterable) and not isinstance(given, str)
+        else (str(given),)
+    )

@@ -81,9 +81,10 @@ def _prepared(model: FittedModel, listing: Listing) -> Prepared:
     limits = None if estimate.ranks else estimate.limits
     # Clipping each column to its own range could put a list out of order.
     shared = tuple(limits[0]) if limits is not None and np.all(limits == limits[0]) else None
-    return Prepared(
-        sides_of(model, listing.by), Wanted.of(model, listing), list_format(model, listing.show, shared)
+    shown = dataclasses.replace(
+        list_format(model, listing.show, shared), value_map=estimate.folding.value_map
     )
+    return Prepared(sides_of(model, listing.by), Wanted.of(model, listing), shown)
 
 
 def recommendations(model: FittedModel, rows: Any, listing: Listing, given: Any = None) -> Iterator[pa.Table]:

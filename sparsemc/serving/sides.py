@@ -44,7 +44,7 @@ def row_side(model: FittedModel, bounds: Array, by: Order | None = None) -> Bloc
         model.row_degrees.extended(bounds),
         needs_factors(estimate),
         model.seen.extended(bounds),
-        estimate.corrected.left.extended(bounds),
+        estimate.current.left.extended(bounds),
         model.estimate.values.left.extended(bounds) if estimate is model.ranking else None,
         own_columns,
         model.carried_rows and model.carried_rows.extended(bounds),
@@ -67,11 +67,11 @@ def column_side(model: FittedModel, offered: Array, by: Order | None = None) -> 
     logits = logits_of_liking(model) if estimate is model.ranking else None
     return combined(
         Columns,
-        laid_out(estimate.corrected.right, estimate.values.offset, offered, logits),
+        laid_out(estimate.current.right, estimate.current.offset, offered, logits),
         laid_out(None, popularity_of(model), offered),
         estimate.blend and estimate.blend.spreader(),
         estimate.blend and estimate.blend.embedder(estimate.folding.rotation),
-        estimate.corrected.right.cached().slices(),
+        estimate.current.right.cached().slices(),
         estimate.personal_width,
     )
 
@@ -144,6 +144,12 @@ def logits_of_liking(model: FittedModel) -> ColumnState:
         bar, spread = (
             usual.values.cold_start[-1],
             np.sqrt(usual.variance.cold_start[-1]) if usual.variance else 1.0,
+        )
+    if value_map := model.estimate.folding.value_map:
+        assert model.estimate.folding.scaling is not None
+        bar, spread = (
+            float(value_map.to_latent(np.array(bar))),
+            float(model.estimate.folding.scaling.scale[-1]),
         )
     above = ColumnState.of(values.offset - bar)
     return values.right.viewed(

@@ -73,7 +73,7 @@ def test_predictions_in_csv_are_safe_to_open(cli, tmp_path):
     cli("fit", "log.csv", "--model", "model")
     ran = cli("predict", "model", "log.csv")
     assert [line["row"] for line in csv.DictReader(io.StringIO(ran.out))] == ["'=1+1", "'@SUM(A1)", *ids[2:]]
-    assert "2 ids that a spreadsheet would run" in ran.err
+    assert "2 cells that a spreadsheet would run" in ran.err
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,7 @@ def test_a_table_without_a_header_has_numbered_features(tmp_path):
         (b"id,title\n1,a\n,b\n", "line 3: the column id is empty"),
         (b"id,title\n1,a\n2,b,c\n3,d\n", "line 3: 3 fields"),
         (b"id,title\n1,a\n2,caf\xe9\n", "line 3: .* not UTF-8"),
+        (b"id,price\n1,2\n2,3\nTotal,5\n", "line 4: a line of totals"),
         (b"id,a,a\n1,b,c\n", "two columns named"),
         (b"id\n1\n2\n", "only ids"),
         (b"id,title\n", "no lines"),

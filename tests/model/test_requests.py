@@ -102,6 +102,16 @@ def test_caps_keep_the_best_that_have_room(caps):
     assert pairs(described_shop().recommend(ROWS, top=8, max_per=caps)) == expected
 
 
+def test_long_codes_are_matched_exactly_and_caps_in_any_case():
+    names = [f"g{k % 4}_{k // 4}" for k in range(80)]
+    table = pd.DataFrame(
+        {"item": names, "code": [str(10**17 + k) for k in range(80)], "brand": ["acme", "ACME"] * 40}
+    )
+    model = smc.fit(tastes(), col_features=table)
+    assert model.recommend("new", where={"code": table.code[3:4]})["col"].to_pylist() == names[3:4]
+    assert len(model.recommend("u1", max_per="brand=1")) == 1
+
+
 def test_lists_in_a_cell_are_matched_and_capped_by_item():
     names = [f"g{k % 4}_{k // 4}" for k in range(80)]
     tags = [f"all|{'odd' if k % 3 else 'third'}" for k in range(80)]
@@ -115,6 +125,7 @@ def test_lists_in_a_cell_are_matched_and_capped_by_item():
     [
         ({"show": "colour"}, "They have department, style, price"),
         ({"where": "department=teas"}, "The nearest is 'tea'"),
+        ({"where": "department=tea|cofee"}, "The nearest is 'coffee'"),
         ({"where": "tea"}, "must be like"),
         ({"where": "style>3"}, "compares numbers"),
         ({"max_per": "style=0"}, "1 or more"),

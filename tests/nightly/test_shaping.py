@@ -55,6 +55,20 @@ def test_a_feature_that_is_not_there_stops_the_night_before_its_fit(site):
     assert site.night(col_features=catalogue(), show="title").published
 
 
+def test_a_filter_that_leaves_nothing_publishes_nothing(site):
+    site.write("0.csv", LOG)
+    with pytest.raises(smc.InputError, match="leave no column"):
+        site.night(col_features=catalogue(), where="stock>5")
+
+
+def test_an_id_that_only_other_nights_features_have_is_forgotten(site):
+    site.write("0.csv", LOG)
+    site.night(col_features=catalogue(82))
+    site.night(col_features=catalogue(81))
+    assert site.night(col_features=catalogue(83), forget=["g0_20", "g1_20", "g2_20"]).forgotten == 1
+    assert "_20" not in "".join(texts_in(site.home))
+
+
 def texts_in(home):
     """Yield all the text that the home's runs hold, unpacked."""
     for path in (home / "runs").rglob("*"):

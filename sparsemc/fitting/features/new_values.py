@@ -18,6 +18,7 @@ from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.matrix.view import View
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Cells, Factored, FactoredBlock
+from sparsemc.model.value_map import mapped
 from sparsemc.solvers.regressions import Regressions
 
 _FOLDS, _COMPONENTS, _STEPS = 3, 15, 8
@@ -36,6 +37,8 @@ def with_new_columns(estimate: Estimate, side: Side[ColumnState], seen: View) ->
     for fold in range(_FOLDS):
         as_new = chosen(folds == fold, side.predicted(lanes, folds != fold), as_new)
     predictions = _factored(old, as_new).by_block(seen.bounds)
+    seen = seen.mapped(mapped, estimate.folding.value_map) if estimate.folding.value_map else seen
+    seen = seen.derive(estimate.drift.trend.removed) if estimate.drift else seen
     misses = seen.derive(_misses, predictions, scaling.table)
     usual = misses.row_sums().sum() / side.degrees.sum()
     correction = _correction(misses.rescaled(col_shift=usual), side, float(scaling.scale[-1]))

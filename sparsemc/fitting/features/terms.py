@@ -39,6 +39,7 @@ def terms_of(feature: Feature, columns: int) -> Iterator[Terms]:
         numbers = _numbers_in(feature.cells)
     elif columns <= _MOST_CURVED and np.array_equal(numbers, np.round(numbers), equal_nan=True):
         yield from _indicators(feature.items[1], most)
+    numbers = None if numbers is None else numbers.clip(-1e300, 1e300)
     if numbers is not None and len(np.unique(filled := numbers[~np.isnan(numbers)])) > 1:
         yield _line(numbers, filled)
         if (

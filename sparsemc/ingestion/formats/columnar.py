@@ -64,7 +64,7 @@ def parquet_table(source: str, file: BinaryIO, member: Member | None, is_wide: b
         table = typed_table(source, [column.name for column in member.columns], lines, first, pieces)
         return _without_rows(table, np.frombuffer(member.deleted, np.int64)) if member.deleted else table
     table = typed_table(source, schema.names, lines, first, pieces)
-    return table if is_wide else index_first(table, schema)
+    return index_first(table, schema, is_wide)
 
 
 def _opened_parquet(file: BinaryIO) -> pq.ParquetFile:
@@ -140,7 +140,7 @@ def ipc_table(source: str, file: BinaryIO, is_stream: bool, is_wide: bool) -> Ta
             yield batch
 
     table = arrow_table(source, batches(), let_go)
-    return table if is_wide or table is None else index_first(table, reader.schema)
+    return table and index_first(table, reader.schema, is_wide)
 
 
 def _require_batch(source: str, size: int) -> None:

@@ -1,5 +1,6 @@
 """Tables in memory: pandas, Polars and Arrow."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from sparsemc.matrix.ids import as_id_array
 
 def pandas_table(source: str, frame: Any) -> Table | None:
     """A named index counts as columns."""
+    own = len(frame.columns)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
 
@@ -31,7 +33,8 @@ def pandas_table(source: str, frame: Any) -> Table | None:
         except (pa.ArrowException, OverflowError):
             return as_id_array(series, "")
 
-    return _frame_table(source, frame, cut, [dtype.kind in "biufM" for dtype in frame.dtypes])
+    table = _frame_table(source, frame, cut, [dtype.kind in "biufM" for dtype in frame.dtypes])
+    return table and dataclasses.replace(table, index=table.names[: len(table.names) - own])
 
 
 def polars_table(source: str, frame: Any) -> Table | None:

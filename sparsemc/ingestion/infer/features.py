@@ -26,10 +26,10 @@ class Feature:
 
     @functools.cached_property
     def numbers(self) -> Array | None:
-        """Has NaN for blanks. A code such as 007 is no number."""
+        """Has NaN for blanks. A code such as 007, or one too long for a float, is no number."""
         is_filled = ~flags(pc.is_in(pc.ascii_lower(self.cells.fill_null("")), _NO_NUMBER))
         filled = self.cells.filter(is_filled)
-        if not len(filled) or pc.any(pc.match_substring_regex(filled, r"^0\d")).as_py():
+        if not len(filled) or pc.any(pc.match_substring_regex(filled, r"^0\d|^\d{16,}$")).as_py():
             return None
         for some in (filled[:_SAMPLE], filled):
             found = NumberReader(None).read(some, faults := Faults(str))
@@ -38,6 +38,19 @@ class Feature:
         numbers = np.full(len(is_filled), np.nan)
         numbers[is_filled] = found
         return None if faults.reasons() else numbers
+
+    @property
+    def first_word(self) -> str | None:
+        """A cell that keeps it from being numbers."""
+        cells = self.cells.drop_null().unique()
+        return next(
+            (
+                cell.as_py()
+                for k, cell in enumerate(cells[:_SAMPLE])
+                if cell.as_py().lower() not in BLANKS and Feature(cells[k : k + 1]).numbers is None
+            ),
+            None,
+        )
 
     @functools.cached_property
     def typed(self) -> pa.Array:

@@ -186,4 +186,9 @@ def is_label_name(name: str) -> bool:
     """Say whether a wide table's column of this name holds its rows' labels."""
     known = parsed(name)
     is_person = known.role == "row" and known.word != "order"
-    return is_index_name(name) or known.word in ("id", "name", "key") or known.suffix == "id" or is_person
+    return (
+        is_index_name(name)
+        or known.word in ("id", "name", "key", "rownames", "rowname")
+        or known.suffix == "id"
+        or is_person
+    )

@@ -1,0 +1,156 @@
+"""A model of a table's rows: an average of members, each a mixture of Gaussians on a latent scale."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from sparsemc.arrays import Array
+from sparsemc.matrix.block import Block
+from sparsemc.model.factored import Cells
+from sparsemc.solvers.mixtures import Mixture
+
+STRAIGHT, RANKED = 0, 1
+# A table is worked on in runs of rows with about this many cells.
+_RUN_CELLS = 1 << 16
+# Equally likely points of a standard normal, with its variance.
+_NODES = ndtri((np.arange(9) + 0.5) / 9)
+_NODES /= _NODES.std()
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """How each column maps to a latent scale, by straight lines between knots.
+
+    Attributes:
+        values, latent: Columns × (STRAIGHT, RANKED) × knots.
+        limits: The lowest and highest value that each column could hold.
+    """
+
+    values: Array
+    latent: Array
+    limits: Array
+
+    column_fields = ("values", "latent", "limits")
+
+    def to_latent(self, table: Array, scale: int) -> Array:
+        return _interpolated(table, self.values[:, scale], self.latent[:, scale])
+
+    def to_values(self, latent: Array, scale: int) -> Array:
+        return np.asarray(
+            _interpolated(latent, self.latent[:, scale], self.values[:, scale]).clip(*self.limits.T)
+        )
+
+    def mean_values(self, mixture: Mixture, latent: Array, scale: int) -> Array:
+        found = mixture.given(latent)
+        if scale == STRAIGHT:
+            return self.to_values(found.mixed(found.filled), scale)
+        is_blank, means = np.isnan(latent), self.to_values(latent, scale)
+        for j in np.flatnonzero(is_blank.any(axis=0)).tolist():
+            rows = is_blank[:, j]
+            nodes = found.filled[:, rows, j, None] + np.sqrt(found.variances[:, rows, j, None]) * _NODES
+            values = np.interp(nodes, self.latent[j, scale], self.values[j, scale]).clip(*self.limits[j])
+            means[rows, j] = np.sum(found.chances[:, rows] * values.mean(axis=2), axis=0)
+        return means
+
+
+def _interpolated(table: Array, knots: Array, images: Array) -> Array:
+    return np.stack([np.interp(table[..., j], knots[j], images[j]) for j in range(table.shape[-1])], axis=-1)
+
+
+@dataclass(frozen=True)
+class Copula:
+    """All the members' components lie along the last axis of `shares`, `means` and `covariances`.
+
+    Attributes:
+        scales, sizes, weights: Each member's latent scale, number of components, and weight in the average.
+        axes: Columns × columns. A row's factors are its filled values, less the `centre`, times this.
+        widen: A factor on the width of the intervals.
+    """
+
+    marginals: Marginals
+    scales: list[int]
+    sizes: list[int]
+    weights: list[float]
+    shares: Array
+    means: Array
+    covariances: Array
+    centre: Array
+    axes: Array
+    widen: float = 1.0
+
+    column_fields = ("means", "centre", "axes")
+    column_pair_fields = ("covariances",)
+
+    @functools.cached_property
+    def mixtures(self) -> list[Mixture]:
+        covariances, cols = self.covariances.transpose(2, 0, 1), len(self.means)
+        # A column that came after the fit is independent of the others.
+        covariances = covariances + np.eye(cols) * (covariances == 0)
+        parts = (
+            np.split(part, np.cumsum(self.sizes)[:-1]) for part in (self.shares, self.means.T, covariances)
+        )
+        return list(map(Mixture, *parts))
+
+    def members_values(self, table: Array) -> Array:
+        """Return members × rows × columns: the table, as each fills it."""
+        latent = {scale: self.marginals.to_latent(table, scale) for scale in set(self.scales)}
+        filled = [
+            self.marginals.mean_values(mixture, latent[scale], scale)
+            for mixture, scale in zip(self.mixtures, self.scales, strict=True)
+        ]
+        return np.where(np.isnan(table), filled, table)
+
+    def filled(self, table: Array) -> Array:
+        return np.where(np.isnan(table), np.tensordot(self.weights, self.members_values(table), 1), table)
+
+    def members_quantiles(self, table: Array, levels: Sequence[float]) -> Array:
+        """Return members × levels × rows × columns. The `levels` are in standard deviations."""
+        found = []
+        for mixture, scale in zip(self.mixtures, self.scales, strict=True):
+            given = mixture.given(self.marginals.to_latent(table, scale))
+            mean = given.mixed(given.filled)
+            deviation = self.widen * np.sqrt(given.mixed(given.variances + (given.filled - mean) ** 2))
+            found.append(self.marginals.to_values(mean + np.multiply.outer(levels, deviation), scale))
+        return np.where(np.isnan(table), found, table)
+
+    def drawn(self, table: Array, random: np.random.Generator) -> Array:
+        """Return the table with each row's blanks drawn together, by the first member."""
+        latent, rows = self.marginals.to_latent(table, self.scales[0]), np.arange(len(table))
+        given = self.mixtures[0].given(latent, normals=self.widen * random.standard_normal(table.shape))
+        components = np.argmax(
+            np.cumsum(given.chances, axis=0) > random.random(len(table)) * 0.999999, axis=0
+        )
+        return np.where(
+            np.isnan(table), self.marginals.to_values(given.filled[components, rows], self.scales[0]), table
+        )
+
+    def quantiles_at(self, history: Block, cells: Cells, levels: Sequence[float]) -> Array:
+        """Return levels × cells. An unknown column has NaN."""
+        cols, found, first = len(self.centre), np.full((len(levels), len(cells.cols)), np.nan), 0
+        owners = np.repeat(np.arange(len(cells.rows)), np.diff(cells.indptr))
+        for table in tables_of(history.take(cells.rows), cols):
+            at = np.arange(cells.indptr[first], cells.indptr[first + len(table)])
+            at = at[cells.cols[at] < cols]
+            found[:, at] = np.tensordot(self.weights, self.members_quantiles(table, levels), 1)[
+                :, owners[at] - first, cells.cols[at]
+            ]
+            first += len(table)
+        return found
+
+
+def row_factors(_blank: Array, copula: Copula, block: Block) -> Array:
+    tables = tables_of(block, len(copula.centre))
+    return np.concatenate([(copula.filled(table) - copula.centre) @ copula.axes for table in tables])
+
+
+def tables_of(block: Block, cols: int) -> Iterator[Array]:
+    """Yield runs of the block's rows, with NaN for blanks. There is always one."""
+    step = max(_RUN_CELLS // cols, 1)
+    for start in range(0, max(block.rows, 1), step):
+        run = block.take(np.arange(start, min(start + step, block.rows)))
+        table = np.full((run.rows, cols), np.nan)
+        table[run.per_entry(np.arange(run.rows)), run.indices] = run.data
+        yield table
