@@ -16,19 +16,37 @@ STATED = {
     "onebit": "--rank 1 --alpha 2",
     "dynamic": "--rank 5 --kappa 0.1 --alpha 6",
 }
+LISTS_ONLY = "ranking", "implicit-als"
 NEEDS = {"onebit": "--threshold 0", "implicit-als": "--no-value"}
 
 
-def timed_store(file, store):
+def timed_store(file, store, held_out):
     import numpy as np
     import pyarrow.parquet as pq
 
     import sparsemc as smc
 
-    table = pq.read_table(file)
+    table, random = pq.read_table(file), np.random.default_rng(0)
+    table = table.append_column("time", [random.integers(1, 6, len(table))])
+    is_held = random.random(len(table)) < 0.01
     shutil.rmtree(store, ignore_errors=True)
-    smc.ingest(table.append_column("time", [np.random.default_rng(0).integers(1, 6, len(table))]), store)
-    return list(smc.methods.METHODS)
+    smc.ingest(table.filter(~is_held), store)
+    pq.write_table(table.filter(is_held), held_out)
+    return [name for name in smc.methods.METHODS if name != "copula"]
+
+
+def against_the_mean(model, held_out):
+    """Return the RMSE, or the share of wrong signs, over that of a constant."""
+    import numpy as np
+    import pyarrow.parquet as pq
+
+    import sparsemc as smc
+
+    table, model = pq.read_table(held_out), smc.load(model)
+    values, found = table["value"].to_numpy(), model.predict(table["row"], table["col"])
+    if model.method == "onebit":
+        return np.mean((found > 0) != (values > 0)) / min(np.mean(values > 0), np.mean(values <= 0))
+    return np.sqrt(np.mean((found - values) ** 2)) / values.std()
 
 
 def main():
@@ -40,28 +58,30 @@ def main():
     )
     options = options.parse_args()
     file = planted_file(options.data, rows=10_000, cols=10_000, entries=options.entries, rank=5, noise=0.5)
-    store, model = file.with_suffix(".zarr"), file.with_suffix(".model")
-    names = in_fresh_process(timed_store, file, store)[0]
-    header("Method", "Options", "Time", "Peak memory", "Result")
-    for name in options.methods or names:
-        given = f"{NEEDS.get(name, '')} {'' if options.tuned else STATED.get(name, '')}".split()
-        job = (
-            "fit",
-            store,
-            "--model",
-            model,
-            "--method",
-            name,
-            *given,
-            "--overwrite",
-            "--quiet",
-            "--memory",
-            options.memory,
+    store, model, held_out = (file.with_suffix(suffix) for suffix in (".zarr", ".model", ".held.parquet"))
+    names = in_fresh_process(timed_store, file, store, held_out)[0]
+    header("Method", "Options", "Time", "Over `nuclear`'s", "Peak memory", "Error over the mean's", "Result")
+    unit = None
+    for name in dict.fromkeys(["nuclear", *(options.methods or names)]):
+        stated = STATED.get(name, "") if name == "nuclear" or not options.tuned else ""
+        given = f"{NEEDS.get(name, '')} {stated}".split()
+        flags = "--overwrite", "--quiet", "--memory", options.memory
+        (seconds, found), peak = in_fresh_process(
+            command, "fit", store, "--model", model, "--method", name, *given, *flags
         )
-        (seconds, found), peak = in_fresh_process(command, *job)
+        unit = unit or seconds
+        error = "" if name in LISTS_ONLY else f"{in_fresh_process(against_the_mean, model, held_out)[0]:.2f}"
         keys = "rank", "iterations", "converged", "relative_gap", "violation"
         result = ", ".join(f"{key} {found[key]:.4g}" for key in keys if found.get(key) is not None)
-        row(name, " ".join(given), f"{seconds:.0f} s", f"{peak:,.0f} MB", result)
+        row(
+            name,
+            " ".join(given),
+            f"{seconds:.0f} s",
+            f"{seconds / unit:.1f}×",
+            f"{peak:,.0f} MB",
+            error,
+            result,
+        )
 
 
 if __name__ == "__main__":

@@ -12,13 +12,16 @@ from sparsemc.fitting.problem import Solution, gap_metrics
 from sparsemc.fitting.regularised import Regularised
 from sparsemc.linalg.low_rank import LowRank
 from sparsemc.solvers.duality import Stationarity
-from sparsemc.solvers.iteration import Setup
+from sparsemc.solvers.iteration import Setup, converge
 from sparsemc.solvers.measurements import Measurements
+from sparsemc.solvers.proximal import ProximalSolver, Regulariser
 from sparsemc.solvers.quasi_newton import QuasiNewtonSolver, QuasiNewtonState
 
 _CERTIFIED_GAP = 1e-3
 _USUAL_RANK, _SPARE_RANK = 8, 2
 _NEGLIGIBLE = 2e-3
+# Above this gap, a better bound is sought by so many convex steps, at up to so many times the rank.
+_LOOSE_GAP, _CONVEX_STEPS, _WIDENING = 0.01, 30, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +61,23 @@ class BurerMonteiro(Regularised):
 
         def outcome(state: QuasiNewtonState) -> Solution:
             found = Stationarity.at(measured, state.x, settings.seed)
-            metrics = gap_metrics(state.objective, found.penalised_bound(penalty), unit**2)
+            lower = found.penalised_bound(penalty)
+            if lower < (1 - _LOOSE_GAP) * state.objective:
+                wanted = Regulariser(min(_WIDENING * rank, settings.most_rank, *measured.shape), penalty)
+                lower = max(lower, _bound_from_convex_steps(measured, wanted, state.x, settings))
+            metrics = gap_metrics(state.objective, lower, unit**2)
             metrics["gradient_norm"] = found.norm * unit
             metrics["certified"] = metrics["relative_gap"] <= _CERTIFIED_GAP
             return Solution(state.x, penalty, metrics, rank)
 
         solver = QuasiNewtonSolver(measured, rank, penalty, self.tol(settings), settings.seed, earlier)
         return Setup(solver, outcome)
+
+
+def _bound_from_convex_steps(
+    measured: Measurements, wanted: Regulariser, x: LowRank, settings: Settings
+) -> float:
+    """A rank just below the optimum's costs little, but leaves a residual that is far from feasible for the dual."""
+    solver = ProximalSolver(measured, wanted, 0.0, settings.seed, x)
+    nearer = converge(solver, settings.trial_steps(_CONVEX_STEPS)).x
+    return Stationarity.at(measured, nearer, settings.seed).penalised_bound(wanted.penalty)

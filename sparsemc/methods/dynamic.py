@@ -17,6 +17,7 @@ from sparsemc.fitting.preprocessing import Preprocessed, prepare
 from sparsemc.fitting.problem import Problem, Solution
 from sparsemc.fitting.search import axis, descend, ranks_within, tuning_sample, within
 from sparsemc.ingestion.build.lines import every_line
+from sparsemc.linalg.low_rank import LowRank
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.draws import CellDraws, cell_draws
 from sparsemc.matrix.matrix import Matrix
@@ -26,7 +27,8 @@ from sparsemc.matrix.view import View
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.scaling import scaled
 from sparsemc.options import Seconds, option
-from sparsemc.solvers.entry_bound import BoundedSolver, BoundedState, Box
+from sparsemc.solvers.active_cells import Box
+from sparsemc.solvers.entry_bound import BoundedSolver, BoundedState
 from sparsemc.solvers.iteration import Setup, converge
 from sparsemc.solvers.losses import Decay, Squares
 from sparsemc.solvers.proximal import ProximalSolver, Regulariser
@@ -38,6 +40,8 @@ _ALPHAS = (1.0, 2.0, 4.0)
 _MOST_LABELS, _MOST_PERIODS, _USUAL_PERIODS = 100, 400, 20
 _HELD_SHARE, _FEWEST_HELD = 0.25, 50
 _TOL, _TRIAL_TOL, _TRIAL_STEPS = 1e-5, 3e-4, 45
+# In tolerances, the share of the objective that scaling the rows into the bound may cost.
+_ENOUGH = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +89,9 @@ class Dynamic(Method):
             return method.with_options(best | {"rank": axes["rank"][0]})
         train, held = split
 
+        # The first fit at each rank, from which later trials go on.
+        starts: dict[int, LowRank] = {}
+
         @functools.lru_cache(2)
         def problem(kappa: float) -> Problem:
             return method._problem(train.view, prepared, _with_kappa(decay, kappa))
@@ -94,10 +101,11 @@ class Dynamic(Method):
             trial, entries = dataclasses.replace(method, rank=rank, alpha=alpha), problem(kappa).entries
             x = entries.zero()
             if rank:
-                x = converge(
-                    trial._bounded(problem(kappa), settings.for_trial(_TRIAL_TOL)),
-                    settings.trial_steps(_TRIAL_STEPS),
-                ).inner.x
+                lower = [known for known in starts if known <= rank]
+                start = starts[max(lower)] if lower else None
+                solver = trial._bounded(problem(kappa), settings.for_trial(_TRIAL_TOL), start)
+                x = converge(solver, settings.trial_steps(_TRIAL_STEPS)).inner.x
+                starts.setdefault(rank, x)
             judge = dataclasses.replace(entries, observed=held.view)
             # The trials stop at a tolerance, so errors far below it all count as none.
             costs = in_folds(judge.costs(judge.forward(x))) + 1e-7
@@ -113,11 +121,10 @@ class Dynamic(Method):
     def setup(self, data: Matrix, settings: Settings) -> Setup[Estimate]:
         prepared, alpha = prepare(data, self.centred), self.alpha or 1.0
         problem = self._problem(_lines(data, prepared), prepared, self._decay(data)).precise_to(settings.tol)
-        bounded = self._bounded(problem, settings)
+        bounded = self._bounded(problem, settings, problem.start_from(settings.warm_start))
 
         def outcome(state: BoundedState) -> Solution:
-            x, entries = state.inner.x, problem.entries
-            violation, _ = bounded.violation(state)
+            (x, violation, _), entries = bounded.answer(state), problem.entries
             metrics = {
                 "objective": entries.cost(entries.forward(x)) * prepared.unit**2,
                 "violation": alpha * violation,
@@ -134,14 +141,13 @@ class Dynamic(Method):
     def _problem(self, lines: View, prepared: Preprocessed, decay: Decay) -> Problem:
         return Problem.of(lines.derive(decay.weighed, filters=True), Squares(), self.centred, prepared, decay)
 
-    def _bounded(self, problem: Problem, settings: Settings) -> BoundedSolver:
+    def _bounded(self, problem: Problem, settings: Settings, start: LowRank | None) -> BoundedSolver:
         assert problem.prepared is not None
         centre, scale = problem.prepared.scaling.centre[:-1], problem.prepared.scaling.scale[:-1]
         wanted, tol = Regulariser(self.rank or 0), settings.tol_or(_TOL)
-        free = ProximalSolver(
-            problem.entries, wanted, tol, settings.seed, problem.start_from(settings.warm_start)
-        )
-        return BoundedSolver(free, problem.entries, Box(-centre / scale, (self.alpha or 1.0) / scale))
+        free = ProximalSolver(problem.entries, wanted, tol, settings.seed, start)
+        box = Box(-centre / scale, (self.alpha or 1.0) / scale)
+        return BoundedSolver(free, problem.entries, box, _ENOUGH * tol, settings.seed)
 
 
 def _with_kappa(decay: Decay, kappa: float) -> Decay:

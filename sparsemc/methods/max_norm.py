@@ -33,7 +33,11 @@ from sparsemc.solvers.primal_dual import USUAL_TOL, PrimalDualSolver, PrimalDual
 
 log = logging.getLogger(__name__)
 
-_TRIAL_RANK, _TRIAL_STEPS, _MOST_TRIALS = 32, 30, 10
+# Each trial goes on from the last.
+_TRIAL_RANK, _TRIAL_STEPS, _MOST_TRIALS = 32, 12, 10
+# A wider gap shows an alpha whose solution has a rank in the hundreds, which only few entries can afford.
+_WIDEST_TRIAL_GAP, _FEW_ENTRIES = 0.02, 300_000
+_FLOAT32_TOL = 1e-3
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
@@ -65,13 +69,17 @@ class MaxNorm(Method):
         y, judge = problem.linear(dtype=np.float64).observed, problem.linear(held.view, np.float64)
         least = math.sqrt(y.squared().row_sums().sum() / train.entries) / 2 or 1.0
         trials: list[tuple[Array, Self]] = []
+        state = None
         with stage(f"Tuning {self.name}") as update:
             for size in least * math.sqrt(2) ** np.arange(_MOST_TRIALS):
                 update(None, f"trial {len(trials) + 1}")
                 solver, radius = self._solver(y, size * self._density(train), _TRIAL_RANK, 0.0, settings.seed)
-                x = converge(solver, settings.trial_steps(_TRIAL_STEPS)).x * radius
+                state = converge(solver, (len(trials) + 1) * settings.trial_steps(_TRIAL_STEPS), state)
+                is_costly = data.entries > _FEW_ENTRIES and trials
+                if is_costly and solver.rough_gap(state) > _WIDEST_TRIAL_GAP:
+                    break
                 trial = dataclasses.replace(method, alpha=float(size * self._density(data) * prepared.unit))
-                trials.append(trial._best_finish(x, train, judge))
+                trials.append(trial._best_finish(state.x * radius, train, judge))
                 if len(trials) > 1 and trials[-1][0].sum() > 0.999 * trials[-2][0].sum():
                     break
         return min(trials, key=lambda trial: trial[0].sum())[1]
@@ -100,8 +108,9 @@ class MaxNorm(Method):
     ) -> tuple[PrimalDualSolver, float]:
         """‖Y‖max is at most its longest row, and beyond that radius the optimum is zero."""
         radius = min(alpha, max(run_pass(_longest_row, y)) or alpha)
-        scaled = y.rescaled(row_scale=1 / radius, dtype=np.float64)
-        return PrimalDualSolver(scaled, self.on_pattern, rank, tol, seed), radius
+        dtype = np.float64 if 0 < tol < _FLOAT32_TOL else np.float32
+        scaled = y.rescaled(row_scale=1 / radius, dtype=dtype)
+        return PrimalDualSolver(scaled, self.on_pattern, rank, tol, seed, dtype), radius
 
     def _best_finish(self, x: LowRank, train: Matrix, judge: Entries) -> tuple[Array, Self]:
         """Choose how to truncate and de-bias a solution."""

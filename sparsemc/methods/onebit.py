@@ -21,8 +21,8 @@ from sparsemc.matrix.passes import run_pass
 from sparsemc.matrix.view import View
 from sparsemc.model.estimate import Estimate
 from sparsemc.options import option
-from sparsemc.solvers.duality import Stationarity
-from sparsemc.solvers.entry_bound import BoundedSolver, BoundedState, Box
+from sparsemc.solvers.active_cells import Box
+from sparsemc.solvers.entry_bound import BoundedSolver, BoundedState
 from sparsemc.solvers.iteration import Setup, converge
 from sparsemc.solvers.losses import Link
 from sparsemc.solvers.proximal import ProximalSolver, Regulariser
@@ -32,6 +32,8 @@ _ALPHAS = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0, 12.0)
 # Signs that can be separated would take any lower penalty, and only grow more certain.
 _LEAST_PENALTY = 0.02
 _TOL, _TRIAL_TOL, _TRIAL_STEPS = 1e-6, 1e-4, 45
+# The relative gap at which a fit ends while the bound on the entries binds.
+_ENOUGH = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,16 +106,15 @@ class OneBit(Method):
         bounded = self._bounded(problem, settings)
 
         def outcome(state: BoundedState) -> Solution:
-            x, inner = state.inner.x, bounded.solver(state)
+            (x, violation, holds), inner = bounded.answer(state), bounded.solver(state)
             radius = inner.regulariser.radius or 0.0
-            lower = Stationarity.at(inner.measured, x, settings.seed).constrained_bound(radius)
+            lower = state.lower if state.stop and state.lower else bounded.lower_bound(state)
             metrics = gap_metrics(problem.entries.cost(problem.entries.forward(x)), lower, 1.0)
-            violation, holds = bounded.violation(state)
             if not holds:
                 # A point outside the bound may cost less than the optimum, so it has no gap.
                 metrics |= {"lower_bound": lower, "gap": None, "relative_gap": None}
             metrics |= {
-                "nuclear_norm": float(state.inner.s.sum()),
+                "nuclear_norm": float(x.principal_rotations()[1].sum()),
                 "violation": alpha * violation,
                 "error_bound": self._error_bound(alpha, radius, data),
             }
@@ -141,7 +142,11 @@ class OneBit(Method):
         free = ProximalSolver(
             problem.entries, wanted, tol, settings.seed, problem.start_from(settings.warm_start)
         )
-        return BoundedSolver(free, problem.entries, Box(np.zeros(cols), np.full(cols, alpha)))
+        box, enough = (
+            Box(np.zeros(cols), np.full(cols, alpha)),
+            _ENOUGH if settings.tol is None else settings.tol,
+        )
+        return BoundedSolver(free, problem.entries, box, enough, settings.seed)
 
     def _check(self, data: Matrix) -> None:
         if data.kind == "events":

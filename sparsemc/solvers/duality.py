@@ -19,9 +19,9 @@ class Stationarity:
     inner: float
 
     @staticmethod
-    def at(measured: Measurements, x: LowRank, seed: int) -> "Stationarity":
+    def at(measured: Measurements, x: LowRank, seed: int, tol: float = 1e-4) -> "Stationarity":
         gradient = measured.gradient(fitted := measured.forward(x))
-        top = Lanczos(gradient, 1, 1e-4, seed).solve(100)
+        top = Lanczos(gradient, 1, tol, seed).solve(100)
         inner = float(np.sum(np.asarray(gradient.transposed_times(x.left)) * x.right))
         return Stationarity(
             measured.cost(fitted), float(top.s[0]) * math.sqrt(1 + min(top.residuals[0], 1)), inner

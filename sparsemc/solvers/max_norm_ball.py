@@ -1,6 +1,7 @@
 """One alternating sweep towards the nearest matrix in the unit max-norm ball, where factors' rows are within 1."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.panels import as_panels
@@ -53,14 +54,18 @@ def sweep_whole(target: Operator, x: LowRank) -> LowRank:
     )
 
 
-def sweep_on_pattern(target: View, x: LowRank, col_degrees: Array) -> LowRank:
+def sweep_on_pattern(target: View, x: LowRank, col_degrees: Array, dtype: DTypeLike) -> LowRank:
     """Distance is over the pattern. The mean metric gives each row a direction, and its own entries a length."""
     entries, left = col_degrees.sum(), x.left.new(x.rank, dtype=np.float64)
-    metric, right = _Metric((x.right.T * col_degrees) @ x.right / entries), as_panels(x.right, np.float64)
+    metric, right = _Metric((x.right.T * col_degrees) @ x.right / entries), as_panels(x.right, dtype)
     gram = summed(_sweep_rows, target, x.left, right, metric, left)
-    pulls = np.asarray(Operator(target.derive(_residuals, left.state, right)).transposed_times(left.state))
+    pulls = np.asarray(
+        Operator(target.derive(_residuals, left.state, right)).transposed_times(
+            left.state.viewed(np.asarray, x.rank, dtype, dtype=dtype)
+        )
+    )
     move = _Metric(gram / entries).step(x.right, pulls, col_degrees + 1e-3)
-    squares = column_sums(target.derive(_squared_effects, left.state, as_panels(move, np.float64)))
+    squares = column_sums(target.derive(_squared_effects, left.state, as_panels(move, dtype)))
     return LowRank(left.state, x.right + _lengths(pulls, move, squares) * move)
 
 

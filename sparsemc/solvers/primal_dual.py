@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparsemc.linalg.dual_norm import SWEEPS, ascend, upper_bound
 from sparsemc.linalg.low_rank import LowRank
@@ -21,7 +22,7 @@ from sparsemc.solvers.max_norm_ball import sweep_on_pattern, sweep_whole
 from sparsemc.solvers.measurements import Entries
 
 USUAL_TOL, _LOOSE_TOL = 0.01, 0.1
-_FIRST_RANK, _FIRST_CHECK = 32, 25
+_FIRST_RANK, _FIRST_CHECK, _FEW_SWEEPS = 48, 25, 5
 # The rank doubles when a check finds the gap above this share of the last.
 _STALLED = 0.7
 # The gap is measured against the misfit, or against this share of ‖Y‖* where the fit is close.
@@ -45,9 +46,11 @@ class PrimalDualSolver:
     max_iter = 600
     state_type = PrimalDualState
 
-    def __init__(self, y: View, on_pattern: bool, most_rank: int, tol: float, seed: int) -> None:
+    def __init__(
+        self, y: View, on_pattern: bool, most_rank: int, tol: float, seed: int, dtype: DTypeLike
+    ) -> None:
         self._y, self._on_pattern, self._tol, self._seed = y, on_pattern, tol, seed
-        self._entries, self._most_rank = Entries(y, dtype=np.float64), min(most_rank, sum(y.shape))
+        self._entries, self._most_rank = Entries(y, dtype=dtype), min(most_rank, sum(y.shape))
         self._nothing = y.emptied()
 
     def start(self) -> PrimalDualState:
@@ -58,9 +61,9 @@ class PrimalDualSolver:
     def step(self, state: PrimalDualState) -> PrimalDualState:
         x, dual, ahead = state.x, state.dual, state.dual - state.x * 2 + state.before
         if self._on_pattern:
-            degrees = self._entries.hessian_diagonal[1]
-            dual = sweep_on_pattern(self._plus_y(ahead), dual, degrees)
-            x = sweep_on_pattern(self._entries.forward(x + dual), x, degrees)
+            degrees, dtype = self._entries.hessian_diagonal[1], self._entries.dtype
+            dual = sweep_on_pattern(self._plus_y(ahead), dual, degrees, dtype)
+            x = sweep_on_pattern(self._entries.forward(x + dual), x, degrees, dtype)
         else:
             dual = sweep_whole(Operator(self._y, ahead), dual)
             x = sweep_whole(Operator(self._nothing, x + dual), x)
@@ -69,6 +72,9 @@ class PrimalDualSolver:
 
     def certified(self, state: PrimalDualState) -> PrimalDualState:
         return state if state.certified_at == state.iteration else self._measured(state, math.inf)
+
+    def rough_gap(self, state: PrimalDualState) -> float:
+        return self._measured(state, -math.inf, _FEW_SWEEPS).change
 
     def _checked(self, state: PrimalDualState) -> PrimalDualState:
         new = self._measured(state, self._tol)
@@ -82,7 +88,9 @@ class PrimalDualSolver:
         x, dual = (self._widened(side, more, state.iteration + k) for k, side in enumerate((new.x, new.dual)))
         return dataclasses.replace(new, x=x, before=x, dual=dual, certified_at=-1)
 
-    def _measured(self, state: PrimalDualState, worth_certifying: float) -> PrimalDualState:
+    def _measured(
+        self, state: PrimalDualState, worth_certifying: float, sweeps: int = SWEEPS
+    ) -> PrimalDualState:
         """Estimate the gap from two ascents. If that is small enough, certify it, which takes more passes."""
         x, dual = state.x, state.dual
         misfit = Operator(self._plus_y(x * -1)) if self._on_pattern else Operator(self._y, x * -1)
@@ -91,7 +99,7 @@ class PrimalDualSolver:
         )
         gain = float(np.sum(np.asarray(Operator(self._y).transposed_times(dual.left)) * dual.right))
         # A loose tolerance needs no tight bounds.
-        sweeps = SWEEPS if self._tol < _LOOSE_TOL else SWEEPS // 5
+        sweeps = sweeps if self._tol < _LOOSE_TOL else _FEW_SWEEPS
         of_misfit, of_multiplier = ascend(misfit, dual, sweeps), ascend(multiplier, x, sweeps)
         scale = max(of_misfit.lower, _LEAST_SCALE * self._norm_of_y, 1e-300)
         lower, upper = max(gain - of_multiplier.lower, 0), of_misfit.lower
