@@ -65,10 +65,8 @@ def main():
     for name in dict.fromkeys(["nuclear", *(options.methods or names)]):
         stated = STATED.get(name, "") if name == "nuclear" or not options.tuned else ""
         given = f"{NEEDS.get(name, '')} {stated}".split()
-        flags = "--overwrite", "--quiet", "--memory", options.memory
-        (seconds, found), peak = in_fresh_process(
-            command, "fit", store, "--model", model, "--method", name, *given, *flags
-        )
+        flags = "--model", model, "--method", name, *given, "--overwrite", "--memory", options.memory
+        seconds, peak, found = command(None, "fit", store, *flags)
         unit = unit or seconds
         error = "" if name in LISTS_ONLY else f"{in_fresh_process(against_the_mean, model, held_out)[0]:.2f}"
         keys = "rank", "iterations", "converged", "relative_gap", "violation"

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import sparsemc as smc
 
-REQUESTS, GIVEN, PEERS_ROWS, SHELVES = 1000, 5, 4000, 100
+REQUESTS, GIVEN, PEERS_ROWS, SHELVES = 500, 5, 2000, 100
 
 
 def log_of(entries, cols):
@@ -75,9 +75,11 @@ def measure(log, model, cols):
         "A known row, `allow` leaves 1%", lambda user: model.recommend(user, allow=shelf), on_shelf, users
     )
     some = np.arange(PEERS_ROWS)
-    theirs = timed(lambda: peer.recommend(some, pattern[some]), 2)[0] / PEERS_ROWS
-    for name, options in (("Every row", {}), ("Every row, with 3 reasons", {"explain": 3})):
-        ours = timed(lambda: model.recommend(**options), 2)[0] / model.shape[0]  # noqa: B023
+    theirs = timed(lambda: peer.recommend(some, pattern[some]))[0] / PEERS_ROWS
+    batches = ("Every row", None, 0), ("With 3 reasons", np.arange(5 * PEERS_ROWS), 3)
+    for name, rows, reasons in batches:
+        seconds, lists = timed(lambda: model.recommend(rows, explain=reasons))  # noqa: B023
+        ours = seconds / (len(lists) / 10)
         row(name, f"{1e6 * ours:.0f} µs a row", f"{1e6 * theirs:.0f} µs a row", f"{theirs / ours:.1f}×")
     with ThreadPoolExecutor(8) as pool:
         rate = 5 * REQUESTS / timed(lambda: list(pool.map(model.recommend, 5 * users)))[0]

@@ -21,7 +21,8 @@ _CERTIFIED_GAP = 1e-3
 _USUAL_RANK, _SPARE_RANK = 8, 2
 _NEGLIGIBLE = 2e-3
 # Above this gap, a better bound is sought by so many convex steps, at up to so many times the rank.
-_LOOSE_GAP, _CONVEX_STEPS, _WIDENING = 0.01, 30, 4
+# They take the memory that the history of steps had.
+_LOOSE_GAP, _CONVEX_STEPS, _WIDENING = 0.01, 30, 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,14 +64,17 @@ class BurerMonteiro(Regularised):
             found = Stationarity.at(measured, state.x, settings.seed)
             lower = found.penalised_bound(penalty)
             if lower < (1 - _LOOSE_GAP) * state.objective:
-                wanted = Regulariser(min(_WIDENING * rank, settings.most_rank, *measured.shape), penalty)
+                wanted = Regulariser(min(_WIDENING * rank, *measured.shape), penalty)
                 lower = max(lower, _bound_from_convex_steps(measured, wanted, state.x, settings))
             metrics = gap_metrics(state.objective, lower, unit**2)
             metrics["gradient_norm"] = found.norm * unit
             metrics["certified"] = metrics["relative_gap"] <= _CERTIFIED_GAP
             return Solution(state.x, penalty, metrics, rank)
 
-        solver = QuasiNewtonSolver(measured, rank, penalty, self.tol(settings), settings.seed, earlier)
+        enough = _LOOSE_GAP if settings.tol is None else 0.0
+        solver = QuasiNewtonSolver(
+            measured, rank, penalty, self.tol(settings), settings.seed, earlier, enough
+        )
         return Setup(solver, outcome)
 
 
