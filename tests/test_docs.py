@@ -2,6 +2,7 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 
 import sparsemc as smc
@@ -30,6 +31,26 @@ def test_the_python_page_runs():
     exec("\n".join(blocks("docs/python.md", "python")), names)
     assert names["top"].converged
     assert names["newcomer"].row_ids.to_list() == ["ann"]
+
+
+def test_the_tables_page_runs():
+    names = {}
+    exec("\n".join(blocks("docs/tables.md", "python")), names)
+    assert names["low"].income.min() > 0
+    assert names["filled"].dtypes.equals(names["people"].dtypes)
+
+
+def test_the_papers_page_does_as_it_says(capsys):
+    names = {}
+    exec("\n".join(blocks("docs/paper.md", "python")), names)
+    (vanilla, debiased), dense = names["errors"], names["debiased"].to_dense()
+    weights = np.outer(*names["pattern"].weights)
+    assert capsys.readouterr().out.split()[-2:] == ["True", "True"]
+    assert debiased.weighted_error < vanilla.weighted_error / 2
+    assert debiased.error == pytest.approx(np.linalg.norm(weights * (dense - names["truth"])), rel=1e-5)
+    assert np.array_equal(dense[7], names["debiased"].predict(7, range(300)))
+    with pytest.raises(smc.InputError, match="and the model 300 × 300"):
+        smc.evaluate(names["debiased"], truth=np.ones((5, 5)))
 
 
 def test_the_serving_page_runs():

@@ -39,7 +39,7 @@ def gibbs_sampler(train, test):
 
 def figures(log, with_peer):
     train, test = log[log.index % 10 != 9], log[9::10]
-    seconds, default = timed(lambda: smc.evaluate(smc.fit(train), test))
+    seconds, default = timed(lambda: smc.evaluate(smc.fit(train, split="random"), test))
     alone, _ = timed(lambda: smc.fit(train, "bayes").predict(test.user, test.item, test.time))
     untimed = smc.ingest(train, time=False)
     found = {"RMSE, biases alone": f"{default.baseline_rmse:.3f}"}
