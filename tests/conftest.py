@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -30,6 +31,12 @@ SLOW_FILES = {
     *("test_lakes.py", "test_measurements.py", "test_plan.py", "test_signs_and_drift.py", "test_time.py"),
     *("test_copula.py", "test_features.py", "test_shaping.py", "test_skew_and_drift.py"),
 }
+
+
+def pytest_collection_finish():
+    """Each full collection would walk all that the tests import, and compiling sets off many."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 def pytest_itemcollected(item):

@@ -19,7 +19,7 @@ from sparsemc.solvers.quasi_newton import QuasiNewtonSolver, QuasiNewtonState
 
 _CERTIFIED_GAP = 1e-3
 _USUAL_RANK, _SPARE_RANK = 8, 2
-_NEGLIGIBLE = 2e-3
+_NEGLIGIBLE, _COSTLY_TOL = 2e-3, 1e-5
 # Above this gap, a better bound is sought by so many convex steps, at up to so many times the rank.
 # They take the memory that the history of steps had.
 _LOOSE_GAP, _CONVEX_STEPS, _WIDENING = 0.01, 30, 3
@@ -71,9 +71,9 @@ class BurerMonteiro(Regularised):
             metrics["certified"] = metrics["relative_gap"] <= _CERTIFIED_GAP
             return Solution(state.x, penalty, metrics, rank)
 
-        enough = _LOOSE_GAP if settings.tol is None else 0.0
+        costly_tol = _COSTLY_TOL if settings.tol is None else 0.0
         solver = QuasiNewtonSolver(
-            measured, rank, penalty, self.tol(settings), settings.seed, earlier, enough
+            measured, rank, penalty, self.tol(settings), settings.seed, earlier, costly_tol
         )
         return Setup(solver, outcome)
 

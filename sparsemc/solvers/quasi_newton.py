@@ -15,13 +15,12 @@ from sparsemc.linalg.low_rank import LowRank
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import run_pass, summed
 from sparsemc.matrix.state import RowState
-from sparsemc.solvers.duality import Stationarity
 from sparsemc.solvers.iteration import Iterate, stop_if
 from sparsemc.solvers.measurements import Measurements
 
 MEMORY = 4
 _VECTORS = 2 * MEMORY + 1
-_PATIENCE_STEPS, _STEPS_BETWEEN_GAPS = 3, 15
+_PATIENCE_STEPS = 3
 # In steps × rank × entries.
 _CHEAP_WORK = 4e9
 
@@ -50,10 +49,10 @@ class QuasiNewtonSolver:
         tol: float,
         seed: int,
         earlier: LowRank | None = None,
-        enough: float = 0.0,
+        costly_tol: float = 0.0,
     ) -> None:
-        """Once a fit has become costly, a relative duality gap of `enough` ends it."""
-        self._enough = enough
+        """Once a fit has become costly, `costly_tol` takes the place of a tighter `tol`."""
+        self._costly_tol = costly_tol
         self.measured, self._rank, self._penalty = measured, rank, penalty
         self._tol, self._seed, self._earlier = tol, seed, earlier
         # A factor's curvature is about the loss's times the other factor's squares, which for unit values are near ½.
@@ -95,19 +94,14 @@ class QuasiNewtonSolver:
         x = LowRank(x.left.mapped(_moved, rank, move.left, length), _moved(x.right, move.right, length))
         gradient, objective = self._gradient(x)
         change = (state.objective - objective) / max(state.objective, self._floor, 1e-300)
-        patience = state.patience + 1 if change < self._tol and self._tol else 0
+        is_costly = state.iteration * rank * self.measured.hessian_diagonal[0].sum() > _CHEAP_WORK
+        tol = max(self._tol, self._costly_tol if is_costly else 0)
+        patience = state.patience + 1 if change < tol and tol else 0
         history = self._remembering(history, scaled, gradient, length)
-        stop = stop_if(patience >= _PATIENCE_STEPS or self._is_enough(x, objective, state.iteration + 1))
+        stop = stop_if(patience >= _PATIENCE_STEPS)
         return QuasiNewtonState(
             x, history, objective, patience, iteration=state.iteration + 1, change=change, stop=stop
         )
-
-    def _is_enough(self, x: LowRank, objective: float, steps: int) -> bool:
-        work = steps * self._rank * self.measured.hessian_diagonal[0].sum()
-        if not self._enough or work < _CHEAP_WORK or steps % _STEPS_BETWEEN_GAPS:
-            return False
-        found = Stationarity.at(self.measured, x, self._seed, self._enough / 10)
-        return found.penalised_bound(self._penalty) >= (1 - self._enough) * objective
 
     def _gradient(self, x: LowRank) -> tuple[LowRank, float]:
         fitted, penalty = self.measured.forward(x), self._penalty

@@ -117,7 +117,7 @@ def test_a_survey_is_clipped_column_by_column():
     survey = np.column_stack(
         [np.clip(np.rint(3 + 2 * problem.observed[:, :9]), 1, 5), 5e4 + 1e4 * problem.observed[:, 9]]
     )
-    filled = dense(smc.fit(survey))
+    filled = dense(smc.fit(survey, "bayes"))
     assert (filled[:, :9].min(), filled[:, :9].max()) == (1, 5)
     assert relative(filled[:, 9] - 5e4, 1e4 * problem.truth[:, 9]) < 0.5
 

@@ -118,13 +118,13 @@ def test_dask_agrees_with_threads(name, client):
 def test_state_on_disk_gives_the_same_answers(name, client, monkeypatch, tmp_path):
     method = well_posed(name)
     with smc.runtime(threads=2):
-        expected = dense(fit(method, max_iter=2))
+        expected = dense(fit(method, **briefly(name) | {"max_iter": 2}))
     for executor in (ThreadExecutor, ClusterExecutor):
         monkeypatch.setattr(executor, "state_limit", lambda self: 0)
     with smc.runtime(threads=2, scratch=tmp_path):
-        assert np.array_equal(dense(fit(method, max_iter=2)), expected)
+        assert np.array_equal(dense(fit(method, **briefly(name) | {"max_iter": 2})), expected)
     with smc.runtime(client=client, scratch=tmp_path):
-        assert relative(dense(fit(method, max_iter=2)), expected) < 1e-4
+        assert relative(dense(fit(method, **briefly(name) | {"max_iter": 2})), expected) < 1e-4
 
 
 def test_stripes_and_threads_do_not_change_the_answers(name, cut_up, request, monkeypatch, tmp_path):
@@ -134,11 +134,11 @@ def test_stripes_and_threads_do_not_change_the_answers(name, cut_up, request, mo
     for room in (1 << 30, 8000):
         cut_up(room)
         with smc.runtime(threads=1):
-            models.append(fit(method, max_iter=2))
+            models.append(fit(method, **briefly(name) | {"max_iter": 2}))
     assert relative(dense(models[1]), dense(models[0])) < 1e-3
     monkeypatch.setattr(ThreadExecutor, "state_limit", lambda self: 0)
     with smc.runtime(threads=5, scratch=tmp_path):
-        fit(method, max_iter=2).save(tmp_path / "model")
+        fit(method, **briefly(name) | {"max_iter": 2}).save(tmp_path / "model")
         spilled = smc.load(tmp_path / "model")
         assert np.array_equal(dense(spilled), dense(models[1]))
         assert spilled.recommend(top=3) == models[1].recommend(top=3)
