@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo reference test test-fast
+.PHONY: demo reference test test-all test-fast
 
 demo: .venv/installed
 	$(BIN)/sparsemc complete datasets/shop.csv --col-features datasets/products.csv --out out/demo --overwrite
@@ -11,7 +11,10 @@ test: .venv/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q --numprocesses 2
+	$(BIN)/pytest -q --numprocesses 2 -m 'not exhaustive'
+
+test-all: test
+	$(BIN)/pytest -q --numprocesses 2 -m exhaustive
 
 test-fast: .venv/installed-for-tests
 	$(BIN)/pytest -q --numprocesses 2 -m 'not slow'

@@ -2,6 +2,7 @@ import contextlib
 import gc
 import json
 import os
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -31,6 +32,13 @@ SLOW_FILES = {
     *("test_lakes.py", "test_measurements.py", "test_plan.py", "test_signs_and_drift.py", "test_time.py"),
     *("test_copula.py", "test_features.py", "test_shaping.py", "test_skew_and_drift.py"),
 }
+# `make test` leaves out the longest runs, and tries each runtime on one method of each family of solvers.
+EXHAUSTIVE = (
+    r"test_(dask_agrees_with_threads|state_on_disk_gives_the_same_answers|stripes_and_threads_do_not_\w+)"
+    r"\[(auto|projection|implicit-als|hard-impute|burer-monteiro|maxnorm-projection|onebit)\]"
+    r"|test_columns_whose_factors_outgrow_the_memory|test_the_advice_on_too_many_ids|test_dask_gives_the_same_nights"
+    r"|test_an_append_survives_a_fault_at_each_write\[kill|test_onebit_beats_biases_on_real_ratings"
+)
 
 
 def pytest_collection_finish():
@@ -42,6 +50,8 @@ def pytest_collection_finish():
 def pytest_itemcollected(item):
     if item.path.name in SLOW_FILES or not SLOW_FIXTURES.isdisjoint(item.fixturenames):
         item.add_marker(pytest.mark.slow)
+    if re.match(EXHAUSTIVE, item.name):
+        item.add_marker(pytest.mark.exhaustive)
 
 
 @pytest.fixture
