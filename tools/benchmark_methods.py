@@ -13,7 +13,7 @@ STATED = {
     "burer-monteiro": "--rank 8 --penalty 25",
     "maxnorm-projection": "--alpha 0.03",
     "maxnorm": "--alpha 1.5",
-    "onebit": "--rank 1 --alpha 2",
+    "onebit": "--radius 12000 --alpha 6",
     "dynamic": "--rank 5 --kappa 0.1 --alpha 6",
 }
 LISTS_ONLY = "ranking", "implicit-als"
@@ -53,6 +53,7 @@ def main():
     options = parser(__doc__, entries=2_100_000)
     options.add_argument("--memory", default="1GB")
     options.add_argument("--methods", nargs="+")
+    options.add_argument("--stated", help="other options for those methods, such as '--rank 1 --alpha 2'")
     options.add_argument(
         "--tuned", action="store_true", help="give no options to those that state a problem either"
     )
@@ -64,6 +65,7 @@ def main():
     unit = None
     for name in dict.fromkeys(["nuclear", *(options.methods or names)]):
         stated = STATED.get(name, "") if name == "nuclear" or not options.tuned else ""
+        stated = options.stated if options.stated and name != "nuclear" else stated
         given = f"{NEEDS.get(name, '')} {stated}".split()
         flags = "--model", model, "--method", name, *given, "--overwrite", "--memory", options.memory
         seconds, peak, found = command(None, "fit", store, *flags)

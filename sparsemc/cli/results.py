@@ -15,9 +15,16 @@ def brief(summary: Mapping[str, Any]) -> dict[str, Any]:
     """Return what people want first from a job's summary."""
     kept = {name: summary[name] for name in ("rows", "cols", "entries", "duplicates", "method", "rank")}
     kept["sampling"], held = summary["diagnosis"]["meaning"], summary["validation"] or {}
-    for name in ("rmse", "coverage", "accuracy", "log_loss", "ndcg"):
+    # Where columns have different units, the largest would decide a plain RMSE.
+    names = [
+        "standardised_rmse" if "standardised_rmse" in held else "rmse",
+        "coverage",
+        "accuracy",
+        "log_loss",
+    ]
+    for name in names + ["ndcg"] * ("most_listed" in summary):
         if held.get(name) is not None:
-            kept[f"held-out {name}"] = (
+            kept[f"held-out {name.replace('standardised_', 'standardised ')}"] = (
                 f"{figure_text(held[name])} (baseline {figure_text(_to_beat(held, name))})"
             )
     return kept

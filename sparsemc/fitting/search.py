@@ -16,7 +16,7 @@ from sparsemc.fitting.method import Settings
 from sparsemc.ingestion.build.lines import is_among
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
-from sparsemc.matrix.passes import run_pass
+from sparsemc.matrix.passes import Blockwise, run_pass
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Cells
 from sparsemc.model.fitted import column_slots
@@ -59,10 +59,14 @@ class Residuals:
 
 def residuals(estimate: Estimate, train: Matrix, held: Matrix) -> Residuals:
     """Judge an estimate. It and both matrices are in preprocessed units."""
-    shared = train.view.bounds, train.view.by_row(train.degrees[0]), column_slots(train.degrees[1])
-    predictors = Predictor.of(estimate, *shared, Predictor.of(biases(train).estimate(train), *shared, None))
+    predictors = trial_predictors(estimate, train, trial_predictors(biases(train).estimate(train), train))
     squares, standardised = zip(*run_pass(_errors, held.view, predictors), strict=True)
     return Residuals(in_folds(np.concatenate(squares)), np.concatenate(standardised))
+
+
+def trial_predictors(estimate: Estimate, train: Matrix, baseline: Blockwise | None = None) -> Blockwise:
+    known = train.view.by_row(train.degrees[0]), column_slots(train.degrees[1])
+    return Predictor.of(estimate, train.view.bounds, *known, baseline)
 
 
 def _errors(block: Block, predictor: Predictor) -> tuple[Array, Array]:

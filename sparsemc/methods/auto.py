@@ -15,7 +15,7 @@ from sparsemc.fitting.marginals import centres_and_sizes, marginals_of
 from sparsemc.fitting.method import Method, Settings, Tunable
 from sparsemc.fitting.plan import planned
 from sparsemc.fitting.recipe import Recipe
-from sparsemc.fitting.search import FEWEST_HELD_OUT
+from sparsemc.fitting.search import FEWEST_HELD_OUT, trial_predictors
 from sparsemc.linalg.limits import usable_rank
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.draws import cell_draws
@@ -25,7 +25,6 @@ from sparsemc.methods.bayes import Bayes
 from sparsemc.methods.copula import Copula, held_shares, is_held
 from sparsemc.methods.ranking import Ranking
 from sparsemc.model.factored import Cells
-from sparsemc.model.fitted import column_slots
 from sparsemc.options import NO_FLAG, option
 from sparsemc.serving.predictor import Predictor
 from sparsemc.solvers.iteration import converge
@@ -84,7 +83,7 @@ def _suits_copula(data: Matrix, copula: Copula, seed: int) -> bool:
     if data.row_features or data.col_features:
         return False
     sample = data.sample(_CONTEST_ENTRIES)
-    shares = held_shares(sample, [types.get(name) == "category" for name in data.col_ids.text.to_pylist()])
+    shares = held_shares(sample, types)
     train, held = (
         sample.where(is_held, cell_draws(sample, seed, "contest"), shares, 0, side) for side in (False, True)
     )
@@ -100,12 +99,9 @@ def _suits_copula(data: Matrix, copula: Copula, seed: int) -> bool:
 
 
 def _losses(method: Method, train: Matrix, held: Matrix, sizes: Array, seed: int) -> Array:
-    setup, bounds = method.setup(train, Settings(seed=seed)), train.view.bounds
+    setup = method.setup(train, Settings(seed=seed))
     estimate = dataclasses.replace(setup.finish(converge(setup.solver)), own_fallback=True, reach=None)
-    known = train.view.by_row(train.degrees[0]), column_slots(train.degrees[1])
-    return np.concatenate(
-        run_pass(_squared_errors, held.view, Predictor.of(estimate, bounds, *known, None), sizes)
-    )
+    return np.concatenate(run_pass(_squared_errors, held.view, trial_predictors(estimate, train), sizes))
 
 
 def _squared_errors(block: Block, predictor: Predictor, sizes: Array) -> Array:

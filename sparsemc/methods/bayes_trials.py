@@ -14,7 +14,7 @@ from sparsemc.fitting.chance import in_folds
 from sparsemc.fitting.drifts import FLAT, learned_trend
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.preprocessing import Preprocessed, preprocessed
-from sparsemc.fitting.search import Residuals, residuals, tuning_sample, tuning_split
+from sparsemc.fitting.search import Residuals, residuals, trial_predictors, tuning_sample, tuning_split
 from sparsemc.fitting.value_maps import value_map_of
 from sparsemc.fitting.values import value_range
 from sparsemc.matrix.block import Block
@@ -26,7 +26,6 @@ from sparsemc.methods.bayes_solver import BayesSolver
 from sparsemc.model.drift import Trend
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Cells
-from sparsemc.model.fitted import column_slots
 from sparsemc.model.value_map import ValueMap, mapped
 from sparsemc.serving.predictor import Predictor
 from sparsemc.solvers.iteration import converge
@@ -106,6 +105,7 @@ class Trials:
     train: Matrix
     held: Matrix
     settings: Settings
+    _by_features: dict[Informed, Preprocessed] = dataclasses.field(default_factory=dict, init=False)
 
     @staticmethod
     def of(latent: Latent, settings: Settings) -> "Trials | None":
@@ -128,12 +128,10 @@ class Trials:
         return as_in(side.view, tuning_sample(self.latent.data.through(self.latent.timed)).view)
 
     def _of_train(self, informed: Informed) -> Preprocessed:
-        kept = self.__dict__.setdefault("_by_features", {})
-        if informed not in kept:
-            kept[informed] = with_features_of(
-                dataclasses.replace(self.latent.prepared("both"), data=self.train), informed
-            )
-        return kept[informed]  # type: ignore[no-any-return]
+        if informed not in self._by_features:
+            prepared = dataclasses.replace(self.latent.prepared("both"), data=self.train)
+            self._by_features[informed] = with_features_of(prepared, informed)
+        return self._by_features[informed]
 
 
 @dataclass(frozen=True)
@@ -171,11 +169,8 @@ class Trial:
     @functools.cached_property
     def _forecasts(self) -> Array:
         """Return the held-out values, their means, and their quantiles."""
-        latent, train = self.trials.latent, self.trials.train
-        known = train.view.by_row(train.degrees[0]), column_slots(train.degrees[1])
-        predictors = Predictor.of(
-            dataclasses.replace(self.estimate, reach=None), train.view.bounds, *known, None
-        )
+        latent = self.trials.latent
+        predictors = trial_predictors(dataclasses.replace(self.estimate, reach=None), self.trials.train)
         held = as_in(
             self.trials.held.view, tuning_sample(latent.data.through(with_any_times(latent.data))).view
         )

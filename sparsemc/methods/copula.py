@@ -1,7 +1,7 @@
 """For tables of few columns: Gaussian copulas with full covariances, averaged by weights that are learned."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -19,7 +19,7 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.draws import CellDraws, cell_draws
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
-from sparsemc.matrix.state import ColumnState, RowState
+from sparsemc.matrix.state import ColumnState
 from sparsemc.methods.copula_solver import USUAL_TOL, CopulaSolver, CopulaState, Member
 from sparsemc.model import copula as stored
 from sparsemc.model.copula import RANKED, STRAIGHT, Marginals, tables_of
@@ -37,7 +37,7 @@ _PRIOR_ROWS = (0.02, 1.0, 10.0)
 _COMPONENTS, _ROWS_EACH, _POOLED_ROWS = (3, 8), 1.5, 10.0
 _HELD_SHARE, _WANTED_HELD, _MOST_FOLDS, _TRIAL_STEPS = 0.1, 3000, 4, 25
 # In held-out entries: how much the weights lean on being equal, and the intervals on being right.
-_LEANING, _TRUST = 2.0, 100
+_LEANING, _TRUST = 10.0, 100
 _LEAST_WEIGHT = 0.02
 
 
@@ -109,10 +109,8 @@ class Copula(Method):
         self, data: Matrix, marginals: Marginals, members: list[Member], settings: Settings
     ) -> "_Trials":
         """The blanks are what matters, so a column is held out as often as it is blank."""
-        sample, types = data.sample(_TUNED_ENTRIES), self.types or {}
-        shares = held_shares(
-            sample, [types.get(name) == "category" for name in data.col_ids.text.to_pylist()]
-        )
+        sample = data.sample(_TUNED_ENTRIES)
+        shares = held_shares(sample, self.types or {})
         draws, found = cell_draws(sample, settings.seed, "tuning"), []
         folds = min(int(_WANTED_HELD / max(float(shares @ sample.degrees[1]), 1)) + 1, _MOST_FOLDS)
         with stage("Tuning copula") as update:
@@ -127,8 +125,9 @@ class Copula(Method):
         return _Trials(*(np.concatenate(own, axis=-1) for own in zip(*found, strict=True)))
 
 
-def held_shares(data: Matrix, is_spared: Sequence[bool]) -> Array:
+def held_shares(data: Matrix, types: Mapping[str, str]) -> Array:
     """Return the share of each column to hold out. The levels of a category give each other away, and are spared."""
+    is_spared = [types.get(name) == "category" for name in data.col_ids.text.to_pylist()]
     blanks = 1 - data.degrees[1] / data.shape[0]
     blanks = (blanks + 0.1 * blanks.mean() + 1e-9) * ~np.array(is_spared)
     return np.asarray((_HELD_SHARE * blanks / (blanks.mean() or 1)).clip(0, 1 / _MOST_FOLDS))
@@ -207,9 +206,6 @@ def _check(data: Matrix) -> None:
 def _estimate(copula: stored.Copula, data: Matrix, rank: int | None) -> Estimate:
     """The factors hold the filled rows whole. `rank` says only how many are called the low-rank part."""
     cols = data.shape[1]
-    left = RowState.zeros(data.view.bounds, cols, np.float64).mapped(
-        stored.row_factors, cols, copula, data.view
-    )
     usual = float(copula.centre @ data.degrees[1] / data.entries)
     offset, cold_start = (
         np.append(copula.centre, usual),
@@ -218,5 +214,5 @@ def _estimate(copula: stored.Copula, data: Matrix, rank: int | None) -> Estimate
     sizes = centres_and_sizes(copula.marginals)[1][:, None]
     right = ColumnState.of(np.linalg.inv(copula.axes * sizes).T * sizes).resized(cols + 1)
     limits = np.vstack([copula.marginals.limits, [-np.inf, np.inf]])
-    values = Factored(left, right, offset, cold_start)
+    values = Factored(copula.factors(data.view), right, offset, cold_start)
     return Estimate(rank or cols, values, Folding(copula=copula), own_fallback=True, limits=limits)

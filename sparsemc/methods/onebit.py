@@ -108,7 +108,7 @@ class OneBit(Method):
         def outcome(state: BoundedState) -> Solution:
             (x, violation, holds), inner = bounded.answer(state), bounded.solver(state)
             radius = inner.regulariser.radius or 0.0
-            lower = state.lower if state.stop and state.lower else bounded.lower_bound(state)
+            lower = bounded.lower_bound(state)
             metrics = gap_metrics(problem.entries.cost(problem.entries.forward(x)), lower, 1.0)
             if not holds:
                 # A point outside the bound may cost less than the optimum, so it has no gap.

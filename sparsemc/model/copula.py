@@ -9,6 +9,8 @@ from scipy.special import ndtri
 
 from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
+from sparsemc.matrix.state import RowState
+from sparsemc.matrix.view import View
 from sparsemc.model.factored import Cells
 from sparsemc.solvers.mixtures import Mixture
 
@@ -106,6 +108,10 @@ class Copula:
     def filled(self, table: Array) -> Array:
         return np.where(np.isnan(table), np.tensordot(self.weights, self.members_values(table), 1), table)
 
+    def factors(self, rows: View) -> RowState:
+        cols = len(self.centre)
+        return RowState.zeros(rows.bounds, cols, np.float64).mapped(_row_factors, cols, self, rows)
+
     def members_quantiles(self, table: Array, levels: Sequence[float]) -> Array:
         """Return members × levels × rows × columns. The `levels` are in standard deviations."""
         found = []
@@ -141,7 +147,7 @@ class Copula:
         return found
 
 
-def row_factors(_blank: Array, copula: Copula, block: Block) -> Array:
+def _row_factors(_blank: Array, copula: Copula, block: Block) -> Array:
     tables = tables_of(block, len(copula.centre))
     return np.concatenate([(copula.filled(table) - copula.centre) @ copula.axes for table in tables])
 

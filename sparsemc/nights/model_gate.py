@@ -11,6 +11,7 @@ from sparsemc.arrays import Array
 from sparsemc.evaluation.lists import judged_lists, spread_rows
 from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE, time_split
 from sparsemc.execution.progress import stage
+from sparsemc.ingestion.build.lines import is_among
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.draws import CellDraws, cell_draws
 from sparsemc.matrix.matrix import Matrix
@@ -63,7 +64,7 @@ class HoldOut:
 
 
 def _is_new(later: Block, earlier: Block) -> Array:
-    return ~np.isin(later.cell_keys(), earlier.cell_keys())
+    return ~is_among(later, earlier)
 
 
 def _held(block: Block, draws: CellDraws, share: float, rows: Array, cols: Array, side: bool) -> Array:

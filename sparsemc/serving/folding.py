@@ -12,7 +12,6 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
-from sparsemc.model.copula import row_factors
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.factored import Factored
 from sparsemc.model.fitted import FittedModel
@@ -88,9 +87,7 @@ def folded_estimate(estimate: Estimate, seen: View) -> Estimate:
     if estimate.blend:
         left = estimate.blend.factors(seen)
     elif folding.copula:
-        left = RowState.zeros(seen.bounds, width, np.float64).mapped(
-            row_factors, width, folding.copula, values
-        )
+        left = folding.copula.factors(values)
     elif folding.linear:
         left = folding.linear.factors(values)
     elif folding.by_loss:

@@ -18,7 +18,7 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.state import RowState
 from sparsemc.solvers.active_cells import Box, Scan, scanned, with_active
 from sparsemc.solvers.duality import Stationarity
-from sparsemc.solvers.iteration import Stop, stop_if
+from sparsemc.solvers.iteration import Stop
 from sparsemc.solvers.measurements import Entries, Loss
 from sparsemc.solvers.proximal import ProximalSolver, ProximalState
 
@@ -141,8 +141,11 @@ class BoundedSolver:
             )
         return self._latest[1]
 
-    def lower_bound(self, state: BoundedState, tol: float = 1e-4) -> float:
+    def lower_bound(self, state: BoundedState) -> float:
         """For the problem within a radius, which is convex."""
+        return state.lower if state.stop and state.lower else self._better_bound(state, 1e-4)
+
+    def _better_bound(self, state: BoundedState, tol: float) -> float:
         inner = self.solver(state)
         found = Stationarity.at(inner.measured, state.inner.x, self._seed, tol)
         return max(found.constrained_bound(inner.regulariser.radius or 0.0), state.lower)
@@ -165,10 +168,13 @@ class BoundedSolver:
         if state.inner.cost < least or state.change > enough / 20:
             return state
         if self._free.regulariser.radius is not None:
-            state = dataclasses.replace(state, lower=self.lower_bound(state, enough / 4))
+            state = dataclasses.replace(state, lower=self._better_bound(state, enough / 4))
             if state.lower < least:
                 return state
-        return dataclasses.replace(state, stop=stop_if(self._within_bound(state.inner.x, scan)[1] <= _TOL))
+        x, violation = self._within_bound(state.inner.x, scan)
+        if violation > _TOL:
+            return state
+        return dataclasses.replace(state, inner=dataclasses.replace(state.inner, x=x), stop="converged")
 
     def _with_multipliers(self, state: BoundedState, scan: Scan) -> BoundedState:
         can_stiffen = state.stiffness < _MOST_STIFFNESS * self._entries.loss.usual_curvature

@@ -11,6 +11,7 @@ from sparsemc.execution.memory import reserved, reserving
 from sparsemc.fitting.blend import followers, neighbours
 from sparsemc.fitting.blend.part import Factors, Linked, Term
 from sparsemc.fitting.blend.together import LINK_BYTES, link_sample, link_width
+from sparsemc.linalg.low_rank import side_by_side
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.state import ColumnState
 from sparsemc.model.blend import Blend, Links, Repeats
@@ -110,11 +111,7 @@ def _gains(by_part: Sequence[Sequence[Term]]) -> Array:
 
 
 def _side_by_side(states: Sequence[ColumnState]) -> ColumnState:
-    return states[0].mapped(_stacked, sum(state.shape[1] for state in states), *states[1:])
-
-
-def _stacked(*blocks: Array) -> Array:
-    return np.hstack(blocks)
+    return states[0].mapped(side_by_side, sum(state.shape[1] for state in states), *states[1:])
 
 
 def _by_target(weights: Array, cols: Array, scales: Array) -> Array:
