@@ -1,0 +1,259 @@
+"""Time every feature from file to result, through the command and through Python, beside what else a user would run.
+
+A command and a peer are timed as whole processes. Python is timed in a fresh process, after the import.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from measuring import header, in_fresh_process, row, timed  # isort: skip
+
+import job_inputs as inputs
+import numpy as np
+import pyarrow.parquet as pq
+
+import sparsemc as smc
+from sparsemc.cli.commands import COMMANDS
+from sparsemc.cli.flags import flags_of
+
+TOOLS = Path(__file__).resolve().parent
+SIZES = {"tiny": 100_000, "medium": 1_000_000, "large": 10_000_000}
+# An installed package has its bytecode.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@dataclass
+class Job:
+    """A command with its arguments and keywords. `before` puts back what a run has changed."""
+
+    title: str
+    command: str
+    arguments: list
+    keywords: dict = field(default_factory=dict)
+    peer_name: str = ""
+    peer: Callable[[], object] | None = None
+    quality: Callable[[], str] = str
+    before: Callable[[], object] = str
+
+    def by_command(self):
+        names = {flag.keyword: flag.name for flag in flags_of(self.command)}
+        flags = [names[key] if one is True else f"{names[key]}={one}" for key, one in self.keywords.items()]
+        run("-m", "sparsemc", self.command, *self.arguments, *flags, "--quiet")
+
+
+def run(*arguments):
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+
+
+def in_python(command, arguments, keywords):
+    function = next(one for one in COMMANDS if one.name == command).function
+    return timed(lambda: function(*arguments, **keywords))[0]
+
+
+def peer(*arguments):
+    return lambda: run(TOOLS / "job_peers.py", *arguments)
+
+
+def removing(path):
+    return lambda: shutil.rmtree(path, ignore_errors=True)
+
+
+def lists(folder, lines):
+    log, out, theirs = (
+        inputs.made(folder, inputs.events, lines),
+        folder / f"lists-{lines}",
+        folder / "peer.parquet",
+    )
+
+    def quality():
+        found = (
+            smc.evaluate(lists=top, train=log, test=inputs.held_out(log)) for top in tops if top.exists()
+        )
+        return "nDCG " + " / ".join(f"{one.ndcg:.3f}" for one in found)
+
+    tops = out / "top.parquet", theirs
+    beside = "`implicit`", peer("implicit_lists", log, theirs)
+    yield Job("`complete`, events", "complete", [log], {"out": out}, *beside, quality, removing(out))
+
+
+def ratings(folder, lines):
+    log, out = inputs.made(folder, inputs.ratings, lines), folder / f"values-{lines}"
+    theirs, held = folder / "peer.parquet", inputs.held_out(log)
+
+    def quality():
+        errors = [smc.evaluate(out, held).rmse]
+        if theirs.exists():
+            found = pq.read_table(theirs).to_pandas()
+            errors.append(np.sqrt(np.mean((found["value"] - found["rating"]) ** 2)))
+        return "RMSE " + " / ".join(f"{error:.3f}" for error in errors)
+
+    beside = "cmfrec", peer("cmfrec_ratings", log, theirs, held)
+    yield Job("`complete`, ratings", "complete", [log], {"out": out}, *beside, quality, removing(out))
+
+
+def tables(folder, cells):
+    table, out = inputs.made(folder, inputs.table, cells), folder / "filled"
+    beside = "IterativeImputer", peer("iterative_imputer", table, folder / "peer.csv")
+    yield Job(
+        "`complete --wide`", "complete", [table], {"out": out, "wide": True}, *beside, str, removing(out)
+    )
+
+
+def ingest(folder, lines):
+    log, store = inputs.made(folder, inputs.ratings, lines), folder / "store"
+    beside = "pandas and SciPy", peer("ingest", log, store)
+    yield Job("`ingest`", "ingest", [log], {"store": store}, *beside, before=removing(store))
+
+
+def small_files(folder, lines):
+    files, store = inputs.made(folder, inputs.small_files, lines, ""), folder / "store"
+    beside = "one file", next(ingest(folder, lines)).by_command
+    yield Job(
+        f"`ingest`, {lines // 200:,} files",
+        "ingest",
+        [files],
+        {"store": store},
+        *beside,
+        str,
+        removing(store),
+    )
+
+
+def night(folder, lines):
+    files, home, earlier = (
+        inputs.made(folder, inputs.nights, lines, ""),
+        folder / "home",
+        folder / "home-before",
+    )
+
+    def from_scratch():
+        Job("", "nightly", [files], {"home": folder / "home-afresh"}).by_command()
+
+    def as_last_night():
+        removing(folder / "home-afresh")()
+        removing(home)()
+        if earlier.exists():
+            shutil.copytree(earlier, home, symlinks=True)
+        else:
+            Job("", "nightly", [files / "past.parquet"], {"home": home}).by_command()
+            shutil.copytree(home, earlier, symlinks=True)
+
+    removing(earlier)()
+    yield Job(
+        "`nightly`, 1% new", "nightly", [files], {"home": home}, "afresh", from_scratch, str, as_last_night
+    )
+
+
+def first_run(folder, _lines):
+    out, usual = folder / "sample", os.environ.copy()
+
+    def without_compiled_kernels():
+        os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
+        removing(out)()
+
+    sample, beside = TOOLS.parent / "datasets" / "sample.csv", ("the imports", peer("imports"))
+    yield Job(
+        "`complete`, first ever", "complete", [sample], {"out": out}, *beside, str, without_compiled_kernels
+    )
+    removing(os.environ.pop("NUMBA_CACHE_DIR"))()
+    os.environ.update(usual)
+
+
+def requests(folder, lines):
+    fit = next(lists(folder, lines))
+    model, beside = fit.keywords["out"], ("the imports", peer("imports"))
+    if not model.exists():
+        fit.by_command()
+    yield Job("`recommend --for`", "recommend", [model], {"rows": "user_7"}, *beside)
+    yield Job("`recommend --given`", "recommend", [model], {"given": "item_7"}, *beside)
+    yield Job("`similar`", "similar", [model], {"to": "item_7"}, *beside)
+
+
+def others(folder, lines):
+    fit = next(ratings(folder, lines))
+    model, log, out = (
+        fit.keywords["out"],
+        fit.arguments[0],
+        {"out": folder / "out.parquet", "overwrite": True},
+    )
+    if not model.exists():
+        fit.by_command()
+    held, parts = inputs.held_out(log), {"train": folder / "train.parquet", "test": folder / "test.parquet"}
+    yield Job("`fit`", "fit", [log], {"model": folder / "model", "overwrite": True})
+    yield Job("`recommend`, all", "recommend", [model], out)
+    yield Job("`similar --all`", "similar", [model], out | {"all": True})
+    yield Job("`predict`", "predict", [model, log], out)
+    yield Job("`evaluate`", "evaluate", [model, held])
+    yield Job("`export`", "export", [model], {"out": folder / "export", "overwrite": True})
+    yield Job("`diagnose`", "diagnose", [log])
+    yield Job("`split`", "split", [log], parts | {"overwrite": True})
+    yield Job("`verify`", "verify", [model])
+
+
+# Each group of jobs, and the sizes at which it is run unless others are asked for.
+GROUPS = {
+    lists: (*SIZES.values(), 50_000_000),
+    ratings: SIZES.values(),
+    tables: (10_000, 1_000_000),
+    ingest: (100_000, 2_000_000, 20_000_000),
+    small_files: (2_000_000,),
+    night: (1_000_000, 100_000_000),
+    first_run: (12_000,),
+    requests: (SIZES["tiny"], SIZES["large"]),
+    others: (SIZES["tiny"], SIZES["large"]),
+}
+
+
+def least(job, work, repeats):
+    """Return the least of the times. Work that takes long is not repeated."""
+    times = []
+    while len(times) < repeats and sum(times) < 10:
+        job.before()
+        times.append(work())
+    return min(times)
+
+
+def measured(job, options):
+    (options.data / "peer.parquet").unlink(missing_ok=True)
+    cells = dict.fromkeys(("command", "python", "peer", "ratio"), "")
+    if job.peer and "peer" in options.through:
+        theirs = least(job, lambda: timed(job.peer)[0], options.repeats)
+        cells["peer"] = f"{job.peer_name}, {theirs:.2f} s"
+    if "python" in options.through:
+        call = job.command, job.arguments, job.keywords
+        cells["python"] = (
+            f"{least(job, lambda: in_fresh_process(in_python, *call)[0], options.repeats):.2f} s"
+        )
+    ours = least(job, lambda: timed(job.by_command)[0], options.repeats)
+    cells["command"] = f"{ours:.2f} s"
+    cells["ratio"] = cells["peer"] and f"{ours / theirs:.2f}"
+    return [*cells.values(), job.quality()]
+
+
+def main():
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("groups", nargs="*", help=", ".join(group.__name__ for group in GROUPS))
+    options.add_argument(
+        "--data", type=Path, default=Path("out/benchmarks"), help="where generated data are kept"
+    )
+    options.add_argument("--lines", nargs="+", type=lambda text: int(float(text)))
+    options.add_argument("--through", nargs="*", default=["python", "peer"], help="beside the command")
+    options.add_argument("--repeats", type=int, default=3)
+    options = options.parse_args()
+    options.data.mkdir(parents=True, exist_ok=True)
+    header("Job", "Lines", "Command", "Python", "Beside", "Command over that", "Ours / theirs")
+    for group, sizes in GROUPS.items():
+        for lines in options.lines or sizes if group.__name__ in (options.groups or [group.__name__]) else ():
+            for job in group(options.data.resolve(), lines):
+                row(job.title, f"{lines:,}", *measured(job, options))
+
+
+if __name__ == "__main__":
+    main()
