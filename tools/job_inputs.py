@@ -1,7 +1,5 @@
 """The generated files on which whole jobs are timed. Each is made once, and has a few lines held out beside it."""
 
-import itertools
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -40,10 +38,9 @@ def _write_csv(path, table):
 def _event_table(lines):
     """A log in time order, with 50 lines for each user and 400 for each item."""
     random, tables = np.random.default_rng(lines), []
-    for first_row in itertools.count(0, CHUNK_ROWS):
-        tables.append(chunk(random, first_row, max(lines // 400, 1000)))
-        if sum(map(len, tables)) >= lines:
-            return pa.concat_tables(tables)[:lines]
+    while sum(map(len, tables)) < lines:
+        tables.append(chunk(random, CHUNK_ROWS * len(tables), max(lines // 400, 1000)))
+    return pa.concat_tables(tables)[:lines]
 
 
 def events(path, lines):

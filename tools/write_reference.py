@@ -3,17 +3,21 @@
 import dataclasses
 import inspect
 import json
+import tempfile
 import typing
 from collections import defaultdict
 from pathlib import Path
 
 import docstring_parser
 
+import sparsemc as smc
 from sparsemc.advice import flag_of
 from sparsemc.cli.commands import COMMANDS
 from sparsemc.cli.display import Display
 from sparsemc.cli.flags import Flag
 from sparsemc.execution.runtime import RuntimeOptions
+from sparsemc.kernels.ahead import described
+from sparsemc.kernels.disk_cache import KernelCache
 from sparsemc.linalg.limits import Seed
 from sparsemc.methods import METHODS
 from sparsemc.options import DURATION, NO_FLAG, REPEATED, alternatives, declared
@@ -162,6 +166,22 @@ def generated():
     }
 
 
+def usual_kernels():
+    """Return the kernels that `complete` needs for the sample, with their signatures, in order."""
+    needed, load = [], KernelCache.load_overload
+
+    def noting(cache, signature, context):
+        name = f"{cache._py_func.__module__}:{cache._py_func.__name__}"
+        needed.append(json.dumps([name, *map(described, signature)]))
+        return load(cache, signature, context)
+
+    KernelCache.load_overload = noting
+    with tempfile.TemporaryDirectory() as folder, smc.runtime(threads=1):
+        smc.complete(ROOT / "datasets" / "sample.csv", folder)
+    return "[\n" + ",\n".join(needed) + "\n]\n"
+
+
 if __name__ == "__main__":
+    (ROOT / "sparsemc/kernels/usual.json").write_text(usual_kernels())
     for path, text in generated().items():
         path.write_text(text, encoding="utf-8")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sparsemc as smc
-from sparsemc.cli import results
+from sparsemc.cli import results, start_up
 from sparsemc.cli.display import Display, reporting, say
 from sparsemc.cli.flags import flags_of, keywords_given
 from sparsemc.options import keywords_of
@@ -55,6 +55,7 @@ class Command:
     def _run(self, given: dict[str, Any]) -> None:
         from sparsemc.execution.runtime import RuntimeOptions
 
+        start_up.keep_arrow_from_pandas()
         display, output = Display.among(given), given.get(self.output)
         keywords = _taken_by(self.function, given)
         if keywords.get("on_bad_lines") == "skip" and output:

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError
 
 import sparsemc as smc
 from sparsemc.advice import naming_flags
+from sparsemc.cli import start_up
 from sparsemc.cli.commands import COMMANDS
 from sparsemc.cli.display import say
 from sparsemc.cli.signals import stopping_on_signals
@@ -18,8 +19,10 @@ from sparsemc.errors import InputError, SparsemcError
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    start_up.collect_seldom()
     with stopping_on_signals():
         status = run(sys.argv[1:])
+    start_up.spare_the_last_collections()
     sys.exit(status)
 
 

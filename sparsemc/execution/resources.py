@@ -40,9 +40,8 @@ def allowed_cores() -> int:
 
 
 @functools.cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  # SciPy loads a BLAS of its own, which must be limited too
-
+def _blas(_with_scipy: bool) -> Any:
+    """SciPy has a BLAS of its own. Whatever uses that imports `scipy.linalg` before it runs."""
     return ThreadpoolController()
 
 
@@ -58,7 +57,7 @@ class _SerialBlas:
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._users:
-                self._limit = _blas().limit(limits=1, user_api="blas")
+                self._limit = _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
             self._users += 1
         try:
             yield

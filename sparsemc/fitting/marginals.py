@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from sparsemc.arrays import Array
 from sparsemc.matrix.matrix import Matrix
@@ -85,7 +85,7 @@ def _ranked(values: Array) -> Array:
     if len(levels) < 2:
         return _straight(values)
     scores, size = (
-        ndtri((np.cumsum(counts) - (counts - 1) / 2) / (len(values) + 1)),
+        scipy.special.ndtri((np.cumsum(counts) - (counts - 1) / 2) / (len(values) + 1)),
         _centre_and_size(values)[1],
     )
     if len(levels) > _KNOTS:

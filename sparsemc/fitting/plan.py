@@ -22,12 +22,15 @@ from sparsemc.fitting.method import Method
 from sparsemc.fitting.recipe import Recipe
 from sparsemc.ingestion.build.census import Census, TooManyIdsError
 from sparsemc.ingestion.build.sorting import MOST_ROWS, block_entries
+from sparsemc.kernels.ahead import compile_ahead
 from sparsemc.kernels.panels import padded
 from sparsemc.matrix.columns import TRANSPOSING_BYTES
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.state import slice_length
 from sparsemc.summaries import Summary
 
+# Compiling in a second process takes about 400 MB.
+_ROOM_TO_COMPILE = 2_000_000_000
 _SEARCHED_RANKS = (256, 128, 64, 32)
 # Tuning may have higher ranks only while the columns' state stays in memory, and leaves this share free.
 _FREE_SHARE = 0.1
@@ -139,6 +142,9 @@ def _most_working(size: Size, method: Method, rank: int) -> int:
 @contextlib.contextmanager
 def reading_for(recipe: Recipe) -> Iterator[None]:
     """If reading is refused for lack of memory, ask for enough to fit as well."""
+    runtime = current_runtime()
+    if runtime.threads > 1 and runtime.memory >= _ROOM_TO_COMPILE:
+        compile_ahead()
     try:
         yield
     except TooManyIdsError as refusal:

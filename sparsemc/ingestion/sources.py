@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 
 from sparsemc.errors import InputError
 from sparsemc.execution.runtime import current_runtime

@@ -21,14 +21,20 @@ _STAMP = hashlib.sha256(b"".join(Path(__file__).with_name(f).read_bytes() for f 
 def compiled(function: Function) -> Function:
     """Compile on first use, serial and without the GIL, and keep the result on disk."""
     function.__qualname__ += f"_{_STAMP}"
-    kernel = numba.njit(function, nogil=True, error_model="numpy")
+    kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     with contextlib.suppress(RuntimeError):  # no folder is writable
         kernel._cache = KernelCache(function)
     return cast(Function, kernel)
 
 
+def subroutine(function: Function) -> Function:
+    """Mark a piece of several kernels, which is compiled once. It counts no references, so it cannot make arrays."""
+    internal = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(function, error_model="numpy", _nrt=False, **internal))
+
+
 def inlined(function: Function) -> Function:
-    """Mark a piece of a kernel. A real call would count references to each array passed."""
+    """Mark a piece of a kernel that is too small, or too near its registers, to be called."""
     return cast(Function, numba.njit(function, error_model="numpy", inline="always"))
 
 

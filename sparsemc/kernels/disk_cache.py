@@ -9,9 +9,11 @@ import contextlib
 import hashlib
 import pickle
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 
 class _FileForEachKey(IndexDataCacheFile):  # type: ignore[misc]
@@ -29,6 +31,9 @@ class _FileForEachKey(IndexDataCacheFile):  # type: ignore[misc]
             return None
         return compiled if saved_key == key else None
 
+    def holds(self, key: Any) -> bool:
+        return Path(self._data_path(self._name_of(key))).is_file()
+
     def _name_of(self, key: Any) -> str:
         digest = hashlib.sha256(repr((self._version, self._source_stamp, key)).encode()).hexdigest()
         return str(self._data_name(int(digest[:15], 16)))
@@ -41,3 +46,11 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _FileForEachKey(self.cache_path, self._impl.filename_base, stamp)
+
+    def holds(self, signature: Any, target_context: Any) -> bool:
+        return bool(self._cache_file.holds(self._index_key(signature, target_context.codegen())))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own first imports all that it could compile with, which takes longer than a request."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)

@@ -7,20 +7,28 @@ ends a row. While a row is filled in, it is a heap.
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.compiler import compiled
+from sparsemc.kernels.compiler import compiled, subroutine
 from sparsemc.kernels.heaps import replace_worst
 from sparsemc.kernels.words import mix, prefetch
 
+# Rows of memory are fetched this many ahead of their use.
+_AHEAD = 4
+_PER_LINE = 16
+
 
 @compiled
-def find_entries(indices: Array, first_col: int, strides: Array, starts: Array, places: Array) -> None:
-    """Write where a slice's columns occur, each from its `starts`. Of column j, every `strides[j]`-th is taken."""
-    cursors, waits = starts.copy(), np.zeros(len(strides), np.int64)
+def find_entries(
+    indptr: Array, indices: Array, first_col: int, strides: Array, starts: Array, places: Array
+) -> None:
+    """Write the place and the row of a slice's entries, by column. Of column j, every `strides[j]`-th is taken."""
+    cursors, waits, row = starts.copy(), np.zeros(len(strides), np.int64), 0
     for e in range(len(indices)):
         j = np.uintp(indices[e] - first_col)
         if j < len(strides):
             if not waits[j]:
-                places[cursors[j]] = e
+                while indptr[row + 1] <= e:
+                    row += 1
+                places[cursors[j], 0], places[cursors[j], 1] = e, row
                 cursors[j] += 1
                 waits[j] = strides[j]
             waits[j] -= 1
@@ -49,27 +57,63 @@ def count_together(
     """
     sums, met = np.zeros(len(scales), np.float32), np.empty(len(scales) + 1, np.uint32)
     for i in range(first, last):
-        count, row = 0, 0
+        count = np.uintp(0)
         for at in range(starts[i], starts[i + 1]):
-            place, high = np.int64(places[at]), len(indptr) - 1
-            prefetch(indices, places[min(at + 2, len(places) - 1)])
-            while high - row > 1:
-                middle = (row + high) >> 1
-                row, high = (middle, high) if indptr[middle] <= place else (row, middle)
-            start, stop = indptr[row], indptr[row + 1]
-            length = min(stop - (place + 1 if is_ordered else start), len(fades))
-            e = place + 1 if is_ordered else start + np.int64(mix(np.uint64(place)) % np.uint64(stop - start))
+            far, near = min(at + 2 * _AHEAD, len(places) - 1), min(at + _AHEAD, len(places) - 1)
+            prefetch(indptr, places[far, 1])
+            prefetch(row_weights, places[far, 1])
+            coming = np.int64(places[near, 0]) if is_ordered else indptr[places[near, 1]]
+            for line in range(2 if is_ordered else 6):
+                prefetch(indices, coming + line * _PER_LINE)
+            place, row = np.int64(places[at, 0]), places[at, 1]
+            start, stop = place + 1 if is_ordered else indptr[row], indptr[row + 1]
+            length, offset = min(stop - start, len(fades)), 0
+            if length < stop - start and not is_ordered:
+                offset = int(np.int64(mix(np.uint64(place)) % np.uint64(stop - start)))
             weight = row_weights[row] * np.float32(strides[i])
             for k in range(np.uintp(length)):
-                j = indices[np.uintp(e)]
-                met[np.uintp(count)] = j
-                count += sums[j] == 0
-                sums[j] += weight * fades[k]
-                e = e + 1 if e + 1 < stop else start
-        for j in met[:count]:
+                e = start + offset + np.intp(k)
+                j = indices[np.uintp(e if e < stop else e - stop + start)]
+                before = sums[j]
+                met[count] = j
+                count += np.uintp(before == 0)
+                sums[j] = before + weight * fades[k]
+        for k in range(count):
+            j = met[k]
             score, sums[j] = sums[j] * scales[j], 0
-            if score > weights[i, 0] and j != indices[places[starts[i]]]:
+            if score > weights[i, 0] and j != indices[places[starts[i], 0]]:
                 replace_worst(weights, cols, i, cols.shape[1], score, int(np.intp(j)))
+
+
+@subroutine
+def _fill_gram(
+    near: Array,
+    size: int,
+    cols: Array,
+    weights: Array,
+    number: Array,
+    unscale: Array,
+    hits: Array,
+    gram: Array,
+) -> None:
+    """Write the entries that either neighbour's row has. A column that is no neighbour has a `number` past them."""
+    width = np.uintp(cols.shape[1])
+    for a in range(np.uintp(size)):
+        for b in range(np.uintp(size)):
+            gram[a, b] = 0
+    for a in range(np.uintp(size)):
+        j, coming, count = np.uintp(near[a]), near[min(int(np.intp(a)) + _AHEAD, size - 1)], np.uintp(0)
+        for k in range(0, cols.shape[1], _PER_LINE):
+            prefetch(cols, coming * cols.shape[1] + k)
+            prefetch(weights, coming * cols.shape[1] + k)
+        for k in range(width):
+            if weights[j, k] == 0:
+                break
+            hits[count] = k
+            count += np.uintp(number[np.uintp(cols[j, k])] < size)
+        for hit in range(count):
+            b = number[np.uintp(cols[j, hits[hit]])]
+            gram[a, b] = gram[b, a] = max(gram[a, b], weights[j, hits[hit]] * unscale[b])
 
 
 @compiled
@@ -92,8 +136,10 @@ def regress_on_neighbours(
     lack is taken as the share `fill` of the most that it could be. `diagonal` includes the ridge.
     """
     width = cols.shape[1]
-    number = np.full(len(cols), width, np.uint16)
-    listed, gram = np.empty((width, width + 1), np.float32), np.empty((width, width), np.float32)
+    number = np.empty(len(cols), np.uint16)
+    for j in range(len(cols)):
+        number[j] = width
+    hits, gram = np.empty(width + 1, np.uint32), np.empty((width, width + _PER_LINE), np.float32)
     unscale, most, own, residual, direction, image = np.empty((6, width), np.float32)
     for i in range(first, last):
         near, size, x = cols[first_col + i], 0, out[i]
@@ -103,18 +149,13 @@ def regress_on_neighbours(
             most[size] = np.float32(fill) * weights[j, width - 1]
             residual[size] = weights[first_col + i, size] / scales[j]
             size += 1
+        _fill_gram(near, size, cols, weights, number, unscale, hits, gram)
         for a in range(size):
-            for b in range(size):
-                listed[a, b] = 0
-            for k in range(width):
-                if weights[near[a], k] == 0:
-                    break
-                listed[a, number[np.uintp(cols[near[a], k])]] = weights[near[a], k]
-        for a in range(size):
-            number[near[a]] = width
-            for b in range(size):
-                entry = max(listed[a, b] * unscale[b], listed[b, a] * unscale[a])
-                gram[a, b] = entry if entry > 0 else min(most[a] * unscale[b], most[b] * unscale[a])
+            number[near[a]], own_most, own_unscale = width, most[a], unscale[a]
+            for b in range(np.uintp(size)):
+                first_bound, second_bound = own_most * unscale[b], most[b] * own_unscale
+                bound = first_bound if first_bound < second_bound else second_bound
+                gram[a, b] = gram[a, b] if gram[a, b] > 0 else bound
             gram[a, a], direction[a] = own[a], 0
         before = np.inf
         for _ in range(steps):
@@ -125,7 +166,7 @@ def regress_on_neighbours(
                 direction[a], image[a] = residual[a] / own[a] + squares / before * direction[a], 0
             for a in range(size):
                 along = direction[a]
-                for b in range(size):
+                for b in range(np.uintp(size)):
                     image[b] += along * gram[a, b]
             for a in range(size):
                 curvature += direction[a] * image[a]

@@ -1,5 +1,7 @@
 """What each entry of a row adds to the scores of its listed columns. Amounts are entries × places in the list."""
 
+import numpy as np
+
 from sparsemc.arrays import Array
 from sparsemc.kernels.compiler import compiled
 from sparsemc.kernels.heaps import NO_COLUMN, is_worse, replace_worst
@@ -34,7 +36,7 @@ def add_links(sparse: Sparse, tally: Tally, first: int, rows: Array, listed: Arr
 def keep_largest(rows: Array, indices: Array, amounts: Array, largest: Array, cols: Array) -> None:
     """Put the entries that add anything into the heaps, of which each row has one for each place."""
     for at in range(len(rows)):
-        col = int(indices[at])
+        col = int(np.intp(indices[at]))
         for place in range(amounts.shape[1]):
             heap, amount = rows[at] * amounts.shape[1] + place, amounts[at, place]
             if amount > 0 and is_worse(largest[heap, 0], cols[heap, 0], amount, col):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.compiler import compiled, inlined
+from sparsemc.kernels.compiler import compiled, inlined, subroutine
 from sparsemc.kernels.heaps import NO_COLUMN, is_worse, replace_worst
 from sparsemc.kernels.lanes import LANES, load, reaches, splat, store, total
 from sparsemc.kernels.spreading import Sparse, Tally, spread
@@ -38,7 +38,7 @@ class Rules(NamedTuple):
     groups: Array
 
 
-@inlined
+@subroutine
 def _holds(ascending: Array, low: int, stop: int, wanted: int) -> bool:
     high = stop
     while low < high:
@@ -47,7 +47,7 @@ def _holds(ascending: Array, low: int, stop: int, wanted: int) -> bool:
     return bool(low < stop and ascending[low] == wanted)
 
 
-@compiled
+@subroutine
 def _is_barred(rules: Rules, k: int, col: int) -> bool:
     indptr, barred, is_allowed, group_indptr, groups = rules
     if len(is_allowed) and not is_allowed[col]:
@@ -59,7 +59,7 @@ def _is_barred(rules: Rules, k: int, col: int) -> bool:
     return found
 
 
-@inlined
+@subroutine
 def _chance(left: Array, k: int, right: Array, col: int) -> float:
     logit = np.float32(0)
     for d in range(left.shape[1]):
@@ -127,7 +127,7 @@ def select_top(
                     for place in range(min(_GROUP, count - group) if entering else 0):
                         k = int(np.intp(active[group + place]))
                         for lane in range(LANES if entering >> place & 1 else 0):
-                            score, col = found[place, lane], positions[panel * LANES + lane]
+                            score, col = found[place, lane], int(np.intp(positions[panel * LANES + lane]))
                             if (
                                 score < scores[k, 0]
                                 or col == NO_COLUMN
@@ -210,7 +210,7 @@ def select_linked(
                 if score < scores[k, 0] or _is_barred(rules, k, col):
                     continue
                 if len(logit_right) and score > 0:
-                    score *= _chance(logit_left, k, logit_right, places[j])
+                    score *= _chance(logit_left, k, logit_right, int(np.intp(places[j])))
                 if is_worse(scores[k, 0], cols[k, 0], score, col):
                     replace_worst(scores, cols, k, scores.shape[1], score, col)
         for at in range(reached):
@@ -219,7 +219,7 @@ def select_linked(
     return settled[:count]
 
 
-@inlined
+@subroutine
 def _put_strongest_first(met: Array, count: int, sums: Array) -> None:
     """They raise the bar for the rest."""
     largest, front = np.float32(0), 0

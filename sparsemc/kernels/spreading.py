@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.kernels.compiler import compiled
+from sparsemc.kernels.compiler import compiled, subroutine
 from sparsemc.kernels.words import prefetch
 
 _AHEAD = 2
@@ -45,7 +45,7 @@ def tally_for(cols: int) -> Tally:
     return tally
 
 
-@compiled
+@subroutine
 def spread(sparse: Sparse, row: int, tally: Tally) -> int:
     """Add up one row's scores, and return how many columns it meets. A sum that was met is never exactly 0."""
     indptr, indices, shares, repeats, starts, cols, weights = sparse

@@ -3,10 +3,10 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.special import ndtr
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
@@ -157,7 +157,10 @@ class Trial:
     def quantile_losses(self) -> Array:
         """The pinball loss, in the data's own units."""
         values, _, *quantiles = self._forecasts
-        misses, shares = values - np.array(quantiles), ndtr(_LEVELS)[:, None]
+        misses, shares = (
+            values - np.array(quantiles),
+            np.array([[NormalDist().cdf(level)] for level in _LEVELS]),
+        )
         losses = np.maximum(shares * misses, (shares - 1) * misses).mean(axis=0)
         return in_folds(losses / (np.abs(values).mean() or 1))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
@@ -152,7 +152,7 @@ class _Trials:
         size = float(np.sqrt(np.mean(errors**2, axis=0).min())) or 1.0
         stiff = 1e3 * np.sqrt(len(errors))
         system = np.vstack([errors / size, np.sqrt(_LEANING) * np.eye(count), np.full(count, stiff)])
-        weights = nnls(system, np.append(np.zeros(len(system) - 1), stiff))[0]
+        weights = scipy.optimize.nnls(system, np.append(np.zeros(len(system) - 1), stiff))[0]
         weights *= weights >= min(_LEAST_WEIGHT, weights.max())
         return np.asarray(weights / weights.sum())
 

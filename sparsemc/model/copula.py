@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
@@ -18,7 +18,7 @@ STRAIGHT, RANKED = 0, 1
 # A table is worked on in runs of rows with about this many cells.
 _RUN_CELLS = 1 << 16
 # Equally likely points of a standard normal, with its variance.
-_NODES = ndtri((np.arange(9) + 0.5) / 9)
+_NODES = np.array([NormalDist().inv_cdf((k + 0.5) / 9) for k in range(9)])
 _NODES /= _NODES.std()
 
 

@@ -1,29 +1,26 @@
 """A job's summary: all that `summary.json` holds, and that the report is drawn from."""
 
-import functools
 import json
-from typing import Any
 
-import jinja2
 import numpy as np
 
 from sparsemc import __version__
 from sparsemc.arrays import Array
 from sparsemc.evaluation.spectrum import sample_sizes, spectrum
-from sparsemc.execution.memory import size_text
 from sparsemc.execution.progress import stage
 from sparsemc.execution.resources import peak_memory
 from sparsemc.execution.runtime import current_runtime
-from sparsemc.execution.threads import empty_cache
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.fitted import FittedModel
 from sparsemc.report.audience import list_groups, value_groups
 from sparsemc.report.catalogue import describe_lists
+from sparsemc.report.charts import charts
+from sparsemc.report.templates import template
 from sparsemc.report.verdict import verdict
 from sparsemc.serving.listing import Listing
 from sparsemc.store.files import write_whole
 from sparsemc.store.locations import Location
-from sparsemc.summaries import Summary, figure_text
+from sparsemc.summaries import Summary
 
 _RECENT_RUNS = 15
 
@@ -58,7 +55,6 @@ def costs(stages: dict[str, float], seconds: float) -> Summary:
 def write_summary(folder: Location, summary: Summary) -> None:
     """Write the report, and then `summary.json`."""
     text = json.dumps(summary, indent=2, allow_nan=False) + "\n"
-    empty_cache()
     with stage("Writing the report"):
         write_whole(
             folder / "report.html", render(json.loads(text, object_hook=Summary)).encode(errors="replace")
@@ -72,23 +68,7 @@ def read_summary(folder: Location) -> Summary:
 
 
 def render(summary: Summary) -> str:
-    # Matplotlib takes half a second and 40 MB to import.
-    from sparsemc.report.charts import charts
-
     names = {"verdict": verdict(summary), "charts": charts(summary), "recent": _RECENT_RUNS}
     held = summary.get("validation") or Summary()
     groups = {"list_groups": list_groups(held), "value_groups": value_groups(held)}
-    return _template().render(summary=summary, night=summary.get("nightly"), **names, **groups)
-
-
-@functools.cache
-def _template() -> jinja2.Template:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
-    )
-    filters: dict[str, Any] = {"figure": figure_text, "size": size_text, "percent": "{:.1%}".format}
-    filters["change"] = lambda gain: (
-        "-" if gain is None else f"{gain:+.{0 if abs(gain) >= 0.1 else 1}%}".replace("-", "−")
-    )
-    templates.filters |= filters
-    return templates.get_template("page.html")
+    return template("page.html").render(summary=summary, night=summary.get("nightly"), **names, **groups)

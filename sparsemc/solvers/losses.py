@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import erfcx, expit, log_ndtr, ndtr
+import scipy
 
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
@@ -60,10 +60,12 @@ class Link:
         )
 
     def chance(self, fitted: Array) -> Array:
-        return np.asarray((expit if self.name == "logit" else ndtr)(fitted / self.noise))
+        return np.asarray(
+            (scipy.special.expit if self.name == "logit" else scipy.special.ndtr)(fitted / self.noise)
+        )
 
     def costs(self, block: Block, fitted: Array) -> Array:
-        log_chance = _log_expit if self.name == "logit" else log_ndtr
+        log_chance = _log_expit if self.name == "logit" else scipy.special.log_ndtr
         return weighted(block, -log_chance(self._margins(block, fitted)))
 
     def gradients(self, block: Block, fitted: Array) -> Array:
@@ -84,7 +86,7 @@ class Link:
         return np.asarray(
             1 / (1 + np.exp(np.minimum(margins, 80)))
             if self.name == "logit"
-            else math.sqrt(2 / math.pi) / erfcx(-margins / math.sqrt(2))
+            else math.sqrt(2 / math.pi) / scipy.special.erfcx(-margins / math.sqrt(2))
         )
 
 

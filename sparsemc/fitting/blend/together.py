@@ -102,8 +102,8 @@ def _count(
 ) -> None:
     strides = np.maximum(-(-degrees // _MOST_ROWS), 1)
     starts = np.append(0, np.cumsum(-(-degrees // strides)))
-    places = np.empty(starts[-1], np.uint32)
-    find_entries(indices, first_col, strides, starts, places)
+    places = np.empty((starts[-1], 2), np.uint32)
+    find_entries(indptr, indices, first_col, strides, starts, places)
     rows = indptr, indices, row_weights
     fades = window.fades.astype(np.float32)
     in_runs(

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 
 from sparsemc.errors import InputError
 from sparsemc.execution.memory import require
