@@ -1,6 +1,5 @@
 """The main job: ingest, diagnose, validate, fit, and write the results."""
 
-import dataclasses
 import logging
 import time
 from contextlib import nullcontext
@@ -14,19 +13,14 @@ from sparsemc.api.model import Model
 from sparsemc.api.recommend import recommend
 from sparsemc.api.workspace import Workspace, was_writing, workspace
 from sparsemc.errors import InputError
-from sparsemc.evaluation.metrics import metrics
-from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE, held_out_share, require_times, split_by
 from sparsemc.execution.progress import timing
-from sparsemc.fitting import driver
 from sparsemc.fitting.checkpoints import Checkpoints
 from sparsemc.fitting.features.newcomers import with_newcomers
 from sparsemc.fitting.method import Settings
 from sparsemc.fitting.plan import planned, reading_for
-from sparsemc.fitting.recipe import Recipe
-from sparsemc.fitting.trend import time_span
+from sparsemc.fitting.validation import validated_fit
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.sources import Inputs
-from sparsemc.matrix.matrix import Matrix
 from sparsemc.methods import asked_method
 from sparsemc.methods.auto import recipe_for, recipe_to_plan
 from sparsemc.options import option, takes
@@ -80,13 +74,11 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
             job = data, recipe, settings
             checkpoints = Checkpoints.of_job(work.checkpoints, *job, afresh=own.overwrite)
             pattern = checkpoints.remember("diagnosis", lambda: Summary(diagnosis(data, settings.seed)))
-            trial = checkpoints.remember("validation", lambda: _validate(*job, checkpoints.part("held-out")))
-            if trial:
-                recipe = recipe.as_tuned(trial["options"])
-            model = Model.of(with_newcomers(driver.fit(recipe, data, settings, checkpoints.part("final"))))
+            fitted, validation = validated_fit(*job, checkpoints)
+            model = Model.of(with_newcomers(fitted))
             written = _write_results(model, table, listing, folder, earlier_tables, work)
             summary = describe(data, model, listing)
-        summary.update(diagnosis=pattern, validation=trial.get("metrics"), table=written.name)
+        summary.update(diagnosis=pattern, validation=validation, table=written.name)
         summary.update(costs(stages, time.monotonic() - started))
         write_summary(folder, summary)
     return summary
@@ -134,27 +126,3 @@ def _is_result(folder: Location) -> bool:
     return is_ours and all(
         mark in (folder / name).read_bytes() for name, mark in marks.items() if (folder / name).is_file()
     )
-
-
-def _validate(data: Matrix, recipe: Recipe, settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
-    """Tune and fit without some entries. Return the `options` chosen, and the `metrics` on those entries."""
-    follows_time = data.kind != "values" or recipe.method.needs_times
-    split = recipe.method.split or ("time" if follows_time and time_span(data) else "random")
-    if split != "random":
-        require_times(data)
-    elif not recipe.method.uses_times:
-        # Entries drawn at random are as old as the rest, so a trend could only mislead about them.
-        data = data.through(data.view)
-    elif recipe.ranking and not recipe.method.needs_times:
-        recipe = dataclasses.replace(recipe, ranking=dataclasses.replace(recipe.ranking, split="random"))
-    train, held = split_by(split, data, held_out_share(data, split), settings.seed)
-    if held.entries < FEWEST_TO_VALIDATE or not train.entries:
-        log.warning("There are too few entries to hold some out, so the model is not validated.")
-        return {}
-    try:
-        model = driver.fit(recipe, train, settings, checkpoints, purpose="to validate")
-        model = with_newcomers(model, adds_ids=False)
-        return {"options": model.options, "metrics": Summary(split=split, **metrics(model, held))}
-    except InputError as error:
-        log.warning("The model is not validated. With some entries held out: %s", error)
-        return {}

@@ -17,7 +17,7 @@ from sparsemc.ingestion.times import TimeReader
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import read_model, write_model
 from sparsemc.model.reshaping import in_memory
-from sparsemc.nights.runs import denied_beside
+from sparsemc.nights.screens import denied_beside
 from sparsemc.options import takes
 from sparsemc.serving import folding, predicting
 from sparsemc.serving.explaining import score_parts

@@ -12,7 +12,7 @@ from sparsemc.matrix.passes import each, run_pass
 from sparsemc.matrix.pieces import StoredArray
 from sparsemc.matrix.trees import stored_pieces
 from sparsemc.nights.home import Home
-from sparsemc.nights.runs import Screens
+from sparsemc.nights.screens import Screens
 from sparsemc.options import DURATION, takes
 from sparsemc.store.arrays import read_attributes
 from sparsemc.store.files import remove, size_and_age

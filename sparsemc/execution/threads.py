@@ -34,6 +34,11 @@ def run_task(task: Task[Result], cache: Cache, threads: int) -> Result:
         _idle.reset(token)
 
 
+def on_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+    """Share out work that is no pass, since all that it needs is in this process."""
+    return run_task(lambda _: share_out(work, items), LOCAL_CACHE, threads)
+
+
 def share_out(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return `work` of each item. This thread takes them from a queue, and any of the task's idle threads join in.
 

@@ -95,6 +95,8 @@ class Method(Tunable, ABC):
     # Whether its solver has the columns' factors as one array on the client, and not as state.
     holds_columns: ClassVar[bool] = False
     starts_warm: ClassVar[bool] = True
+    # Whether a fit of all the entries may go on from one of most of them, and be as good.
+    goes_on: ClassVar[bool] = False
     # Whether its lists come from a ranking that is fitted beside it.
     needs_ranking: ClassVar[bool] = False
     # Options that suited a past this many times smaller would hold the model back.

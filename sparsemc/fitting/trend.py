@@ -5,18 +5,20 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.columns import column_sums
-from sparsemc.matrix.matrix import Matrix
+from sparsemc.matrix.matrix import Matrix, per_matrix
 from sparsemc.matrix.times import sampled_times, without_stray_times
 
 _RECENT_SHARE = 0.05
 
 
+@per_matrix
 def time_span(data: Matrix) -> float:
     """Return the seconds that nearly all the times lie within, or 0 if there are none."""
     times = sampled_times(data)
     return float(np.ptp(np.quantile(times, [0.01, 0.99]))) if len(times) else 0.0
 
 
+@per_matrix
 def now_in(data: Matrix) -> float:
     """Not the very latest time, which a few early reports may have."""
     times = sampled_times(data)

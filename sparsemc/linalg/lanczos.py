@@ -118,10 +118,14 @@ class Lanczos:
     def solve(self, max_iter: int = 1000, guess: ColumnState | None = None) -> SVD:
         """Solve from a random block, of which `guess` replaces the first columns."""
         with serial_blas():
-            state = self.start(guess)
-            while not state.stop and state.iteration < max_iter:
-                state = self.step(state)
-            return self.finish(state)
+            return self.finish(self.run(self.start(guess), max_iter))
+
+    def run(self, state: LanczosState, max_iter: int) -> LanczosState:
+        """The state may be one in which a lower rank of the same operator was found."""
+        state = dataclasses.replace(state, svd=None)
+        while not state.stop and state.iteration < max_iter:
+            state = self.step(state)
+        return state
 
     def start(self, guess: ColumnState | None = None) -> LanczosState:
         state = self._blank()

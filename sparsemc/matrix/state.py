@@ -212,7 +212,7 @@ class Slices:
             np.empty((len(positions), *self.row_shape), self.dtype),
             np.divmod(positions, self.length),
         )
-        for k in set(slices.tolist()):
+        for k in np.flatnonzero(np.bincount(slices)).tolist():
             is_inside = slices == k
             rows[is_inside] = self.loader[k][within[is_inside]]
         return rows

@@ -40,6 +40,7 @@ class Bayes(Method):
     """The de-biased projection, refined by alternating least squares that learns its own priors and noise."""
 
     name = "bayes"
+    goes_on = True
 
     widen: float | None = option(None, "A factor on the width of the intervals.", above=0)
     power: float | None = option(None, "Fit the values to this power, where 0 is their log.", least=0, most=1)

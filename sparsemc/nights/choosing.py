@@ -15,7 +15,7 @@ from sparsemc.matrix.ids import id_keys
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Choices
 from sparsemc.nights.options import NightlyOptions, Request
-from sparsemc.nights.runs import Screens
+from sparsemc.nights.screens import Screens
 from sparsemc.serving.filters import check_features_named
 from sparsemc.serving.listing import USUAL_TOP, Listing
 

@@ -24,7 +24,8 @@ from sparsemc.nights.contents import arranged
 from sparsemc.nights.erasing import erased_copy, erased_segments
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Ledger, Run
-from sparsemc.nights.runs import Screens, listing_of, write_model_and_lists
+from sparsemc.nights.runs import listing_of, write_model_and_lists
+from sparsemc.nights.screens import Screens
 from sparsemc.report.catalogue import describe_lists
 from sparsemc.report.summary import read_summary, write_summary
 from sparsemc.store.pruning import empty_old_manifests

@@ -20,7 +20,8 @@ from sparsemc.nights.history import run_records
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Choices, Ledger, Part, Run
 from sparsemc.nights.model_gate import follows_time
-from sparsemc.nights.runs import Screens, as_published, listing_of, write_model_and_lists
+from sparsemc.nights.runs import as_published, listing_of, write_model_and_lists
+from sparsemc.nights.screens import Screens
 from sparsemc.pattern.diagnosis import diagnosis
 from sparsemc.report.catalogue import sampled_lists
 from sparsemc.report.summary import costs, describe, write_summary

@@ -2,17 +2,16 @@
 
 import dataclasses
 import logging
-from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.fitting.features.newcomers import with_newcomers
-from sparsemc.matrix.trees import Group, read_tree, write_tree
+from sparsemc.matrix.trees import Group, write_tree
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import write_model
 from sparsemc.nights.ledger import Choices
+from sparsemc.nights.screens import Screens
 from sparsemc.serving.batches import serving
 from sparsemc.serving.filters import allowed_columns, offered_columns
 from sparsemc.serving.list_files import LIST_COLUMNS, with_progress
@@ -22,25 +21,6 @@ from sparsemc.store.locations import Location
 from sparsemc.store.tables import TableFile
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Screens:
-    """The keys of the columns that a run denies, and of the only ones that it allows, if it was given any."""
-
-    denied: Array
-    allowed: Array | None = None
-
-    @staticmethod
-    def of_run(run: Location) -> "Screens":
-        stored = read_tree(run / "denied")
-        return Screens(stored["cols"], stored.get("allowed"))
-
-
-def denied_beside(model: Location) -> Array | None:
-    """Return the keys of the columns that a run denies, if this is a run's model."""
-    is_of_run = model.parent.parent.name == "runs" and (model.parent / "denied").is_dir()
-    return Screens.of_run(model.parent).denied if is_of_run else None
 
 
 def listing_of(choices: Choices) -> Listing:

@@ -15,7 +15,7 @@ from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import Blockwise, combined, each, run_pass
 from sparsemc.matrix.pieces import Loader
 from sparsemc.matrix.state import RowState, Slices
-from sparsemc.model.blend import Spreader, weighed_sums
+from sparsemc.model.blend import Blend, Spreader, weighed_sums
 from sparsemc.model.factored import Cells
 from sparsemc.model.histories import WEIGHINGS, Histories
 from sparsemc.serving.scorer import Columns, Rows, Scorer
@@ -40,9 +40,17 @@ class Candidates:
     def best(self, weights: Mapping[str, Sequence[float] | float], top: int) -> Array:
         """Return each question's best unseen columns under these weights."""
         blend, view = self.parts.blend(weights), self.questions.view
-        sums = [self._sums[weighing] for weighing in WEIGHINGS]
-        scorers = combined(_scorer, view, self._index, blend.spreader(), blend.factor_gains, *sums)
+        spreader = blend.spreader() if blend.link_gains.any() else None
+        scorers = combined(_scorer, view, self._index, spreader, self._factors(blend))
         return np.concatenate(run_pass(_lists, scorers, view, top))
+
+    def blended(self, weights: Mapping[str, Sequence[float] | float], cols: Array) -> Array:
+        """Return the candidates' scores under these weights, divided by the length of each history."""
+        blend, view = self.parts.blend(weights), self.questions.view
+        own = view.by_row(np.where(cols == NO_COLUMN, 0, cols))
+        linked = np.concatenate(run_pass(_of_links, own, view, blend.spreader()))
+        scores = self.scores_for(np.asarray(self._factors(blend)), cols) + linked
+        return np.asarray(scores[..., 0] * self._scales(cols))
 
     def best_for(self, left: Array, top: int) -> Array:
         """Return each question's best unseen columns for these factors alone."""
@@ -64,15 +72,27 @@ class Candidates:
         """Return questions × candidates × terms, divided by the length of each history."""
         view, terms, gains = self.questions.view, self.parts.terms, self.parts.factor_gains
         own = each(np.split(np.where(cols == NO_COLUMN, 0, cols), view.bounds[1:-1]))
-        out, lengths = self.parts.out, Histories.of(self.questions.history, self.parts.transform).lengths
         sums = combined(_by_term, gains, *(self._sums[term.weighing] for term in terms[: len(gains)]))
-        scores = [np.concatenate(run_pass(_of_factors, own, out.slices(), sums))]
+        scores = [np.concatenate(run_pass(_of_factors, own, self.parts.out.slices(), sums))]
         for term in terms[len(gains) :]:
             scores.append(
                 np.concatenate(run_pass(_of_links, own, view, self.parts.blend({term.name: 1}).spreader()))
             )
-        scales = ((cols != NO_COLUMN) / lengths[:, None]).astype(np.float32)
-        return np.asarray(np.concatenate(scores, axis=2) * scales[..., None])
+        joined = np.concatenate(scores, axis=2)
+        joined *= self._scales(cols)[..., None]
+        return joined
+
+    def _scales(self, cols: Array) -> Array:
+        return np.asarray((cols != NO_COLUMN) / self._histories.lengths[:, None], np.float32)
+
+    def _factors(self, blend: Blend) -> RowState:
+        shares = self.questions.view.by_row(self._histories.length_shares)
+        sums = [self._sums[weighing] for weighing in WEIGHINGS]
+        return shares.viewed(_gained, sums[0].shape[1], blend.factor_gains, *sums)
+
+    @functools.cached_property
+    def _histories(self) -> Histories:
+        return Histories.of(self.questions.history, self.parts.transform)
 
     @functools.cached_property
     def _index(self) -> Blockwise:
@@ -102,9 +122,16 @@ def values_at(block: Block, values: Array, cols: Array) -> Array:
     ]
 
 
-def _scorer(history: Block, index: Loader, spreader: Spreader, gains: Array, *sums: Array) -> Scorer:
-    shares = Histories.of(history, spreader.transform).length_shares
-    left = sum((own * (shares @ own_gains) for own, own_gains in zip(sums, gains, strict=True)), np.zeros(1))
+def _gained(length_shares: Array, gains: Array, *sums: Array) -> Array:
+    terms = (
+        own * (length_shares @ own_gains.astype(np.float32))
+        for own, own_gains in zip(sums, gains, strict=True)
+        if own_gains.any()
+    )
+    return np.asarray(sum(terms, np.zeros_like(sums[0])))
+
+
+def _scorer(history: Block, index: Loader, spreader: Spreader | None, left: Array) -> Scorer:
     return Scorer(Rows(history.degrees > 0, history, left), Columns(index, index, spreader))
 
 

@@ -34,13 +34,13 @@ _LEAST_RANK = BANDS[1]
 def learned(lesson: Lesson, ranks: Sequence[int], may_lower_rank: bool) -> tuple[Weights, float]:
     """Return the weights, and the share of the loss that the highest of the bands' `ranks` saves."""
     parts = lesson.candidates.parts
+    if not len(lesson.rows):
+        return lesson.best_projection(ranks[-1:] if ranks and not may_lower_rank else [0]), 0.0
     usual = np.array([term.usual for term in parts.terms])
     likelihood = lesson.likelihood(
         lesson.scores, list(parts.log_scales.values()), np.zeros(lesson.cols.shape), usual
     )
     plain = _best_plain(lesson, ranks, may_lower_rank)
-    if not len(likelihood.terms):
-        return plain, 0.0
     pruning = _Pruning(parts, likelihood)
     saved = pruning.saving({band_name(rank) for rank in ranks[-1:]})
     if may_lower_rank and not pruning.earns(
@@ -133,11 +133,10 @@ def learned_repeats(candidates: Candidates, weights: Weights, repeats: Repeats) 
     own = np.full((history.rows, _REPEATED), NO_COLUMN, np.int32)
     own[np.arange(_REPEATED) < again.degrees[:, None]] = again.indices
     scaled = dataclasses.replace(candidates, parts=candidates.parts.scaled(weights.powers))
-    lesson = Lesson.of(candidates, distinct(np.hstack([scaled.best(weights.terms, _LISTED), own])))
-    features, base = (
-        values_at(history, repeats.features(history).astype(np.float32), lesson.cols),
-        lesson.blended(weights),
-    )
+    lesson = Lesson.of(scaled, distinct(np.hstack([scaled.best(weights.terms, _LISTED), own])))
+    taught = lesson.candidates.questions.history
+    features = values_at(taught, repeats.features(taught).astype(np.float32), lesson.cols)
+    base = lesson.candidates.blended(weights.terms, lesson.cols)
     usual = np.repeat([0.0, 1.0], features.shape[2] // 2)
     unit = _unit_of(base)
     likelihood = lesson.likelihood(features, [], base / unit, usual)
@@ -151,12 +150,12 @@ def learned_prior_gains(candidates: Candidates, weights: Weights, prior: Array) 
     nominees = scaled.best(weights.terms, 2 * _LISTED), scaled.best_for(prior, _LISTED)
     # Both kinds of nominee score high by their own term. Popular columns, which neither chose, even that out.
     cols = distinct(np.hstack([*nominees, scaled.best({POPULARITY: 1.0}, _LISTED)]))
-    lesson = Lesson.of(candidates, cols)
-    base = lesson.blended(weights)
-    term, unit = scaled.scores_for(prior, cols), _unit_of(base)
-    likelihood = lesson.likelihood((term / unit).astype(np.float32), [], base / unit, np.zeros(1))
-    if not len(likelihood.terms):
+    lesson = Lesson.of(scaled, cols)
+    if not len(lesson.rows):
         return None
+    base = lesson.candidates.blended(weights.terms, lesson.cols)
+    term, unit = lesson.candidates.scores_for(prior[lesson.rows], lesson.cols), _unit_of(base)
+    likelihood = lesson.likelihood((term / unit).astype(np.float32), [], base / unit, np.zeros(1))
     without, _ = likelihood.maximised(likelihood.usual, ~likelihood.marking([True], []))
     parameters, _ = likelihood.maximised(without, np.ones(len(without), bool))
     if not clearly_beats(likelihood.losses(parameters), likelihood.losses(without), WORTH_THE_COST):

@@ -1,5 +1,6 @@
 """Questions with their candidates scored: all that a trial of weights needs."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from sparsemc.fitting.blend.candidates import Candidates, values_at
 from sparsemc.fitting.blend.likelihood import Likelihood
 from sparsemc.fitting.blend.weights import Weights
 from sparsemc.kernels.heaps import NO_COLUMN
+from sparsemc.matrix.block import Block
 from sparsemc.model.histories import Histories
 from sparsemc.serving.listing import USUAL_TOP
 from sparsemc.solvers.row_rules import strengths
@@ -23,29 +25,43 @@ _MOST_WORTH = 4
 
 @dataclass(frozen=True)
 class Lesson:
-    """Candidates with their terms' scores, in `units` in which each term's usual tenth best is 1."""
+    """The questions that have a wanted candidate, since only they teach anything. `rows` are their numbers."""
 
     candidates: Candidates
     cols: Array
-    scores: Array
-    units: Array
+    rows: Array
 
     @staticmethod
     def of(candidates: Candidates, cols: Array) -> "Lesson":
-        scores = candidates.scores(cols)
+        asked = candidates.questions
+        rows = np.flatnonzero(_is_wanted(asked.wanted, cols).any(axis=1))
+        return Lesson(dataclasses.replace(candidates, questions=asked.take(rows)), cols[rows], rows)
+
+    @property
+    def scores(self) -> Array:
+        """Each term's scores of the candidates, in `units` in which its usual tenth best is 1."""
+        return self._in_units[0]
+
+    @property
+    def units(self) -> Array:
+        return self._in_units[1]
+
+    @functools.cached_property
+    def _in_units(self) -> tuple[Array, Array]:
+        scores = self.candidates.scores(self.cols)
         some = np.abs(scores[:: len(scores) // 500 + 1])
-        sizes = np.sort(some, axis=1)[:, -min(USUAL_TOP, cols.shape[1]) :].mean(axis=(0, 1), dtype=float)
+        sizes = np.sort(some, axis=1)[:, -min(USUAL_TOP, self.cols.shape[1]) :].mean(axis=(0, 1), dtype=float)
         units = 1 / np.where(sizes > 1e-20, sizes, 1)
-        return Lesson(candidates, cols, scores * units.astype(np.float32), units)
+        scores *= units.astype(np.float32)
+        return scores, units
 
     @functools.cached_property
     def histories(self) -> Histories:
         return Histories.of(self.candidates.questions.history, self.candidates.parts.transform)
 
     @functools.cached_property
-    def _is_wanted(self) -> Array:
-        wanted = self.candidates.questions.wanted
-        return values_at(wanted, np.ones(len(wanted.indices), bool), self.cols)
+    def _hits(self) -> Array:
+        return _is_wanted(self.candidates.questions.wanted, self.cols)
 
     @functools.cached_property
     def _ideal_gains(self) -> Array:
@@ -54,26 +70,24 @@ class Lesson:
     def likelihood(
         self, terms: Array, log_scales: Sequence[Array], offsets: Array, usual: Array
     ) -> Likelihood:
-        """Only the questions with a wanted candidate teach anything."""
         wanted = self.candidates.questions.wanted
         is_weighed = self.candidates.parts.transform == "log"
         worth = strengths(wanted, "log").data if is_weighed else np.ones(len(wanted.indices), np.float32)
         chosen = values_at(wanted, worth, self.cols) / self._ideal_gains[:, None]
-        rows = np.flatnonzero(chosen.any(axis=1))
-        chosen, cols = chosen[rows] / np.mean(worth), self.cols[rows]
+        chosen /= np.mean(worth)
         chosen /= np.maximum(chosen.sum(axis=1, keepdims=True) / _MOST_WORTH, 1)
         logs = np.array(log_scales, np.float32).reshape(len(log_scales), self.candidates.questions.cols)
         return Likelihood(
-            terms[rows],
-            logs.T.take(cols, axis=0, mode="clip"),
-            offsets[rows].astype(np.float32),
+            terms,
+            logs.T.take(self.cols, axis=0, mode="clip"),
+            offsets.astype(np.float32),
             chosen.astype(np.float32),
-            cols != NO_COLUMN,
-            self.histories.length_shares[rows],
+            self.cols != NO_COLUMN,
+            self.histories.length_shares,
             usual,
         )
 
-    def blended(self, weights: Weights) -> Array:
+    def _blended(self, weights: Weights) -> Array:
         """Return the candidates' scores, divided by the length of each history."""
         parts, shares = self.candidates.parts, self.histories.length_shares
         table = np.array([weights.terms.get(term.name, np.zeros(shares.shape[1])) for term in parts.terms])
@@ -83,14 +97,21 @@ class Lesson:
 
     def losses(self, weights: Weights) -> Array:
         """Return each question's nDCG, negated."""
-        best = np.argsort(np.where(self.cols == NO_COLUMN, np.inf, -self.blended(weights)), axis=1)[
-            :, :USUAL_TOP
-        ]
-        hits = np.take_along_axis(self._is_wanted, best, axis=1)
-        return np.asarray(-(hits @ discounts(hits.shape[1])) / self._ideal_gains)
+        scores = np.where(self.cols == NO_COLUMN, -np.inf, self._blended(weights))
+        rows, places = np.nonzero(self._hits)
+        # Counting what is ahead of the few hits is quicker than sorting. A tie goes to the earlier column.
+        others, own = scores[rows], scores[rows, places, None]
+        is_earlier = np.arange(scores.shape[1]) < places[:, None]
+        ahead = np.count_nonzero((others > own) | ((others == own) & is_earlier), axis=1)
+        gains = np.append(discounts(USUAL_TOP), 0).take(ahead, mode="clip")
+        return np.asarray(-np.bincount(rows, gains, len(scores)) / self._ideal_gains)
 
     def best_projection(self, ranks: Sequence[int], popularities: Sequence[float] = _POPULARITIES) -> Weights:
         choices = [
             Weights.of_projection(rank, share) for rank in ranks for share in popularities if rank or share
         ]
-        return min(choices, key=lambda weights: self.losses(weights).sum())
+        return min(choices, key=lambda weights: self.losses(weights).sum() if len(self.rows) else 0)
+
+
+def _is_wanted(wanted: Block, cols: Array) -> Array:
+    return values_at(wanted, np.ones(len(wanted.indices), bool), cols)

@@ -6,17 +6,23 @@ That likelihood is smooth where nDCG is not, and has much less noise.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.execution.runtime import current_runtime
+from sparsemc.execution.threads import on_threads
+
+Found = TypeVar("Found")
 
 # Gaussian priors: of a weight about its usual one, of the step between lengths, of a power, and of the sharpness.
 _WEIGHT_PRECISION, _STEP_PRECISION, _POWER_PRECISION, _SHARPNESS_PRECISION = 0.05, 1.5, 40.0, 1.0
 _USUAL_SHARPNESS = 2.0
 _MOST_STEPS, _TOL = 12, 5e-4
-_CHUNK = 128
+_CHUNK = 256
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,7 @@ class Likelihood:
 
     def losses(self, parameters: Array) -> Array:
         """Return each question's negative log-likelihood."""
-        log_chances = self._log_chances(self.scores(parameters), parameters[-1], self.is_real)
-        return np.asarray(-np.sum(self.chosen * log_chances, axis=1, dtype=float))
+        return np.concatenate(self._in_chunks(self._losses, parameters))
 
     def maximised(self, parameters: Array, is_free: Array) -> tuple[Array, Array]:
         """Return the best parameters, with the others as they are, and the information matrix near there."""
@@ -85,14 +90,21 @@ class Likelihood:
         precision[-1, -1] = _SHARPNESS_PRECISION
         return precision
 
+    def _in_chunks(self, work: Callable[[Array, slice], Found], parameters: Array) -> list[Found]:
+        chunks = [slice(at, at + _CHUNK) for at in range(0, max(len(self.terms), 1), _CHUNK)]
+        return on_threads(functools.partial(work, parameters), chunks, current_runtime().threads)
+
+    def _losses(self, parameters: Array, rows: slice) -> Array:
+        # A step that is far too long overflows, and is then halved.
+        with np.errstate(over="ignore", invalid="ignore"):
+            log_chances = self._log_chances(self.scores(parameters, rows), parameters[-1], self.is_real[rows])
+            return np.asarray(-np.sum(self.chosen[rows] * log_chances, axis=1, dtype=float))
+
     def _cost(self, parameters: Array) -> float:
         away = parameters - self.usual
-        with np.errstate(over="ignore", invalid="ignore"):
-            return (
-                float(self.losses(parameters).sum() + away @ self._precision @ away / 2)
-                if parameters[-1] > 0
-                else np.inf
-            )
+        if not parameters[-1] > 0:
+            return np.inf
+        return float(self.losses(parameters).sum() + away @ self._precision @ away / 2)
 
     def _scaled(self, parameters: Array, rows: slice) -> tuple[Array, Array]:
         weights, powers = self.split(parameters.astype(np.float32))
@@ -108,9 +120,7 @@ class Likelihood:
 
     def _derivatives(self, parameters: Array) -> tuple[Array, Array]:
         """All the parameters are first taken to vary by length. Those that do not are then summed over the lengths."""
-        chunks = [
-            self._by_question(parameters, slice(at, at + _CHUNK)) for at in range(0, len(self.terms), _CHUNK)
-        ]
+        chunks = self._in_chunks(self._by_question, parameters)
         gradients, informations = (np.concatenate(parts) for parts in zip(*chunks, strict=True))
         shares, (count, own), terms = self.length_shares, gradients.shape, self.terms.shape[2]
         lengths = shares.shape[1]

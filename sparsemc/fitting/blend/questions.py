@@ -53,7 +53,10 @@ class Questions:
         ).answerable()
 
     def answerable(self) -> "Questions":
-        rows = np.flatnonzero((self.wanted.degrees > 0) & (self.history.row_sums(self.history.data > 0) > 0))
+        has_liked = self.history.row_sums(self.history.data > 0) > 0
+        return self.take(np.flatnonzero((self.wanted.degrees > 0) & has_liked))
+
+    def take(self, rows: Array) -> "Questions":
         own = None if self.rows is None else self.rows[rows]
         return Questions(self.history.take(rows), self.wanted.take(rows), self.cols, own)
 

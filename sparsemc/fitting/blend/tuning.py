@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,7 @@ from sparsemc.fitting.method import Settings
 from sparsemc.fitting.search import FEWEST_HELD_OUT
 from sparsemc.fitting.trend import now_in, time_span
 from sparsemc.ingestion.build.history import HistoryRule, has_repeated_amounts
+from sparsemc.linalg.lanczos import SVD
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.times import without_stray_times
 from sparsemc.matrix.view import View
@@ -89,8 +90,8 @@ class _Tuning:
     def weights(self) -> Weights:
         asked, liked = self.asked, self.train.liked
         if asked.popularity is not None:
-            rank = self._ranks[0]
-            lesson = self._lesson(rank, ["all"], popularity_shares(liked, []), [])
+            rank, svd = next(self._spectra())
+            lesson = self._lesson(rank, svd, ["all"], popularity_shares(liked, []), [])
             return lesson.best_projection(bands_within(rank), [asked.popularity])
         weighings = ["all"]
         weighings += ["strong"] if asked.projection.transform == "binary" and liked.largest > 1 else []
@@ -101,8 +102,8 @@ class _Tuning:
         self.update(None, "links")
         shares, linked = popularity_shares(liked, half_lives), linked_parts(liked, weighings)
         described = feature_parts(liked, weighings)
-        for rank in self._ranks:
-            lesson = self._lesson(rank, weighings, shares, [*described, *linked])
+        for rank, svd in self._spectra():
+            lesson = self._lesson(rank, svd, weighings, shares, [*described, *linked])
             weights, saved = learned(lesson, bands_within(rank), may_lower_rank=asked.rank is None)
             if saved < _WORTH_A_HIGHER_RANK:
                 break
@@ -125,12 +126,24 @@ class _Tuning:
         span = time_span(self.train.liked)
         return [span * share for share in shares if span]
 
+    def _spectra(self) -> Iterator[tuple[int, SVD]]:
+        """Each rank goes on from the basis of the last."""
+        state = None
+        for rank in self._ranks:
+            self.update(None, f"rank {rank}")
+            lanczos = self.asked.projection.lanczos(self.train.liked, rank, TOL, self.settings.seed)
+            state = lanczos.run(state if state and state.block.shape[1] else lanczos.start(), MOST_STEPS)
+            yield rank, lanczos.finish(state)
+
     def _lesson(
-        self, rank: int, weighings: list[str], shares: dict[str, Array], others: list[Factors | Linked]
+        self,
+        rank: int,
+        svd: SVD,
+        weighings: list[str],
+        shares: dict[str, Array],
+        others: list[Factors | Linked],
     ) -> Lesson:
-        self.update(None, f"rank {rank}")
         liked, projection = self.train.liked, self.asked.projection
-        svd = projection.lanczos(liked, rank, TOL, self.settings.seed).solve(MOST_STEPS)
         factors = [projection.part(liked, rank, svd, weighings)] if rank else []
         factors += [part for part in others if isinstance(part, Factors)]
         linked = [part for part in others if isinstance(part, Linked)]
