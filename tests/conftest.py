@@ -137,15 +137,7 @@ def pytest_runtest_teardown(nextitem):
 
 
 @pytest.fixture
-def no_charts(monkeypatch):
-    """Drawing takes longer than a small night's fit."""
-    monkeypatch.setattr(
-        "sparsemc.report.charts._chart", lambda caption, *drawing: {"caption": caption, "url": ""}
-    )
-
-
-@pytest.fixture
-def site(tmp_path, no_charts):
+def site(tmp_path):
     return Site(tmp_path)
 
 

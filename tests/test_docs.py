@@ -69,7 +69,7 @@ def test_the_examples_of_choosing_a_method_do_as_they_say(capsys):
     )
 
 
-def test_the_scheduled_commands_run(cli, no_charts, tmp_path):
+def test_the_scheduled_commands_run(cli, tmp_path):
     commands = re.findall(r'sparsemc (nightly /data[^>"\n]+)', (REPOSITORY / "docs/nightly.md").read_text())
     (tmp_path / "logs").mkdir()
     for day, command in enumerate(commands):

@@ -22,6 +22,7 @@ class Batch:
     """`kind` is set where the input itself settles it. `declared` ids exist even without entries.
 
     `event` is a dictionary array of types. `adds_up` is for a format in which a cell's repeats are summed.
+    A source's first batch `is_first`.
     """
 
     source: str
@@ -37,6 +38,7 @@ class Batch:
     event: pa.DictionaryArray | None = None
     roles: Roles | None = None
     adds_up: bool = False
+    is_first: bool = False
 
     @staticmethod
     def declaring(source: str, rows: pa.Array, cols: pa.Array) -> "Batch":

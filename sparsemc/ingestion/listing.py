@@ -50,8 +50,15 @@ def _contents(path: Location) -> list[Any]:
         return table_files(path, form)
     if any(member.name == "zarr.json" for member in inside):
         raise InputError(f"{path} is a Zarr folder, but not a sparsemc store.")
-    inside = _in_natural_order(m for m in inside if not _is_bystander(m) and not HOME.is_at(m))
-    return [found for member in inside for found in _contents(member)]
+    inside = _in_natural_order(m for m in inside if not _is_bystander(m))
+    partition = partition_of(str(path.absolute() / "file"))
+    found: list[Any] = []
+    for member in inside:
+        if member.is_file():
+            found.append(FileSlice(member, partition=partition))
+        elif not HOME.is_at(member):
+            found += _contents(member)
+    return found
 
 
 def _is_bystander(member: Location) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import itertools
 import os
 import shutil
@@ -24,12 +25,14 @@ from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.cleaning import read_table
 from sparsemc.ingestion.formats.files import file_contents
 from sparsemc.ingestion.formats.frames import arrow_table, pandas_table, polars_table
+from sparsemc.ingestion.formats.small_files import SMALL_BYTES, alike, joined_table
 from sparsemc.ingestion.infer.columns import ColumnChoices
 from sparsemc.ingestion.infer.roles import Roles
 from sparsemc.ingestion.listing import expand
 from sparsemc.ingestion.matrices import check_no_columns_named, read_dense, read_matrix, read_sparse
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.slices import Banned, FileSlice
+from sparsemc.ingestion.spelling import has_both_spellings
 from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.wide import WideReader
 from sparsemc.matrix import matrix
@@ -61,6 +64,7 @@ class Inputs:
             source.path.stat() if isinstance(source, FileSlice) else None for source in self.sources
         ]
         self._sizes = np.array([stat.st_size if stat else 0 for stat in self._stats])
+        self._starts = np.append(0, np.cumsum(self._sizes))
         self._wanted, self._bytes_read = range(len(self.sources)), 0
         self._salt = "" if self.are_files else uuid.uuid4().hex
 
@@ -73,7 +77,7 @@ class Inputs:
     def are_wide(self) -> bool:
         return self.reading.wide or all(isinstance(source, np.ndarray) for source in self.sources)
 
-    @property
+    @functools.cached_property
     def are_files(self) -> bool:
         """Whether any process could read them, and again: pipes and frames will not do."""
         return bool(self.sources) and all(
@@ -92,7 +96,7 @@ class Inputs:
 
     @property
     def share_read(self) -> float | None:
-        return min(self._bytes_read / int(self._sizes.sum()), 1) if self._sizes.sum() else None
+        return min(self._bytes_read / int(self._starts[-1]), 1) if self._starts[-1] else None
 
     def read_as(self, **changes: Any) -> "Inputs":
         """Return the same sources with other options for reading."""
@@ -113,19 +117,59 @@ class Inputs:
         return runs
 
     def batches(self) -> Iterator[Batch]:
-        return (batch for _, batch in self.numbered_batches((0, 0)))
+        """Each is of one source, so that it can say where its lines are."""
+        choices = ColumnChoices(self.reading, self.remembered)
+        return (self._screened(batch) for number in self._wanted for batch in self._read(number, choices))
 
     def numbered_batches(self, start: tuple[int, int]) -> Iterator[tuple[tuple[int, int], Batch]]:
-        """Yield each batch from `start` on, with the numbers of its source and of itself in that."""
-        choices, first = ColumnChoices(self.reading, self.remembered), max(start[0], self._wanted.start)
+        """Yield each batch from `start` on, with the numbers of its source and of itself in that.
+
+        A run of small files counts as one source, with the number of the first.
+        """
+        choices, number = ColumnChoices(self.reading, self.remembered), max(start[0], self._wanted.start)
         # The files before may have had the header that later ones follow.
-        for earlier in sorted({0, first - 1} if first else ()):
+        for earlier in sorted({0, number - 1} if number else ()):
             with contextlib.closing(self._read(earlier, choices)) as batches:
                 next(batches, None)
-        for number in range(first, self._wanted.stop):
-            for count, batch in enumerate(self._read(number, choices)):
+        while number < self._wanted.stop:
+            contents = alike(self._small_files_from(number), self.reading)
+            run = range(number, number + max(len(contents), 1))
+            apart = (batch for own in run for batch in self._read(own, choices))
+            for count, batch in enumerate(self._joined(run, contents, choices) or apart):
                 if (number, count) >= start:
-                    yield (number, count), self._banned.screened(batch) if self._banned else batch
+                    yield (number, count), self._screened(batch)
+            number = run.stop
+
+    def _screened(self, batch: Batch) -> Batch:
+        return self._banned.screened(batch) if self._banned else batch
+
+    def _small_files_from(self, number: int) -> Iterator[FileSlice]:
+        """Yield the next sources for as long as they are whole small files, unless there is only one."""
+        may_join = self.are_files and not self.reading.wide and self.reading.layout in (None, "entries")
+        for own in range(number, self._wanted.stop) if may_join and number + 1 < self._wanted.stop else ():
+            file = self.sources[own]
+            if (
+                self._sizes[own] > SMALL_BYTES
+                or file.part
+                or file.member
+                or file.reading
+                or file.stop is not None
+            ):
+                return
+            yield file
+
+    def _joined(self, run: range, contents: list[Any], choices: ColumnChoices) -> list[Batch]:
+        """Return nothing if anything is amiss, so that each file is read by itself, and names its own lines."""
+        if len(run) < 2:
+            return []
+        strict = dataclasses.replace(self.reading, on_bad_lines="stop", bad_lines=None)
+        try:
+            table = joined_table(self.sources[run.start], contents, strict)
+            batches = list(read_table(table, choices.choose(table), strict)) if table else []
+        except (InputError, pa.ArrowException):
+            return []
+        self._bytes_read = int(self._starts[run.stop])
+        return [] if has_both_spellings(batches) else list(_beginning(batches))
 
     def check_unchanged(self) -> None:
         """Refuse files that have changed since they were listed. Those of a nightly run are known by content."""
@@ -158,8 +202,8 @@ class Inputs:
             part, reading = source.part, source.reading or reading
             choices = ColumnChoices(reading) if source.reading else choices
         with self.contents(number) as (found, position):
-            for batch in _batches(_name(source), found, reading, choices):
-                self._bytes_read = int(self._sizes[:number].sum()) + position()
+            for batch in _beginning(_batches(_name(source), found, reading, choices)):
+                self._bytes_read = int(self._starts[number]) + position()
                 # What is read in a way of its own says nothing of the source's columns.
                 roles = batch.roles if reading is self.reading else None
                 yield dataclasses.replace(batch, part=part, roles=roles)
@@ -199,6 +243,12 @@ def _batches(name: str, found: Any, reading: Reading, choices: ColumnChoices) ->
     if isinstance(found, np.ndarray):
         return read_dense(name, found, reading)
     raise _unreadable(found)
+
+
+def _beginning(batches: Iterable[Batch]) -> Iterator[Batch]:
+    return (
+        batch if count else dataclasses.replace(batch, is_first=True) for count, batch in enumerate(batches)
+    )
 
 
 def _unreadable(source: Any) -> InputError:

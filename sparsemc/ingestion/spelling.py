@@ -1,6 +1,6 @@
 """Noticing whole-number ids that were saved both as `7` and as `7.0`, and so would all count as new."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +38,15 @@ def as_known(ids: pa.Array, positions: Lookup) -> pa.Array:
         return ids.cast(pa.large_string())
     other = respelled(ids)
     return pc.if_else(is_unknown & (positions(other) >= 0), other, ids.cast(pa.large_string()))
+
+
+def has_both_spellings(batches: Sequence[Batch]) -> bool:
+    """Say whether some ids of a side end in `.0`, and others do not."""
+    for side in ([batch.row for batch in batches], [batch.col for batch in batches]):
+        ending = sum(pc.ends_with(ids, ".0").true_count for ids in side if ids.type == pa.large_string())
+        if 0 < ending < sum(map(len, side)):
+            return True
+    return False
 
 
 def check_spelling(batch: Batch, known: tuple[Lookup, Lookup]) -> None:

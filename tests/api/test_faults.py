@@ -48,7 +48,7 @@ def test_an_append_survives_a_fault_at_each_write(cli, tmp_path, logs, fault, st
 
 
 @pytest.mark.parametrize(("fault", "stride"), [("kill", 29), ("full disk", 83)])
-def test_complete_gives_the_same_result_after_a_fault(cli, no_charts, tmp_path, fault, stride):
+def test_complete_gives_the_same_result_after_a_fault(cli, tmp_path, fault, stride):
     plant(60, 40, noise=0.1).write_csv(tmp_path / "log.csv")
     job = (
         "complete",

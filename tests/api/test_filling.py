@@ -16,7 +16,7 @@ TABLE["group"], TABLE["whole"] = "=a(", (1000 * PROBLEM.truth[:, 0]).astype(int)
 
 
 @pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ",", "na_rep": "NA"}])
-def test_a_wide_file_comes_back_filled(cli, no_charts, tmp_path, style):
+def test_a_wide_file_comes_back_filled(cli, tmp_path, style):
     TABLE.drop(columns="whole").to_csv("table.csv", index=False, **style)
     assert (
         cli("complete", "table.csv", "--wide", "--out", "out", *METHOD, "--json").json["table"]

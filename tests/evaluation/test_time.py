@@ -98,7 +98,7 @@ def test_honest_times_are_believed(times):
 
 
 @pytest.mark.slow
-def test_online_retail_as_it_is(cli, no_charts):
+def test_online_retail_as_it_is(cli):
     if not (path := SHARED / "online-retail/sales.csv.gz").exists():
         pytest.skip(f"{path} is not here")
     assert "--on-bad-lines skip" in cli("complete", path, "--out", "out").err

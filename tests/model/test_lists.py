@@ -212,7 +212,7 @@ def test_a_blend_survives_saving_pickling_and_forgetting(tmp_path):
     assert np.allclose(all_scores(smaller, rows), all_scores(model, rows).loc[:, ~is_gone], rtol=1e-5)
 
 
-def test_nights_keep_the_blend_and_its_options(tmp_path, no_charts):
+def test_nights_keep_the_blend_and_its_options(tmp_path):
     (tmp_path / "in").mkdir()
     is_late = shop().time >= "2024-06-25"
     shop()[~is_late].to_csv(tmp_path / "in/1.csv", index=False)

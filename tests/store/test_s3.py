@@ -140,7 +140,7 @@ def test_failures_are_explained_without_credentials(bucket, cli):
         assert SECRET not in ran.err
 
 
-def test_a_nightly_home_by_url(bucket, no_charts):
+def test_a_nightly_home_by_url(bucket):
     home, options = f"{bucket}/home", {"method": "debiased", "rank": 1, "keep": 1}
     assert smc.nightly(f"{bucket}/logs/1.csv", home, **options).run == 1
     assert smc.nightly(f"{bucket}/logs", home).run == 2

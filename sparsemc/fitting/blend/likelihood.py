@@ -21,7 +21,7 @@ Found = TypeVar("Found")
 # Gaussian priors: of a weight about its usual one, of the step between lengths, of a power, and of the sharpness.
 _WEIGHT_PRECISION, _STEP_PRECISION, _POWER_PRECISION, _SHARPNESS_PRECISION = 0.05, 1.5, 40.0, 1.0
 _USUAL_SHARPNESS = 2.0
-_MOST_STEPS, _TOL = 12, 5e-4
+_MOST_STEPS, _MOST_HALVINGS, _TOL = 20, 12, 5e-4
 _CHUNK = 256
 
 
@@ -72,11 +72,13 @@ class Likelihood:
             step = np.zeros(len(parameters))
             step[is_free] = -np.linalg.solve(information[np.ix_(is_free, is_free)], gradient[is_free])
             before = cost
-            for length in 0.5 ** np.arange(6):
+            # Far from the best, a whole step may take the sharpness below 0.
+            longest = min(1.0, parameters[-1] / max(-2 * step[-1], 1e-300))
+            for length in longest * 0.5 ** np.arange(_MOST_HALVINGS):
                 if (tried := self._cost(parameters + length * step)) < cost:
                     parameters, cost = parameters + length * step, tried
                     break
-            if before - cost <= _TOL * cost:
+            if before - cost <= _TOL * cost * length:
                 break
         return parameters, information
 
@@ -102,8 +104,6 @@ class Likelihood:
 
     def _cost(self, parameters: Array) -> float:
         away = parameters - self.usual
-        if not parameters[-1] > 0:
-            return np.inf
         return float(self.losses(parameters).sum() + away @ self._precision @ away / 2)
 
     def _scaled(self, parameters: Array, rows: slice) -> tuple[Array, Array]:

@@ -160,7 +160,7 @@ def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
         for position, batch in batches:
             if len(batch):
                 judge.check(batch)
-            if position[1] == 0:
+            if batch.is_first:
                 check_spelling(batch, (writer.rows.find, writer.cols.find))
             roles, adds_up = roles or batch.roles, adds_up or batch.adds_up
             writer.add(batch)

@@ -22,7 +22,7 @@ _SEGMENT_ID_BYTES = 16 << 20
 
 
 class SegmentWriter:
-    """A segment holds lines of one source only. `row_lines` counts the lines written for each row.
+    """A segment holds lines of one `part` only. `row_lines` counts the lines written for each row.
 
     It leaves the writing itself to its caller, who may do that on another thread: see `take_writes`.
     """
@@ -69,10 +69,13 @@ class SegmentWriter:
     def add(self, batch: Batch) -> None:
         beside = {"value": batch.value, "time": batch.time, "event": batch.event}
         extras = {name: array for name, array in beside.items() if array is not None}
-        source = batch.source, batch.part
-        if self._pending and (source != self._source or {"row", "col", *extras} != set(self._pending[0])):
+        if self._pending and (
+            batch.part != self._source[1] or {"row", "col", *extras} != set(self._pending[0])
+        ):
             self._end_segment()
-        self._source, self.skipped = source, self.skipped + batch.skipped
+        if not self._pending:
+            self._source = batch.source, batch.part
+        self.skipped += batch.skipped
         if batch.declared:
             self.rows.positions(batch.declared[0])
             self.cols.positions(batch.declared[1])

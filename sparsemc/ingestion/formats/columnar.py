@@ -32,7 +32,7 @@ _USUAL_EXPANSION = 4
 
 
 def parquet_table(source: str, file: BinaryIO, member: Member | None, is_wide: bool) -> Table | None:
-    parquet = _opened_parquet(file)
+    parquet = opened_parquet(file)
     schema, lines = parquet.schema_arrow, parquet.metadata.num_rows
     if not lines:
         return None
@@ -67,7 +67,7 @@ def parquet_table(source: str, file: BinaryIO, member: Member | None, is_wide: b
     return index_first(table, schema, is_wide)
 
 
-def _opened_parquet(file: BinaryIO) -> pq.ParquetFile:
+def opened_parquet(file: BinaryIO) -> pq.ParquetFile:
     open_with = functools.partial(
         pq.ParquetFile,
         file,

@@ -2,11 +2,12 @@
 
 import codecs
 import contextlib
+import functools
 import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -100,7 +101,12 @@ def _unwrapped(source: str, file: Any, encoding: str | None) -> Stream:
 
 def _first_match(signatures: dict[bytes, Meaning], stream: Any) -> Meaning | None:
     start = stream.peek(64)
-    return next((meaning for signature, meaning in signatures.items() if re.match(signature, start)), None)
+    return next((meaning for signature, meaning in signatures.items() if _matcher(signature)(start)), None)
+
+
+@functools.cache
+def _matcher(signature: bytes) -> Callable[[bytes], object]:
+    return re.compile(signature).match
 
 
 @contextlib.contextmanager
