@@ -4,6 +4,7 @@ A command and a peer are timed as whole processes. Python is timed in a fresh pr
 """
 
 import argparse
+import functools
 import os
 import shutil
 import subprocess
@@ -61,8 +62,12 @@ def peer(*arguments):
     return lambda: run(TOOLS / "job_peers.py", *arguments)
 
 
+def remove(path):
+    shutil.rmtree(path, ignore_errors=True)
+
+
 def removing(path):
-    return lambda: shutil.rmtree(path, ignore_errors=True)
+    return functools.partial(remove, path)
 
 
 def lists(folder, lines):
@@ -126,29 +131,29 @@ def small_files(folder, lines):
     )
 
 
-def night(folder, lines):
-    files, home, earlier = (
-        inputs.made(folder, inputs.nights, lines, ""),
-        folder / "home",
-        folder / "home-before",
-    )
+def night_of_events(folder, lines):
+    yield night("events", folder, inputs.made(folder, inputs.nights_of_events, lines, ""))
+
+
+def night_of_ratings(folder, lines):
+    yield night("ratings", folder, inputs.made(folder, inputs.nights_of_ratings, lines, ""))
+
+
+def night(kind, folder, files):
+    """The run from scratch is that of the night before, on 99% of the lines."""
+    home, earlier = folder / "home", folder / "home-before"
 
     def from_scratch():
-        Job("", "nightly", [files], {"home": folder / "home-afresh"}).by_command()
+        remove(earlier)
+        Job("", "nightly", [files / "past.parquet"], {"home": earlier}).by_command()
 
     def as_last_night():
-        removing(folder / "home-afresh")()
-        removing(home)()
+        remove(home)
         if earlier.exists():
             shutil.copytree(earlier, home, symlinks=True)
-        else:
-            Job("", "nightly", [files / "past.parquet"], {"home": home}).by_command()
-            shutil.copytree(home, earlier, symlinks=True)
 
-    removing(earlier)()
-    yield Job(
-        "`nightly`, 1% new", "nightly", [files], {"home": home}, "afresh", from_scratch, str, as_last_night
-    )
+    title = f"`nightly`, {kind}, 1% new"
+    return Job(title, "nightly", [files], {"home": home}, "from scratch", from_scratch, before=as_last_night)
 
 
 def first_run(folder, _lines):
@@ -156,13 +161,13 @@ def first_run(folder, _lines):
 
     def without_compiled_kernels():
         os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
-        removing(out)()
+        remove(out)
 
     sample, beside = TOOLS.parent / "datasets" / "sample.csv", ("the imports", peer("imports"))
     yield Job(
         "`complete`, first ever", "complete", [sample], {"out": out}, *beside, str, without_compiled_kernels
     )
-    removing(os.environ.pop("NUMBA_CACHE_DIR"))()
+    remove(os.environ.pop("NUMBA_CACHE_DIR"))
     os.environ.update(usual)
 
 
@@ -204,7 +209,8 @@ GROUPS = {
     tables: (10_000, 1_000_000),
     ingest: (100_000, 2_000_000, 20_000_000),
     small_files: (2_000_000,),
-    night: (1_000_000, 100_000_000),
+    night_of_ratings: (100_000_000,),
+    night_of_events: (10_000_000,),
     first_run: (12_000,),
     requests: (SIZES["tiny"], SIZES["large"]),
     others: (SIZES["tiny"], SIZES["large"]),

@@ -71,13 +71,21 @@ def small_files(path, lines):
         _write_csv(path / f"{start:09}.csv", table[start : start + 200])
 
 
-def nights(path, lines):
-    """The events in Parquet, with the latest 1% in a file of their own."""
-    table = _event_table(lines)
-    is_new = table["time"].to_numpy() > np.quantile(table["time"], 0.99)
+def _write_nights(path, table, is_new):
     path.mkdir()
     pq.write_table(table.filter(~is_new), path / "past.parquet")
     pq.write_table(table.filter(is_new), path / "tonight.parquet")
+
+
+def nights_of_events(path, lines):
+    table = _event_table(lines)
+    _write_nights(path, table, table["time"].to_numpy() > np.quantile(table["time"], 0.99))
+
+
+def nights_of_ratings(path, lines):
+    shape = {"rows": lines // 200, "cols": min(lines // 200, 100_000), "entries": lines}
+    table = pa.concat_tables(Planted(**shape, rank=10, noise=0.5).tables())
+    _write_nights(path, table, np.random.default_rng(0).random(len(table)) < 0.01)
 
 
 def table(path, cells):

@@ -13,7 +13,7 @@ from sparsemc.api.model import Model
 from sparsemc.api.recommend import recommend
 from sparsemc.api.workspace import Workspace, was_writing, workspace
 from sparsemc.errors import InputError
-from sparsemc.execution.progress import timing
+from sparsemc.execution.progress import stage, timing
 from sparsemc.fitting.checkpoints import Checkpoints
 from sparsemc.fitting.features.newcomers import with_newcomers
 from sparsemc.fitting.method import Settings
@@ -77,7 +77,8 @@ def complete(inputs: Any, out: Address, **options: Any) -> Summary:
             fitted, validation = validated_fit(*job, checkpoints)
             model = Model.of(with_newcomers(fitted))
             written = _write_results(model, table, listing, folder, earlier_tables, work)
-            summary = describe(data, model, listing)
+            with stage("Describing the model"):
+                summary = describe(data, model, listing)
         summary.update(diagnosis=pattern, validation=validation, table=written.name)
         summary.update(costs(stages, time.monotonic() - started))
         write_summary(folder, summary)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sparsemc.api.model import Model, as_model
+from sparsemc.execution.progress import stage
 from sparsemc.options import takes
 from sparsemc.serving.exporting import factor_tables, history_tables, link_tables
 from sparsemc.store.files import Output
@@ -32,6 +33,8 @@ def export(model: Model | Address, out: Address, *, ranking: bool = False, **opt
             "links": link_tables(fitted, estimate.blend),
         }
     files = {name: TableFile(locate(out) / f"{name}.parquet", [], overwrite) for name in tables}
-    for name, file in files.items():
-        file.write(tables[name])
+    with stage("Exporting") as update:
+        for name, file in files.items():
+            update(None, name)
+            file.write(tables[name])
     return Summary(rows=fitted.shape[0], cols=fitted.shape[1], rank=estimate.rank, out=str(out))

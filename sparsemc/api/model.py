@@ -1,4 +1,7 @@
-"""The model that users hold: a fitted model's data, with the questions that it answers."""
+"""The model that users hold: a fitted model's data, with the questions that it answers.
+
+What reads files is imported where it is used, so that a command for one list does not wait for it.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -7,11 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsemc.api.inputs import lined_up
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.batch import Faults
-from sparsemc.ingestion.id_lists import is_file_or_frame, read_id_list
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.times import TimeReader
 from sparsemc.model.fitted import FittedModel
@@ -100,6 +101,8 @@ class Model(FittedModel):
         `history` is anything that `ingest` takes. The columns stay as they are. With `append`, a row that the
         model knows keeps its earlier entries too.
         """
+        from sparsemc.api.inputs import lined_up
+
         entries = lined_up(self, history, Reading.among(options), self.kind, new_rows=True)
         return folding.fold_in(self, entries, append)
 
@@ -150,7 +153,10 @@ def check_to_or_all(to: Any, is_all: bool) -> None:
 
 def with_lists_read(model: FittedModel, options: dict[str, Any]) -> dict[str, Any]:
     """Return the options with any files or frames of ids to allow and deny read."""
-    lists = {name: options.get(name) for name in ("allow", "deny")}
+    if not (lists := {name: options[name] for name in ("allow", "deny") if options.get(name) is not None}):
+        return options
+    from sparsemc.ingestion.id_lists import is_file_or_frame, read_id_list
+
     return options | {
         name: read_id_list(ids, model.col_ids) for name, ids in lists.items() if is_file_or_frame(ids)
     }

@@ -11,6 +11,7 @@ from sparsemc.api.inputs import INPUT_OPTIONS, as_matrix
 from sparsemc.api.workspace import workspace
 from sparsemc.errors import InputError
 from sparsemc.evaluation.splits import SplitBy, require_times, split_after, split_by
+from sparsemc.execution.progress import stage
 from sparsemc.ingestion.build.lines import typed_lines
 from sparsemc.ingestion.listing import expand
 from sparsemc.ingestion.slices import FileSlice
@@ -87,7 +88,8 @@ def write_split(data: Any, *, train: Address, test: Address, **options: Any) -> 
     files = [TableFile(path, ["row", "col"], overwrite) for path in (train, test)]
     with workspace(files[0].path, files[0].path.parent):
         sides = split(data, **options)
-        lines = [file.write(entry_tables(side)) for file, side in zip(files, sides, strict=True)]
+        with stage("Writing the two files"):
+            lines = [file.write(entry_tables(side)) for file, side in zip(files, sides, strict=True)]
     return Summary(train=lines[0], test=lines[1])
 
 

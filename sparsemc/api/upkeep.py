@@ -5,7 +5,7 @@ from typing import Annotated
 
 from sparsemc.api.model import model_root
 from sparsemc.errors import DamagedError, InputError
-from sparsemc.execution.progress import stage
+from sparsemc.execution.progress import stage_of_passes
 from sparsemc.matrix import matrix
 from sparsemc.matrix.block import StoredBlock
 from sparsemc.matrix.passes import each, run_pass
@@ -56,7 +56,7 @@ def verify(path: Address) -> Summary:
         parts += [StoredBlock.whole(root, record, snapshot) for record in snapshot.blocks]
     else:
         parts = list(stored_pieces(current_version(root)))
-    with stage("Verifying"):
+    with stage_of_passes("Verifying", 1):
         run_pass(_read, each(parts))
     return Summary(path=str(path), holds="store" if is_store else "model", parts=len(parts), intact=True)
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import sparsemc as smc
 from sparsemc.cli import results, start_up
-from sparsemc.cli.display import Display, reporting, say
+from sparsemc.cli.display import Display, reporting
 from sparsemc.cli.flags import flags_of, keywords_given
+from sparsemc.execution.progress_lines import say
 from sparsemc.options import keywords_of
 
 

@@ -3,15 +3,15 @@
 import contextlib
 import logging
 import sys
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sparsemc.execution.progress import Update, displaying
+from sparsemc.execution.progress import Update, displaying, no_display
+from sparsemc.execution.progress_lines import Lines, Standing, say
 from sparsemc.options import Options, option
-from sparsemc.summaries import printable
 
-_SECONDS_BETWEEN_LINES = 10
+# A stage that is quicker than this is not worth a line.
+_LEAST_SECONDS = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,10 +20,6 @@ class Display(Options):
 
     quiet: bool = option(False, "Print no progress or notices.")
     json: bool = option(False, "Print the result as one JSON object.")
-
-
-def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
 
 
 class _Notices(logging.Handler):
@@ -40,26 +36,6 @@ class _Notices(logging.Handler):
             say(message)
 
 
-def _finished(title: str, detail: str, started: float) -> None:
-    say(f"{title}: done in {time.monotonic() - started:.1f} s" + (f" ({detail})" if detail else ""))
-
-
-@contextlib.contextmanager
-def _lines(title: str) -> Iterator[Update]:
-    started = printed = time.monotonic()
-    latest = ""
-
-    def update(share: float | None, detail: str) -> None:
-        nonlocal printed, latest
-        latest = detail
-        if time.monotonic() - printed > _SECONDS_BETWEEN_LINES:
-            printed = time.monotonic()
-            say(f"{title}: {detail}" + ("" if share is None else f" ({share:.0%})"))
-
-    yield update
-    _finished(title, latest, started)
-
-
 class _Bars:
     def __init__(self) -> None:
         from rich.console import Console
@@ -73,24 +49,28 @@ class _Bars:
 
     @contextlib.contextmanager
     def __call__(self, title: str) -> Iterator[Update]:
-        started, task = time.monotonic(), self.progress.add_task(title, total=None, detail="")
-        fields = self.progress.tasks[-1].fields
+        standing, task = Standing(title), self.progress.add_task(title, total=None, detail="")
 
         def update(share: float | None, detail: str) -> None:
-            self.progress.update(task, total=None if share is None else 1, completed=share, detail=detail)
+            standing.update(share, detail)
+            told = ", ".join(filter(None, (detail, standing.time_left)))
+            self.progress.update(task, total=None if share is None else 1, completed=share, detail=told)
 
         try:
             yield update
         finally:
             self.progress.remove_task(task)
-        _finished(title, fields["detail"], started)
+        if standing.elapsed >= _LEAST_SECONDS:
+            say(standing.finished())
 
 
 @contextlib.contextmanager
 def reporting(quiet: bool, prints_table: bool) -> Iterator[None]:
     logger, handler = logging.getLogger("sparsemc"), _Notices()
     with contextlib.ExitStack() as stack:
-        if not quiet:
+        if quiet:
+            stack.enter_context(displaying(no_display))
+        else:
             logger.addHandler(handler)
             stack.callback(logger.removeHandler, handler)
             stack.callback(logger.setLevel, logger.level)
@@ -101,5 +81,5 @@ def reporting(quiet: bool, prints_table: bool) -> Iterator[None]:
                 stack.enter_context(bars.progress)
                 stack.enter_context(displaying(bars))
             else:
-                stack.enter_context(displaying(_lines))
+                stack.enter_context(displaying(Lines(_LEAST_SECONDS)))
         yield

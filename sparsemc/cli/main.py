@@ -12,9 +12,9 @@ import sparsemc as smc
 from sparsemc.advice import naming_flags
 from sparsemc.cli import start_up
 from sparsemc.cli.commands import COMMANDS
-from sparsemc.cli.display import say
 from sparsemc.cli.signals import stopping_on_signals
 from sparsemc.errors import InputError, SparsemcError
+from sparsemc.execution.progress_lines import say
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Protocol
 from weakref import WeakKeyDictionary
 
 from sparsemc.errors import InputError
+from sparsemc.execution.progress import SLOW_STAGES, displaying, no_display
 from sparsemc.execution.resources import allowed_cores, allowed_memory, parse_size
 from sparsemc.execution.threads import Result, Task, ThreadExecutor
 from sparsemc.options import NO_FLAG, Options, Seconds, option, takes
@@ -124,6 +125,9 @@ class RuntimeOptions(Options):
     scratch: Any = option(
         None, "A folder for temporary data, which every worker can see. By default beside the output."
     )
+    progress: Annotated[bool | None, NO_FLAG] = option(
+        None, "Tell of work that takes over two seconds, on stderr. By default, in a terminal or a notebook."
+    )
 
 
 @takes(RuntimeOptions)
@@ -138,6 +142,8 @@ def runtime(**options: Any) -> Iterator[Runtime]:
     budget = stated or allowed_memory() // 2 // (workers or 1)
     own_threads = threads or allowed_cores()
     with contextlib.ExitStack() as stack:
+        if asked.progress is not None:
+            stack.enter_context(displaying(SLOW_STAGES if asked.progress else no_display))
         executor: Executor = ThreadExecutor(own_threads, budget)
         if workers or scheduler or client is not None:
             from sparsemc.execution import cluster

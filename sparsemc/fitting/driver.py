@@ -25,7 +25,7 @@ from sparsemc.matrix.times import warn_of_stray_times
 from sparsemc.model.estimate import Estimate
 from sparsemc.model.fitted import FittedModel
 from sparsemc.pattern.diagonal import avoids_itself
-from sparsemc.solvers.iteration import State, converge, stop_metrics
+from sparsemc.solvers.iteration import State, converge, share_done, stop_metrics
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +71,8 @@ def fit(
             has_times = history_rule.has_times or ranker.history_rule(data).has_times
             history_rule = dataclasses.replace(ranker.history_rule(data), has_times=has_times)
         history_rule = dataclasses.replace(history_rule, seen_types=seen)
+        with stage("Fitting the baseline"):
+            usual = method.own_baseline(data) or baseline(data)
         model = FittedModel(
             row_ids=data.row_ids,
             col_ids=data.col_ids,
@@ -78,7 +80,7 @@ def fit(
             seen=history_rule.history(data),
             row_degrees=data.view.by_row(data.degrees[0]),
             col_degrees=data.degrees[1],
-            baseline=method.own_baseline(data) or baseline(data),
+            baseline=usual,
             estimate=estimate,
             method=method.name,
             options=options,
@@ -132,9 +134,10 @@ class _Run:
             def after_step(state: State) -> None:
                 checkpoints.offer(state)
                 changes.append(float(np.clip(state.change, -1e300, 1e300)))
-                update(None, f"iteration {state.iteration}, change {state.change:.1e}")
+                update(share_done(state), f"iteration {state.iteration}, change {state.change:.1e}")
 
             state = converge(setup.solver, settings.max_iter, resumed, after_step)
+            update(None, f"{state.iteration} iterations")
             estimate = setup.finish(state)
         metrics = stop_metrics(state) | {"resumed_from": resumed and resumed.iteration, "changes": changes}
         if self.warm_start and earlier:

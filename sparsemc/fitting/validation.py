@@ -7,6 +7,7 @@ from typing import Any
 from sparsemc.errors import InputError
 from sparsemc.evaluation.metrics import metrics
 from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE, held_out_share, require_times, split_by
+from sparsemc.execution.progress import stage
 from sparsemc.fitting import driver
 from sparsemc.fitting.checkpoints import Checkpoints
 from sparsemc.fitting.features.newcomers import with_newcomers
@@ -49,8 +50,10 @@ def _validate(
     elif recipe.ranking and not recipe.method.needs_times:
         recipe = dataclasses.replace(recipe, ranking=dataclasses.replace(recipe.ranking, split="random"))
     share = held_out_share(data, split)
-    train, held = split_by(split, data, share, settings.seed)
-    if held.entries < FEWEST_TO_VALIDATE or not train.entries:
+    with stage("Holding entries out"):
+        train, held = split_by(split, data, share, settings.seed)
+        is_too_small = held.entries < FEWEST_TO_VALIDATE or not train.entries
+    if is_too_small:
         log.warning("There are too few entries to hold some out, so the model is not validated.")
         return {}, settings
     try:

@@ -8,6 +8,7 @@ import atexit
 import functools
 import gc
 import json
+import logging
 import pkgutil
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from typing import Any
 
 from numba.core import types
 from numba.core.types.containers import BaseNamedTuple, BaseTuple
+
+log = logging.getLogger(__name__)
 
 
 def described(kind: Any) -> Any:
@@ -52,6 +55,7 @@ def compile_ahead() -> None:
     """Start the other process, unless it has run before. It ends with this one."""
     kernel, signature = usual_kernels()[-1]
     if hasattr(kernel._cache, "holds") and not kernel._cache.holds(signature, kernel.targetctx):
+        log.info("Compiling for this machine. That takes about 15 seconds, and is done once.")
         quiet = subprocess.DEVNULL
         helper = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet

@@ -11,7 +11,6 @@ from sparsemc.execution.cache import Cache
 from sparsemc.kernels.entries import count_kept
 from sparsemc.matrix.pieces import Home
 from sparsemc.store.arrays import read_array, write_group
-from sparsemc.store.files import flush_tree
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import BlockRecord, Snapshot
 from sparsemc.store.spills import Spill
@@ -127,11 +126,10 @@ class Block:
 
 
 def write_block(path: Location, block: Block, cols: int) -> None:
-    """Write a block as anndata writes a `csr_matrix`, and flush it."""
+    """Write a block as anndata writes a `csr_matrix`."""
     arrays = {"indptr": block.indptr, "indices": block.indices.view(np.int32), "data": block.data}
     encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": [block.rows, cols]}
     write_group(path, {**arrays, **block.beside}, encoding)
-    flush_tree(path)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from sparsemc.arrays import Array, added
 from sparsemc.execution.cache import Cache, Lease
+from sparsemc.execution.progress import note_pass, note_visit
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.execution.threads import run_task, share_out
 from sparsemc.matrix.pieces import Applied, Cached, Held, Piece, whole_piece
@@ -174,6 +175,7 @@ class _Task:
             returned = self.visit(*[given[at] for at in range(len(given))])
             for at, filling in fillings.items():
                 filling.give_back(self.visits[k], given[at], cache)
+            note_visit()
             return returned
 
         return share_out(visit, run)
@@ -225,6 +227,7 @@ def _run(visit: Callable[..., Any], arguments: Sequence[Any], adds_up: bool) -> 
         )
         for worker, visits in _shares(dearest.costs + 1, executor.crews()).items()
     }
+    note_pass(count)
     outcomes = executor.run(tasks)
     for at, output in outputs.items():
         output.receive([outcome.filled[at] for outcome in outcomes])

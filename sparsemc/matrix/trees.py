@@ -26,6 +26,7 @@ from sparsemc.store.arrays import (
     write_group,
     write_metadata,
 )
+from sparsemc.store.files import flush_tree
 from sparsemc.store.locations import Location, write_parts
 from sparsemc.store.mapping import Mapped, mapped_file
 from sparsemc.store.tables import check_parquet
@@ -86,6 +87,8 @@ def _table_file(path: Location) -> Location:
 
 def _write_entries(path: Location, block: Block, cols: int) -> tuple[int, list[str]]:
     write_block(path, block, cols)
+    # A worker on another machine must flush its own.
+    flush_tree(path)
     return len(block.indices), sorted(block.beside)
 
 

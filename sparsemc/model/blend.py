@@ -18,7 +18,7 @@ from sparsemc.matrix.state import ColumnState, RowState, Slices
 from sparsemc.matrix.tiles import as_table
 from sparsemc.matrix.view import View
 from sparsemc.model.factored import Cells
-from sparsemc.model.histories import WEIGHINGS, Histories
+from sparsemc.model.histories import LENGTHS, ORDERED, WEIGHINGS, Histories
 
 _RUN_ENTRIES = 1 << 14
 
@@ -100,10 +100,13 @@ class Blend:
     def factors(self, history: View) -> RowState:
         width = self.vectors.shape[1]
         factors = RowState.zeros(history.bounds, width)
+        shares = RowState.zeros(history.bounds, len(LENGTHS)).mapped(
+            _length_shares, len(LENGTHS), history, self.transform
+        )
         for weighing, gains in zip(WEIGHINGS, self.factor_gains, strict=True):
             if gains.any():
                 sums = weighed_sums(history, self.transform, weighing, self.vectors)
-                factors = sums.mapped(_with_gains, width, factors, history, self.transform, gains)
+                factors = sums.mapped(_with_gains, width, factors, shares, gains.astype(np.float32))
         return factors
 
     def embedder(self, rotation: Array | None) -> Blockwise:
@@ -122,17 +125,16 @@ def weighed_sums(history: View, transform: str, weighing: str, vectors: ColumnSt
 
 
 def _weighed(block: Block, transform: str, weighing: str) -> Block:
-    return Block(
-        block.indptr,
-        block.indices,
-        Histories.of(block, transform).weights[:, WEIGHINGS.index(weighing)].copy(),
-    )
+    histories = Histories.of(block if weighing in ORDERED else Block(*block.csr), transform)
+    return Block(block.indptr, block.indices, histories.weights[:, WEIGHINGS.index(weighing)].copy())
 
 
-def _with_gains(sums: Array, factors: Array, block: Block, transform: str, gains: Array) -> Array:
-    return np.asarray(
-        factors + sums * (Histories.of(block, transform).length_shares @ gains).astype(np.float32)
-    )
+def _length_shares(_blank: Array, block: Block, transform: str) -> Array:
+    return Histories.of(Block(*block.csr), transform).length_shares
+
+
+def _with_gains(sums: Array, factors: Array, length_shares: Array, gains: Array) -> Array:
+    return np.asarray(factors + sums * (length_shares @ gains))
 
 
 @dataclass(frozen=True)

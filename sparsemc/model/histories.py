@@ -9,10 +9,11 @@ from sparsemc.kernels.entries import mix_pairs
 from sparsemc.kernels.weighing import LENGTHS, apply_gains, weigh
 from sparsemc.matrix.block import Block
 
-__all__ = ["LENGTHS", "WEIGHINGS", "Histories", "oldest_first"]
+__all__ = ["LENGTHS", "ORDERED", "WEIGHINGS", "Histories", "oldest_first"]
 
 # The stored gains are in this order, and then in that of `LENGTHS`.
 WEIGHINGS = ("all", "strong", "recent", "latest")
+ORDERED = WEIGHINGS[2:]
 
 _TIME_BITS, _TIE_BITS = 32, 10
 _HUGE = 1e30

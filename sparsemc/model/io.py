@@ -6,6 +6,7 @@ from typing import Any
 
 from sparsemc.errors import DamagedError, InputError
 from sparsemc.execution.memory import reserved, reserving, usable
+from sparsemc.execution.progress import stage
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.build.history import HistoryRule
 from sparsemc.matrix.trees import Group, read_tree, write_tree
@@ -82,7 +83,7 @@ PARTS = (
 
 def write_model(root: Location, model: FittedModel) -> None:
     """Write it whole, or not at all."""
-    with new_version(root, MODEL.tag) as version:
+    with stage("Saving the model"), new_version(root, MODEL.tag) as version:
         write_tree(version, _tagged(model))
 
 

@@ -70,7 +70,13 @@ def _scored(model: FittedModel, samples: list[Sample], ids: tuple[Ids, Ids]) -> 
         usual = predict_positions(model, own_rows, own_cols, of_baseline=True)["value"]
         return usual if model.estimate.ranks else np.where(found["basis"] == 0, found["value"], usual)
 
-    predicted = crossed = mismatched = predict(rows, cols)
+    if of_values:
+        predicted = crossed = mismatched = predict(rows, cols)
+    else:
+        # In one call, since a row's scores are worked out for all its columns at once.
+        shuffled = np.concatenate([random.permutation(own.cols) for own in samples])
+        pairs = np.concatenate([rows, as_row, rows]), np.concatenate([cols, as_col, shuffled])
+        predicted, crossed, mismatched = np.split(predict(*pairs), 3)
     if link := model.estimate.link:
         off_scale = ~link.are_signs(values)
         values = np.where(values > (link.threshold or 0), 1.0, -1.0)
@@ -88,9 +94,6 @@ def _scored(model: FittedModel, samples: list[Sample], ids: tuple[Ids, Ids]) -> 
         off_scale &= known[:, 1, 0] | (not np.ptp(scaling.scale))
         values, predicted = ((side.clip(low, high) - centre) / scale for side in (values, predicted))
         values = np.where(known[:, 1, 0] | (not np.ptp(scaling.scale)), values, predicted)
-    else:
-        crossed = predict(as_row, as_col)
-        mismatched = predict(rows, np.concatenate([random.permutation(own.cols) for own in samples]))
     return _Scored(rows, cols, values, predicted, crossed, mismatched, off_scale, known)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsemc.execution.progress import stage
+from sparsemc.execution.progress import stage, stage_of_passes
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.matrix.passes import each, run_pass
 from sparsemc.model.fitted import FittedModel
@@ -52,7 +52,7 @@ def write_parts(model: FittedModel, folder: Location, listing: Listing, overwrit
     sides, wanted, shown = prepared.sides, prepared.wanted, prepared.shown
     # Copied, or each slice would travel with all the ids.
     rows = each([pa.concat_arrays([ids[start:stop]]) for start, stop in itertools.pairwise(bounds.tolist())])
-    with stage("Recommending"), table_parts(folder, len(bounds) - 1, overwrite) as files:
+    with stage_of_passes("Recommending", 1), table_parts(folder, len(bounds) - 1, overwrite) as files:
         at_once = lines_at_once(model, shown.line_bytes) // current_runtime().executor.worker_threads()
         own_rows = sides.rows.only(range(len(files)))
         return sum(run_pass(_write_part, own_rows, sides.columns, rows, each(files), wanted, shown, at_once))

@@ -71,6 +71,12 @@ def converge(
     return state
 
 
+def share_done(state: State) -> float | None:
+    """A state that has an `earliest_stop` seldom goes on past it."""
+    expected = getattr(state, "earliest_stop", 0)
+    return state.iteration / expected if state.iteration < expected else None
+
+
 def stop_if(has_converged: object) -> Stop | None:
     return "converged" if has_converged else None
 

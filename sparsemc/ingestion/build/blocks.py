@@ -28,7 +28,7 @@ from sparsemc.matrix.block import Block, StoredBlock, write_block
 from sparsemc.matrix.passes import Blockwise, even_cuts, run_pass
 from sparsemc.matrix.pieces import Held
 from sparsemc.store.arrays import read_array, write_array
-from sparsemc.store.files import ScratchFolder
+from sparsemc.store.files import ScratchFolder, flush_tree
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import BlockRecord, Segment, Snapshot, Transaction
 
@@ -86,7 +86,9 @@ def merge_blocks(
         for o in orders.values()
     ]
     work = Blockwise([Held(order) for order in orders.values()], costs=np.array(sizes))
-    for k, built in zip(orders, run_pass(_build, work, cols, rule, timed), strict=True):
+    for k, built in zip(
+        orders, run_pass(_build, work, cols, rule, timed, folder.parent == root), strict=True
+    ):
         if isinstance(built, RepeatedCellError):
             raise built
         records[k] = built
@@ -181,7 +183,9 @@ def _resolved(records: Array, counts: Array, first_row: int, rows: int, rule: st
     return Block(indptr, indices[:entries], values, beside), repeat
 
 
-def _build(order: _Order, cols: int, rule: str, timed: bool) -> BlockRecord | RepeatedCellError:
+def _build(
+    order: _Order, cols: int, rule: str, timed: bool, is_stored: bool
+) -> BlockRecord | RepeatedCellError:
     parts = _old_records(order, timed) + [(read_array(*where), None) for where in order.slices]
     records = np.concatenate([np.empty((0, 2 + timed), np.int64), *(part for part, _ in parts)])
     counts = np.empty(0, np.int64)
@@ -201,5 +205,7 @@ def _build(order: _Order, cols: int, rule: str, timed: bool) -> BlockRecord | Re
     if rule == "error" and repeat >= 0:
         return RepeatedCellError(*divmod(int(records[repeat, 0]), 1 << 32))
     write_block(order.path, block, cols)
+    if is_stored:
+        flush_tree(order.path)
     largest = float(np.abs(block.data).max(initial=0))
     return BlockRecord(order.path.name, order.rows, len(block.data), largest, timed)

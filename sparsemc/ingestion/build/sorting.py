@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.execution.memory import require, return_freed_memory
-from sparsemc.execution.progress import stage
+from sparsemc.execution.progress import stage_of_passes
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.build.blocks import merge_blocks
 from sparsemc.ingestion.build.selection import Selection
@@ -80,7 +80,7 @@ def sort_log(
     require(working, runtime.executor.worker_memory(), task, ", or use fewer --threads")
     pa.default_memory_pool().release_unused()
     return_freed_memory()
-    with stage("Sorting into blocks"):
+    with stage_of_passes("Sorting into blocks", 2):
         # Runs that a killed ingest left are of no use.
         for left_over in members(transaction.unfinished / "runs"):
             remove(left_over)
