@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo reference test test-all test-fast
+.PHONY: browser demo reference site test test-all test-fast
 
 demo: .venv/installed
 	$(BIN)/sparsemc complete datasets/shop.csv --col-features datasets/products.csv --out out/demo --overwrite
 
-test: .venv/installed-for-tests
+test: .venv/installed-for-tests browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -20,7 +20,19 @@ test-fast: .venv/installed-for-tests
 	$(BIN)/pytest -q --numprocesses 2 -m 'not slow'
 
 reference: .venv/installed-for-tests
-	$(BIN)/python tools/write_reference.py
+	$(BIN)/python -m tools.write_reference
+
+site: .venv/installed-for-site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . out/site
+	cp out/site/README.html out/site/index.html
+
+browser:
+	@sh tools/install_browser.sh
+
+.venv/installed-for-site: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[site]'
+	touch .venv/installed $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -17,6 +17,7 @@ from .api.predict import predict as predict
 from .api.recommend import recommend as recommend
 from .api.recommend import similar as similar
 from .api.recover import recover as recover
+from .api.samples import samples as samples
 from .api.split import split as split
 from .api.svd import hard_threshold as hard_threshold
 from .api.svd import linear_operator as linear_operator

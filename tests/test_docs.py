@@ -1,6 +1,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -18,12 +19,62 @@ def in_a_clone(cli, tmp_path):
     shutil.copytree(REPOSITORY / "datasets", tmp_path / "datasets")
 
 
-def test_the_readme_commands_run(cli):
-    commands = [line for line in blocks("README.md", "sh")[0].splitlines() if line.startswith("sparsemc")]
-    assert [cli(*shlex.split(line, comments=True)[1:]).status for line in commands] == [0] * 6
-    assert all(
-        cli(*shlex.split(line)[1:]).status == 0 for line in blocks("docs/features.md", "sh")[0].splitlines()
-    )
+def is_printed(shown, printed):
+    """Its words must be as shown, and its numbers near, since other processors round otherwise."""
+    words = [
+        re.escape(part).replace(r"\.\.\.", ".*") for part in re.split(r"-?\d+\.?\d*", " ".join(shown.split()))
+    ]
+    wanted = [float(number) for number in re.findall(r"-?\d+\.?\d*", shown)]
+    for line in printed.splitlines():
+        match = re.fullmatch(r"(-?\d+\.?\d*)".join(words), " ".join(line.split()))
+        if match and list(map(float, match.groups())) == pytest.approx(wanted, rel=0.1):
+            return True
+    return False
+
+
+def check_shown(shown, printed):
+    for line in shown.splitlines():
+        assert line == "..." or is_printed(line, printed), (line, printed)
+
+
+def test_what_a_page_shows_is_held_to_what_is_printed():
+    assert is_printed("ndcg  0.20 (baseline 0.06)", "rows 5\nndcg 0.21 (baseline 0.06)")
+    assert not is_printed("ndcg 0.20", "ndcg 0.25")
+    assert not is_printed("c7,1,kettle", "c7,1,teapot")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/ratings.md"])
+def test_a_pages_commands_print_what_it_shows(cli, page):
+    for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console"))):
+        program, *arguments = shlex.split(command)
+        if program == "sparsemc":
+            ran = cli(*arguments)
+            assert ran.status == (3 if "Error:" in shown else 0), ran.err
+            check_shown(shown, ran.out + ran.err)
+        else:
+            check_shown(
+                shown, subprocess.run(command, shell=True, check=True, capture_output=True, text=True).stdout
+            )
+    exec("\n".join(blocks(page, "python")), {})
+
+
+def test_the_features_page_runs(cli):
+    commands = blocks("docs/features.md", "sh")[0].splitlines()
+    assert [cli(*shlex.split(line)[1:]).status for line in commands] == [0, 0]
+
+
+def test_samples_replace_no_other_file(cli, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/shop.csv").write_text("my own")
+    assert "is left alone" in cli("samples", "mine").err
+    assert [path.read_text() for path in (tmp_path / "mine").iterdir()] == ["my own"]
+
+
+def test_every_page_is_in_the_readme():
+    readme = (REPOSITORY / "README.md").read_text()
+    assert [
+        page.name for page in REPOSITORY.glob("docs/*.md") if f"](docs/{page.name}) |" not in readme
+    ] == []
 
 
 def test_the_python_page_runs():
@@ -33,9 +84,10 @@ def test_the_python_page_runs():
     assert names["newcomer"].row_ids.to_list() == ["ann"]
 
 
-def test_the_tables_page_runs():
+def test_the_tables_page_runs(capsys):
     names = {}
     exec("\n".join(blocks("docs/tables.md", "python")), names)
+    check_shown("".join(blocks("docs/tables.md", "text")), capsys.readouterr().out)
     assert names["low"].income.min() > 0
     assert names["filled"].dtypes.equals(names["people"].dtypes)
 
@@ -45,7 +97,8 @@ def test_the_papers_page_does_as_it_says(capsys):
     exec("\n".join(blocks("docs/paper.md", "python")), names)
     (vanilla, debiased), dense = names["errors"], names["debiased"].to_dense()
     weights = np.outer(*names["pattern"].weights)
-    assert capsys.readouterr().out.split()[-2:] == ["True", "True"]
+    check_shown(blocks("docs/paper.md", "text")[0], printed := capsys.readouterr().out)
+    assert printed.split()[-2:] == ["True", "True"]
     assert debiased.weighted_error < vanilla.weighted_error / 2
     assert debiased.error == pytest.approx(np.linalg.norm(weights * (dense - names["truth"])), rel=1e-5)
     assert np.array_equal(dense[7], names["debiased"].predict(7, range(300)))
@@ -85,7 +138,7 @@ def test_shell_completion_and_the_version(cli, shell):
 
 
 def test_links_lead_somewhere():
-    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+    for page in (*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)

@@ -1,4 +1,4 @@
-"""Write datasets/shop.csv, half a year of a made-up shop's events, and its catalogue datasets/products.csv.
+"""Write half a year of a made-up shop's events, its catalogue and its lists of best-sellers, in datasets/.
 
 Each customer has a few favourite departments and a favourite style. Products go in and out of fashion, a purchase
 leads to its companion, and supplies are bought again.
@@ -77,6 +77,20 @@ def catalogue(random):
     ).round(2)
 
 
+def best_sellers(log):
+    """What the shop shows from June on: the best-sellers of the department that a customer last looked at."""
+    past = log[log.time < "2024-06-01"].merge(PRODUCTS, left_on="product", right_on="name")
+    sales = (
+        past[past.event == "purchase"].groupby(["department", "product"]).size().rename("sold").reset_index()
+    )
+    last = past.groupby("customer").department.last().reset_index()
+    seen = past[["customer", "product"]].drop_duplicates()
+    offers = last.merge(sales).merge(seen, how="left", indicator=True).query("_merge == 'left_only'")
+    offers = offers.sort_values(["customer", "sold", "product"], ascending=[True, False, True])
+    offers["rank"] = offers.groupby("customer").cumcount() + 1
+    return offers.query("rank <= 10")[["customer", "rank", "product"]]
+
+
 def main():
     random = np.random.default_rng(0)
     appeal, peaks = (
@@ -92,6 +106,7 @@ def main():
         "time", kind="stable"
     )
     log.to_csv(Path(__file__).parents[1] / "datasets/shop.csv", index=False)
+    best_sellers(log).to_csv(Path(__file__).parents[1] / "datasets/best_sellers.csv", index=False)
     catalogue(random).to_csv(Path(__file__).parents[1] / "datasets/products.csv", index=False)
 
 

@@ -1,4 +1,4 @@
-"""Write the commands' flags, and docs/options.md, from the library's declarations of its options."""
+"""Write the commands' flags and the reference pages from the library's declarations, and list the usual kernels."""
 
 import dataclasses
 import inspect
@@ -22,12 +22,13 @@ from sparsemc.linalg.limits import Seed
 from sparsemc.methods import METHODS
 from sparsemc.options import DURATION, NO_FLAG, REPEATED, alternatives, declared
 from sparsemc.store.files import Output
+from tools.library_page import library_page
 
 ROOT = Path(__file__).parents[1]
 PLAN = Flag(
     "--plan", "plan", "switch", "Print the memory, disk and passes that the fit needs, and stop.", "Options"
 )
-INTRODUCTION = """# Options
+INTRODUCTION = """# Command reference
 
 Each flag is also a keyword in Python: `--max-iter 50` is `max_iter=50`, `--no-value` is `value=False`, and `--for` is
 `rows`. A duration is like `90m`, `12h` or `7d`, and in Python it is in seconds. Those under [Running](#running) go to
@@ -142,19 +143,34 @@ def table(flags):
             else ", ".join(one.kind)
         )
         default = f" By default {one.default}." if one.default else ""
-        lines.append(f"| `{one.name}` | {takes} | {one.help}{default} |")
+        meaning = (one.help + default).replace("|", r"\|")
+        lines.append(f"| `{one.name}` | {takes} | {meaning} |")
     return "\n".join(lines) + "\n"
 
 
+def usage(command, flags):
+    words = [one.keyword.upper() for one in flags[: command.arguments]]
+    words += [f"{one.name} {one.keyword.upper()}" for one in flags[command.arguments :] if one.is_required]
+    return f"```text\nsparsemc {' '.join([command.name, *words])}\n```\n"
+
+
+def of_one_command(command, flags, shared):
+    arguments = [dataclasses.replace(one, name=one.keyword.upper()) for one in flags[: command.arguments]]
+    own = [one for one in flags[command.arguments :] if one.heading and one not in shared]
+    headings = dict.fromkeys(one.heading for one in flags if one in shared)
+    links = ", ".join(f"[{heading}](#{heading.lower().replace(' ', '-')})" for heading in headings)
+    parts = f"## {command.name}\n", command.summary + "\n", usage(command, flags), table(arguments + own)
+    return "\n".join([*parts, f"It also takes options under {links}.\n"])
+
+
 def reference_page(by_command):
-    sections = [INTRODUCTION]
     shared = [one for one in by_command["fit"] if one.heading not in (None, "Options")]
+    sections = [
+        INTRODUCTION,
+        *(of_one_command(command, by_command[command.name], shared) for command in COMMANDS),
+    ]
     for heading in dict.fromkeys(one.heading for one in shared):
         sections.append(f"## {heading}\n\n" + table(one for one in shared if one.heading == heading))
-    for command in COMMANDS:
-        flags = by_command[command.name][command.arguments :]
-        if own := [one for one in flags if one.heading and one not in shared]:
-            sections.append(f"## {command.name}\n\n" + table(own))
     return "\n".join(sections)
 
 
@@ -163,6 +179,7 @@ def generated():
     return {
         ROOT / "sparsemc/cli/flags.json": flags_json(by_command),
         ROOT / "docs/options.md": reference_page(by_command),
+        ROOT / "docs/library.md": library_page(),
     }
 
 

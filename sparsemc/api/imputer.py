@@ -31,6 +31,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         self.method, self.rank, self.seed = method, rank, seed
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the columns' side from a table. `y` is not used."""
         self.model_ = columns_only(
             fit(validate_data(self, X, **_INPUT), self.method, rank=self.rank, seed=self.seed)
         )
@@ -38,6 +39,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         return self
 
     def transform(self, X: Any) -> Any:
+        """Return a table of the same columns with its blanks filled."""
         check_is_fitted(self)
         values = validate_data(self, X, reset=False, copy=True, force_writeable=True, **_INPUT)
         if len(gappy := values[rows := np.isnan(values).any(axis=1)]):

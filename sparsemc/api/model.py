@@ -32,6 +32,8 @@ from sparsemc.store.pointer import current_model
 
 
 class Model(FittedModel):
+    """A fitted model, from `fit` or `load`. Its questions are safe to ask from many threads."""
+
     @staticmethod
     def of(fitted: FittedModel) -> "Model":
         return Model(*_values(fitted))

@@ -1,5 +1,6 @@
 """Holding entries out, as two matrices or two files."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparsemc.advice import worded
 from sparsemc.api.inputs import INPUT_OPTIONS, as_matrix
 from sparsemc.api.workspace import workspace
 from sparsemc.errors import InputError
 from sparsemc.evaluation.splits import SplitBy, require_times, split_after, split_by
 from sparsemc.execution.progress import stage
+from sparsemc.fitting.trend import time_span
 from sparsemc.ingestion.build.lines import typed_lines
 from sparsemc.ingestion.listing import expand
 from sparsemc.ingestion.slices import FileSlice
@@ -25,7 +28,13 @@ from sparsemc.store.locations import Address, locate
 from sparsemc.store.tables import TableFile
 from sparsemc.summaries import Summary
 
+log = logging.getLogger(__name__)
+
 _SHARE = 0.1
+_AT_RANDOM = (
+    "The entries have times, and are split at random. Lists are tuned for what comes next, so judge them with "
+    "`--by time`, or else fit with `--split random`."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +62,8 @@ def split(data: Any, share: float | None = None, **options: Any) -> tuple[Matrix
     own, matrix = SplitOptions.among(options | {"share": share}), as_matrix(data, options)
     if own.at is not None or own.by in ("time", "last"):
         require_times(matrix)
+    if own.at is None and own.by is None and time_span(matrix):
+        log.warning(worded(_AT_RANDOM))
     if own.at is None:
         sides = split_by(own.by or "random", matrix, own.share or _SHARE, own.seed)
         if own.by in ("time", "last") and not sides[1].entries:

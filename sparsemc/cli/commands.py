@@ -142,5 +142,6 @@ COMMANDS = (
         "Remove what crashed writers left, and blocks that appends have replaced.",
         reads_data=False,
     ),
+    Command("samples", "samples:samples", "Write the tutorial's sample data in a folder.", reads_data=False),
     Command("synth", "synth:synth", "Write a planted low-rank log of any size.", 0, "out"),
 )

@@ -22,11 +22,11 @@ def brief(summary: Mapping[str, Any]) -> dict[str, Any]:
         "accuracy",
         "log_loss",
     ]
-    for name in names + ["ndcg"] * ("most_listed" in summary):
+    for name in names + ["high_ndcg" if "high_ndcg" in held else "ndcg"] * ("most_listed" in summary):
         if held.get(name) is not None:
-            kept[f"held-out {name.replace('standardised_', 'standardised ')}"] = (
-                f"{figure_text(held[name])} (baseline {figure_text(_to_beat(held, name))})"
-            )
+            kept[
+                f"held-out {name.replace('d_rmse', 'd rmse').replace('high_ndcg', 'ndcg of high values')}"
+            ] = f"{figure_text(held[name])} (baseline {figure_text(_to_beat(held, name))})"
     return kept
 
 

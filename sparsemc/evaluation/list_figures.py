@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from sparsemc.arrays import Array
 from sparsemc.evaluation.errors import BAND_NAMES, degree_band
-from sparsemc.evaluation.lists import Judged, judged_lists, spread_rows
+from sparsemc.evaluation.lists import Judged, judged_lists, relevant_entries, spread_rows
 from sparsemc.ingestion.infer.features import Feature
 from sparsemc.kernels.heaps import NO_COLUMN
+from sparsemc.matrix.block import Block
 from sparsemc.matrix.features import FeatureTable
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import Blockwise
@@ -39,7 +40,10 @@ class Judging(Options):
 
 @dataclass(frozen=True)
 class Trial:
-    """Test entries, with what is known of the training entries. All are in the test's shape."""
+    """Test entries, with what is known of the training entries. All are in the test's shape.
+
+    Given the `usual_value`, lists are also judged on the entries above it, which are the ones that they aim for.
+    """
 
     test: Matrix
     history: View
@@ -49,6 +53,7 @@ class Trial:
     offered: Array
     judging: Judging
     row_features: FeatureTable | None = None
+    usual_value: float | None = None
 
     @property
     def rows(self) -> Array:
@@ -77,6 +82,8 @@ class Trial:
         count = int(is_judged.sum())
         error = float(own.ndcg[is_judged].std(ddof=1) / np.sqrt(count)) if count > 1 else None
         found.update(means(is_judged), ndcg_se=error, ranked_rows=count, **self._spread(own.cols[is_judged]))
+        if self.usual_value is not None:
+            found.update(self._of_high_values(sources))
         groups = {group["degree"]: group for group in found.get("by_row_degree", [])}
         for band in np.unique(bands[is_judged]):
             group = groups.setdefault(BAND_NAMES[band], Summary(degree=BAND_NAMES[band]))
@@ -88,6 +95,19 @@ class Trial:
                 Summary(feature=name, value=value, ranked_rows=int(rows.sum()), **means(rows))
                 for name, value, rows in self._kinds_of_row(self.row_features, is_judged)
             ]
+
+    def _of_high_values(self, sources: dict[str, Judged]) -> Summary:
+        high = self.test.liked.where(_is_above, self.usual_value)
+        relevant = relevant_entries(self.baselines()["baseline_"], high.view, self.rows)
+        if not (is_judged := relevant.degrees > 0).any():
+            return Summary()
+        gains = {
+            prefix: Judged.of(judged.cols, relevant).ndcg[is_judged] for prefix, judged in sources.items()
+        }
+        return Summary(
+            {f"{prefix}high_ndcg": float(own.mean()) for prefix, own in gains.items()},
+            high_rows=int(is_judged.sum()),
+        )
 
     def _kinds_of_row(self, table: FeatureTable, is_judged: Array) -> Iterator[tuple[str, str, Array]]:
         """Yield each value that many of the judged rows share, with its feature and those rows."""
@@ -113,3 +133,7 @@ class Trial:
             catalogue_coverage=len(np.unique(listed)) / len(degrees),
             popularity_percentile=float(np.mean(places) * 50 / len(degrees)),
         )
+
+
+def _is_above(block: Block, usual: float) -> Array:
+    return np.asarray(block.data > usual)

@@ -1,5 +1,6 @@
 """How a model does on entries that it was not fitted on."""
 
+import dataclasses
 import logging
 
 import numpy as np
@@ -39,6 +40,8 @@ def metrics(model: FittedModel, test: Matrix, judging: Judging | None = None) ->
         judging, bounds, offered = judging or Judging(), test.view.bounds, offered_columns(model)
         degrees = row_degrees, model.col_degrees, model.recent_degrees
         trial = Trial(test, model.seen.extended(bounds), *degrees, offered, judging, model.row_features)
+        if model.ranking and test.kind == "values" and not model.estimate.link:
+            trial = dataclasses.replace(trial, usual_value=float(model.baseline.values.cold_start[-1]))
         trial.add_figures(found, trial.judged(scorers(model, bounds, offered, offer=judging.offer)))
     if found.unknown == found.entries:
         log.warning("Every test entry has an id that the model lacks, so these figures are its fallback's.")

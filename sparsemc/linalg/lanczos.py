@@ -106,14 +106,15 @@ class LanczosState:
 class Lanczos:
     """It works in float32 while that can deliver `tol`, and checks its answer with a fresh product.
 
-    Unless it `finds_copies`, it may miss some of a value that is repeated, to within `tol`, more than `BLOCK` times.
+    If it `is_rough`, it trusts the recurrence, need not give `u`, and may miss some of a value that is repeated, to
+    within `tol`, more than `BLOCK` times.
     """
 
     operator: Products
     rank: int
     tol: float
     seed: int = 0
-    finds_copies: bool = True
+    is_rough: bool = False
 
     def solve(self, max_iter: int = 1000, guess: ColumnState | None = None) -> SVD:
         """Solve from a random block, of which `guess` replaces the first columns."""
@@ -215,7 +216,7 @@ class Lanczos:
 
     def _conclude(self, state: LanczosState, squares: Array, vectors: RowState, width: int) -> LanczosState:
         if (
-            self.finds_copies
+            not self.is_rough
             and width < self.rank
             and state.block.shape[1]
             and self._may_hide_copies(squares, width, state.precision)
@@ -255,6 +256,9 @@ class Lanczos:
         # Signs are fixed, so that runs which agree also agree in sign.
         signs = np.where(summed(_cubes, v) < 0, -1, 1).astype(v.dtype)
         v = v.mapped(np.multiply, rank, signs)
+        if self.is_rough and is_clear:
+            nothing = RowState.zeros(self.operator.bounds, 0)
+            return SVD(nothing, s, v, state.passes, state.change <= self.tol, np.empty(0), state.history)
         u = self.operator.times(v.viewed(np.divide, rank, s.astype(v.dtype)), state.precision)
         product, rotation = self.operator.transposed_times(u), np.diag(s)
         if not is_clear:

@@ -31,9 +31,10 @@ Found = TypeVar("Found")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Matrix:
-    """One snapshot of a store, or some of its entries. `timed` is the view with times beside, if it has any.
+    """One snapshot of a store, or some of its entries.
 
     Attributes:
+        timed: The view with times beside, if it has any.
         stored_blocks: The snapshot's blocks that its rows are, if not all.
         period: If it is merged from only some lines, they are those after the first time, until the second.
             Either may have a time for each row.

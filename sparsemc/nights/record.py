@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 _OF_LISTS = (
     *("ndcg", "baseline_ndcg", "recent_ndcg", "ranked_rows"),
     *("recall", "baseline_recall", "recent_recall"),
+    *("high_ndcg", "baseline_high_ndcg", "recent_high_ndcg", "high_rows"),
     *("ndcg_se", "catalogue_coverage", "popularity_percentile", "by_row_feature"),
 )
 _IN_HISTORY = (
@@ -160,6 +161,7 @@ def _validation(candidate: Candidate) -> Summary | None:
     validation = Summary(split="nightly", **metrics(model, held))
     if follows_time(model.options.get("ranking", {})):
         latest = metrics(model, split.latest)
+        validation = Summary({name: figure for name, figure in validation.items() if name not in _OF_LISTS})
         validation.update({name: latest[name] for name in _OF_LISTS if name in latest})
     return validation
 

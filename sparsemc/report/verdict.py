@@ -1,8 +1,9 @@
 """What a summary comes to, in plain words."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from sparsemc.advice import worded
 from sparsemc.summaries import Summary
@@ -72,26 +73,9 @@ def verdict(summary: Summary) -> Verdict:
     if held.get("coverage") is not None:
         points.append(f"Its 90% intervals hold {held.coverage:.1%} of the held-out values.")
     if held.get("ndcg") is not None and (not standings or "ranking" in summary.options):
-        # A score from 0 to 1 has a variance no larger than its mean.
-        recent = held.get("recent_ndcg")
-        usual = max(held.baseline_ndcg, recent or 0)
-        chance = math.sqrt((held.ndcg + usual) / held.ranked_rows)
-        tie = max(chance, _LISTS_TIE * max(held.ndcg, usual))
-        scores = {"This model": held.ndcg, "Most popular of late": recent, "Most popular": held.baseline_ndcg}
-        meaning = "nDCG at 10: how near the top a row's held-out entries are listed. Higher is better."
-        contests.append(
-            Contest(
-                "Quality of lists", meaning, {name: one for name, one in scores.items() if one is not None}
-            )
-        )
-        rival = "recent popularity" if usual > held.baseline_ndcg else "popularity"
-        standings["lists columns"] = _standing(held.ndcg - usual, tie, rival, _higher_score(held.ndcg, usual))
-        points.append(
-            f"For {held.ranked_rows:,} rows, its top-10 lists have an nDCG of {held.ndcg:.3f}, "
-            f"against {held.baseline_ndcg:.3f} for the most popular columns"
-            + ("." if recent is None else f", and {recent:.3f} for the most popular of late.")
-        )
-        points.append(f"Those lists hold {held.recall:.1%} of a row's held-out entries, on average.")
+        standings["lists columns"], contest, about_lists = _of_lists(held)
+        contests.append(contest)
+        points += about_lists
     if held.entries < _FEW_HELD_OUT:
         points.append("So few entries are held out that these figures are rough.")
     clauses = " and ".join(f"{what} {standing}" for what, standing in standings.items())
@@ -103,6 +87,40 @@ def verdict(summary: Summary) -> Verdict:
         points + _cautions(summary),
         contests,
     )
+
+
+def list_measure(held: Mapping[str, Any]) -> str:
+    """Lists from ratings aim for what a row will rate highly, and not for all that it will rate."""
+    return "high_ndcg" if held.get("high_ndcg") is not None else "ndcg"
+
+
+def _of_lists(held: Summary) -> tuple[str, Contest, list[str]]:
+    measure = list_measure(held)
+    own, popular, recent = (held.get(prefix + measure) for prefix in ("", "baseline_", "recent_"))
+    assert own is not None
+    assert popular is not None
+    rows, wanted = (
+        (held.ranked_rows, "entries") if measure == "ndcg" else (held.high_rows, "values above the mean")
+    )
+    usual = max(popular, recent or 0)
+    # A score from 0 to 1 has a variance no larger than its mean.
+    tie = max(math.sqrt((own + usual) / rows), _LISTS_TIE * max(own, usual))
+    scores = {"This model": own, "Most popular of late": recent, "Most popular": popular}
+    meaning = f"nDCG at 10: how near the top a row's held-out {wanted} are listed. Higher is better."
+    contest = Contest(
+        "Quality of lists", meaning, {name: one for name, one in scores.items() if one is not None}
+    )
+    rival = "recent popularity" if usual > popular else "popularity"
+    points = [
+        f"For {rows:,} rows, its top-10 lists have an nDCG of {own:.3f}"
+        + f" on held-out {wanted}" * (measure != "ndcg")
+        + f", against {popular:.3f} for the most popular columns"
+        + ("." if recent is None else f", and {recent:.3f} for the most popular of late."),
+        f"Those lists hold {held.recall:.1%} of a row's held-out entries, on average."
+        if measure == "ndcg"
+        else f"Counting low values as finds too, the nDCG is {held.ndcg:.3f}, against {held.baseline_ndcg:.3f}.",
+    ]
+    return _standing(own - usual, tie, rival, _higher_score(own, usual)), contest, points
 
 
 def _standing(gain: float, tie: float, rival: str, how_much: str) -> str:

@@ -42,6 +42,7 @@ class GaussianEnsemble:
         return np.random.default_rng(self.seed).standard_normal((self.count, *self.shape))
 
     def measure(self, matrix: ArrayLike) -> Array:
+        """Return ⟨Aᵢ, matrix⟩ for each i."""
         return np.tensordot(self.matrices, np.asarray(matrix), 2)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sparsemc as smc
-from tests.samples import DAY, START, cells, shop, tastes
+from tests.samples import DAY, REPOSITORY, START, cells, shop, tastes
 
 
 @pytest.mark.parametrize("include_seen", [False, True])
@@ -120,3 +120,15 @@ def test_split_files_keep_the_types_of_event_and_lists_are_judged_by_them(cli):
 def test_a_split_that_leaves_nothing_to_test_on_is_refused(by):
     with pytest.raises(smc.InputError, match="none to test on"):
         smc.split(tastes().assign(time=START), by=by)
+
+
+def test_lists_from_ratings_are_judged_on_the_high_ones_too():
+    log = pd.read_csv(REPOSITORY / "datasets/sample.csv")
+    train, test = log[log.index % 5 > 0], log[log.index % 5 == 0]
+    model = smc.fit(train)
+    high = test[test.value > train.value.mean()]
+    hits = model.recommend().to_pandas().merge(high)
+    gains = (1 / np.log2(hits["rank"] + 1)).groupby(hits.row).sum()
+    ideal = high.groupby("row").size().map(lambda count: np.sum(1 / np.log2(np.arange(min(count, 10)) + 2)))
+    found = smc.evaluate(model, test)
+    assert (found.high_ndcg, found.high_rows) == (pytest.approx((gains / ideal).fillna(0).mean()), len(ideal))

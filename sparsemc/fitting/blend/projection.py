@@ -43,7 +43,7 @@ class Projection:
         if not rank:
             # Popularity alone needs no spectrum, and that of a log without structure is slow to find.
             weighted = Operator(data.view.emptied())
-        return Lanczos(weighted, min(max(rank + self.is_soft, 1), *data.shape), tol, seed, finds_copies=False)
+        return Lanczos(weighted, min(max(rank + self.is_soft, 1), *data.shape), tol, seed, is_rough=True)
 
     def part(self, data: Matrix, rank: int, svd: SVD, weighings: Sequence[str]) -> Factors:
         """Half of the widest band's filter is on the columns' side, so that similar columns have similar factors."""

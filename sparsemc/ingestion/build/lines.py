@@ -113,6 +113,8 @@ def _sorted_again(
     if key not in kept:
         kept[key] = _sorted_blocks(data, blocks, weights, rule)
     view, records = kept[key]
+    if data.is_whole:
+        return view, records
     return view.of_blocks(list(blocks)).derive(_in_cells, data.view.without_values(), filters=True), records
 
 
@@ -141,9 +143,9 @@ def _sorted_blocks(
         StoredBlock(scratch.path / r.name, r.rows, cols, r.entries, lease.family, k, ("time",) * r.has_time)
         for k, r in enumerate(records)
     ]
-    return View(
-        pieces, bounds, cols, np.array([record.entries for record in records]), (scratch, lease)
-    ), records
+    # A temporary store lasts as long as a view of it, and what is cut from these lines may need its log again.
+    owners = scratch, lease, data.view.owners
+    return View(pieces, bounds, cols, np.array([record.entries for record in records]), owners), records
 
 
 def _in_cells(lines: Block, cells: Block) -> Block:
