@@ -36,10 +36,10 @@ def _write_csv(path, table):
 
 
 def _event_table(lines):
-    """A log in time order, with 50 lines for each user and 400 for each item."""
+    """A log in time order, with 50 lines for each user and 400 for each of up to 50,000 items."""
     random, tables = np.random.default_rng(lines), []
     while sum(map(len, tables)) < lines:
-        tables.append(chunk(random, CHUNK_ROWS * len(tables), max(lines // 400, 1000)))
+        tables.append(chunk(random, CHUNK_ROWS * len(tables), min(max(lines // 400, 1000), 50_000)))
     return pa.concat_tables(tables)[:lines]
 
 

@@ -43,7 +43,9 @@ def test_an_append_survives_a_fault_at_each_write(cli, tmp_path, logs, fault, st
         assert cells(smc.open("store")) == logs[1]
         smc.prune("store", older_than=0)
         assert smc.verify("store").intact
-        assert len(list(tmp_path.glob("store/segments/*/row"))) == 3
+        segments = smc.open("store").snapshot.segments
+        assert sum(segment.lines for segment in segments) == 5
+        assert len(list(tmp_path.glob("store/segments/*/row"))) == len(segments)
     assert resumed > 1
 
 

@@ -152,7 +152,8 @@ def test_workers_option_starts_a_cluster(ratings, tmp_path):
     assert (json.loads(ran.stdout)["components"], ran.stderr) == (1, b"")
 
 
-def test_a_terminal_gets_bars_and_a_log_gets_plain_lines(cli, ratings):
+def test_a_terminal_gets_bars_and_a_log_gets_plain_lines(cli, ratings, monkeypatch):
+    monkeypatch.setattr("sparsemc.cli.display._LEAST_SECONDS", 0)
     plain = cli("diagnose", ratings).err
     assert "Reading: done" in plain
     assert "\x1b" not in plain

@@ -34,10 +34,10 @@ FORMS = {
     "one header": lambda number, part: csv(part, header=not number),
     "no last line break": lambda number, part: csv(part).rstrip(),
     "gzip": lambda number, part: gzip.compress(csv(part).encode()),
-    "parquet": lambda number, part: part.to_parquet(index=False),
+    "parquet": lambda number, part: part.astype({"user": str, "item": str}).to_parquet(index=False),
 }
 UNALIKE = {
-    "titles": lambda number, part: "Export of the day,1\n" + csv(part),
+    "titles": lambda number, part: "Export,June\n" + csv(part),
     "other orders": lambda number, part: csv(part.iloc[:, :: 1 if number % 5 else -1]),
     "other separators": lambda number, part: csv(part, sep=";" if number > 10 else ","),
 }
