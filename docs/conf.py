@@ -26,7 +26,9 @@ def with_contents(_app, name, source):
 
 def as_mathml(translator, node):
     """Browsers draw MathML themselves, so the site needs no script from elsewhere."""
-    translator.body.append(f'<div class="math-wrapper">{convert(node.astext(), display="block")}</div>')
+    translator.body.append(
+        f'<div class="math-wrapper" style="margin: 1em 0">{convert(node.astext(), display="block")}</div>'
+    )
     raise nodes.SkipNode
 
 

@@ -22,7 +22,7 @@ class Batch:
     """`kind` is set where the input itself settles it. `declared` ids exist even without entries.
 
     `event` is a dictionary array of types. `adds_up` is for a format in which a cell's repeats are summed.
-    A source's first batch `is_first`.
+    A source's first batch `is_first`. One `is_inferred` if some lines settled how others are read.
     """
 
     source: str
@@ -39,6 +39,7 @@ class Batch:
     roles: Roles | None = None
     adds_up: bool = False
     is_first: bool = False
+    is_inferred: bool = False
 
     @staticmethod
     def declaring(source: str, rows: pa.Array, cols: pa.Array) -> "Batch":

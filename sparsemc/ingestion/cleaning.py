@@ -155,6 +155,7 @@ class Cleaner:
             skipped=int(np.count_nonzero(~sound)),
             event=event,
             roles=self._roles,
+            is_inferred=self._numbers.has_inferred or self._times.has_inferred,
         )
         return batch.where(sound if keep is None else sound & keep)
 

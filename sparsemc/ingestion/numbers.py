@@ -40,10 +40,14 @@ def _with_mark(text: pa.Array, mark: str) -> Array:
 
 
 class NumberReader:
-    """Reads one file's values. The first that can be read in only one way settles the decimal mark."""
+    """Reads one file's values. The first that can be read in only one way settles the decimal mark.
+
+    It `has_inferred` once it has taken a mark for thousands because of other lines.
+    """
 
     def __init__(self, mark: str | None) -> None:
-        self._mark = mark
+        self._mark, self._is_told = mark, mark is not None
+        self.has_inferred = False
 
     @property
     def mark(self) -> str:
@@ -64,11 +68,13 @@ class NumberReader:
                     self._mark = "."
                 return numbers
         if self._mark is not None:
+            self._note_thousands(text)
             return _with_mark(text, self._mark)
         point, comma = _with_mark(text, "."), _with_mark(text, ",")
         telling = np.flatnonzero(np.isnan(point) != np.isnan(comma))
         if len(telling):
             self._mark = "," if np.isnan(point[telling[0]]) else "."
+            self._note_thousands(text)
             return comma if self._mark == "," else point
         faults.note(
             flags(pc.match_substring(text, ",")) & ~np.isnan(point),
@@ -79,3 +85,6 @@ class NumberReader:
             of_file=True,
         )
         return point
+
+    def _note_thousands(self, text: pa.Array) -> None:
+        self.has_inferred |= not self._is_told and pc.match_substring(text, _OTHER[self.mark]).true_count > 0

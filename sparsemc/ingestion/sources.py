@@ -25,14 +25,13 @@ from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.cleaning import read_table
 from sparsemc.ingestion.formats.files import file_contents
 from sparsemc.ingestion.formats.frames import arrow_table, pandas_table, polars_table
-from sparsemc.ingestion.formats.small_files import SMALL_BYTES, alike, joined_table
+from sparsemc.ingestion.formats.small_files import SMALL_BYTES, alike, joined_table, read_as_if_apart
 from sparsemc.ingestion.infer.columns import ColumnChoices
 from sparsemc.ingestion.infer.roles import Roles
 from sparsemc.ingestion.listing import expand
 from sparsemc.ingestion.matrices import check_no_columns_named, read_dense, read_matrix, read_sparse
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.slices import Banned, FileSlice
-from sparsemc.ingestion.spelling import has_both_spellings
 from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.wide import WideReader
 from sparsemc.matrix import matrix
@@ -169,7 +168,7 @@ class Inputs:
         except (InputError, pa.ArrowException):
             return []
         self._bytes_read = int(self._starts[run.stop])
-        return [] if has_both_spellings(batches) else list(_beginning(batches))
+        return list(_beginning(batches)) if read_as_if_apart(batches) else []
 
     def check_unchanged(self) -> None:
         """Refuse files that have changed since they were listed. Those of a nightly run are known by content."""

@@ -119,11 +119,14 @@ def _day_and_clock(text: pa.Array, day_format: str) -> Array:
 
 
 class TimeReader:
-    """Reads one file's times, in the spelling that its first ones show. A blank time is unknown: NaN."""
+    """Reads one file's times, in the spelling that its first ones show. A blank time is unknown: NaN.
+
+    It `has_inferred` once it has chosen whether the day or the month comes first.
+    """
 
     def __init__(self, spelling: str | None, of_dates: bool) -> None:
         self._of_dates = of_dates
-        self._order_is_open = False
+        self._order_is_open = self.has_inferred = False
         self._parse: Callable[[pa.Array], Array] | None = None
         if spelling:
             self._parse = lambda text: np.fmax(_formatted(text, spelling), _day_and_clock(text, spelling))
@@ -166,6 +169,7 @@ class TimeReader:
         rivals = max(
             _DAY_FORMATS, key=lambda group: max(np.isfinite(_formatted(first_days, f)).sum() for f in group)
         )
+        self.has_inferred |= len(rivals) > 1
         readings = {spelling: _day_and_clock(text, spelling) for spelling in rivals}
         best, *others = sorted(rivals, key=lambda spelling: np.isnan(readings[spelling]).sum())
         for other in others:

@@ -144,8 +144,10 @@ class WideReader:
 
 def _names_labels(name: str, cells: Sequence[str], is_first: bool) -> bool:
     """A measure such as spend_per_customer has a name like a label's, but fractions or blanks."""
-    is_like = is_label_name(name) if is_first else name.lower() in ("id", "__index_level_0__")
-    return is_like and all(cell.lstrip("-").isdecimal() for cell in cells)
+    if name.lower() in ("rownames", "__index_level_0__"):
+        return True
+    is_like = is_label_name(name) if is_first else name.lower() == "id"
+    return is_like and all(cell.lstrip("-").removesuffix(".0").isdecimal() for cell in cells)
 
 
 def note_repeats(ids: pa.Array, labels: StringTable, faults: Faults, message: str) -> None:

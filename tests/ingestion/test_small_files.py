@@ -83,3 +83,28 @@ def test_reading_goes_on_from_any_batch(tmp_path, stray):
     for done, ((number, count), _) in enumerate(whole, 1):
         rest = [batch for _, batch in (*whole[:done], *inputs.numbered_batches((number, count + 1)))]
         assert np.concatenate([batch.value for batch in rest]).tolist() == RATINGS.rating.tolist()
+
+
+def test_one_files_lines_do_not_settle_how_anothers_are_read(tmp_path):
+    def ingested(usual, odd, header="user;item;rating"):
+        return smc.ingest(
+            written(tmp_path, [f"{header}\n{k};1;{odd if k == 7 else usual}\n" for k in range(9)])
+        )
+
+    assert cells(ingested("1,5", "2.250"))["7", "1"] == 2.25
+    with pytest.raises(smc.InputError, match="part-7, line 2: the comma"):
+        ingested("1.5", "2,250")
+    with pytest.raises(smc.InputError, match="part-7, line 2: '06/01/2024' may have"):
+        ingested("25/01/2024", "06/01/2024", "user;item;date")
+    blocks = ingested("1704067200", "20240101", "user;item;date").timed.blocks()
+    assert {time for _, block in blocks for time in block.times} == {1704067200}
+
+
+def test_a_late_header_in_another_order_does_not_swap_the_files_after_it(tmp_path):
+    with pytest.raises(smc.InputError, match="part-2 has no header"):
+        smc.ingest(written(tmp_path, ["u1,i1\nu2,i2\n", "item,user\ni1,u3\n", "u4,i1\nu5,i2\n"]))
+
+
+@pytest.mark.parametrize("text", ["id,a,b\n1.0,2,3\n2.0,4,5\n", "a,rownames,b\n2,1,3\n4,2,5\n"])
+def test_a_tables_labels_are_no_values_however_they_are_saved(tmp_path, text):
+    assert smc.ingest(written(tmp_path, [text]), wide=True).col_ids.to_list() == ["a", "b"]

@@ -130,7 +130,7 @@ class _Tuning:
         """Each rank goes on from the basis of the last."""
         state = None
         for rank in self._ranks:
-            self.update(None, f"rank {rank}")
+            self.update(None, f"trying up to rank {rank}")
             lanczos = self.asked.projection.lanczos(self.train.liked, rank, TOL, self.settings.seed)
             state = lanczos.run(state if state and state.block.shape[1] else lanczos.start(), MOST_STEPS)
             yield rank, lanczos.finish(state)

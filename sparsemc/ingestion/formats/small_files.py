@@ -2,13 +2,15 @@
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sparsemc.errors import InputError
+from sparsemc.ingestion.batch import Batch
 from sparsemc.ingestion.formats.columnar import opened_parquet
 from sparsemc.ingestion.formats.files import opened
 from sparsemc.ingestion.formats.frames import arrow_table
@@ -16,9 +18,12 @@ from sparsemc.ingestion.formats.registry import DELIMITED, PARQUET
 from sparsemc.ingestion.formats.text import entries_table
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.slices import FileSlice
+from sparsemc.ingestion.spelling import has_both_spellings
 from sparsemc.ingestion.tables import Table, index_first
 
 SMALL_BYTES, _JOINED_BYTES, _SMALL_LINES = 1 << 20, 8 << 20, 100_000
+# In seconds. A date such as 20240501, if it is read as an epoch time, lands decades from the others.
+_LONGEST_SPAN = 1e9
 _FIRST_LINE = re.compile(rb"[^\r\n]*")
 _NUMBER_OR_KEY = re.compile(rb"[0-9a-f-]{8,}|-?[0-9][0-9.]*")
 
@@ -85,6 +90,14 @@ def joined_table(first: FileSlice, contents: list[Any], reading: Reading) -> Tab
         if table and table.has_header and not _all_begin_with(contents, table.names):
             return None
     return table.with_constants(first.partition) if table and first.partition else table
+
+
+def read_as_if_apart(batches: Sequence[Batch]) -> bool:
+    """One file's lines must not settle how another's numbers, times or ids are read."""
+    times = np.concatenate([np.empty(0), *(batch.time for batch in batches if batch.time is not None)])
+    times = times[~np.isnan(times)]
+    has_far_times = len(times) > 0 and np.ptp(times) > _LONGEST_SPAN
+    return not (has_far_times or any(batch.is_inferred for batch in batches) or has_both_spellings(batches))
 
 
 def _all_begin_with(texts: list[bytes], names: Iterable[str]) -> bool:

@@ -67,20 +67,16 @@ class ColumnChoices:
 
     def _with_lent_names(self, table: Table) -> Table:
         """Of the parts of a split file, only the first has the header."""
-        lenders = [
-            roles
-            for roles in (self._last or self._held, self._first)
-            if roles and roles.has_header and len(roles.names) == len(table.names)
-        ]
-        if not lenders or lenders[0] is not (self._last or self._held):
+        lender, first = self._last or self._held, self._first
+        if not (lender and lender.has_header and len(lender.names) == len(table.names)):
             return table
         # A worker sees only the first file and the one before its own, so those must agree.
-        if lenders[0].positions != lenders[-1].positions:
+        if first and len(first.names) == len(table.names) and first.positions != lender.positions:
             raise InputError(
                 f"{table.source} has no header, and the files before it have their columns in different orders. "
                 "Give it a header, or ingest it with the file that has its header."
             )
-        return dataclasses.replace(table, names=lenders[0].names, has_header=True)
+        return dataclasses.replace(table, names=lender.names, has_header=True)
 
     def _warn_of_late_values(self, source: str, roles: Roles, told: Told, spent: set[int]) -> None:
         late = [
