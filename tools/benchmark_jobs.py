@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from measuring import header, in_fresh_process, row, timed  # isort: skip
@@ -117,6 +117,11 @@ def ingest(folder, lines):
     yield Job("`ingest`", "ingest", [log], {"store": store}, *beside, before=removing(store))
 
 
+def ingest_in_arrow(folder, lines):
+    job = next(ingest(folder, lines))
+    yield replace(job, peer_name="the same on Arrow types", peer=peer("ingest_in_arrow", *job.arguments, ""))
+
+
 def small_files(folder, lines):
     files, store = inputs.made(folder, inputs.small_files, lines, ""), folder / "store"
     beside = "one file", next(ingest(folder, lines)).by_command
@@ -207,7 +212,8 @@ GROUPS = {
     lists: (*SIZES.values(), 50_000_000),
     ratings: SIZES.values(),
     tables: (10_000, 1_000_000),
-    ingest: (100_000, 2_000_000, 20_000_000),
+    ingest: (100_000, 20_000_000),
+    ingest_in_arrow: (20_000_000,),
     small_files: (2_000_000,),
     night_of_ratings: (100_000_000,),
     night_of_events: (10_000_000,),

@@ -7,12 +7,12 @@ import os
 import sys
 
 
-def _matrix(path, value=None):
+def _matrix(path, value=None, **reading):
     import numpy as np
     import pandas as pd
     from scipy.sparse import csr_matrix
 
-    log = pd.read_csv(path, engine="pyarrow")
+    log = pd.read_csv(path, engine="pyarrow", **reading)
     (rows, users), (cols, items) = pd.factorize(log["user"]), pd.factorize(log["item"])
     values = log[value].to_numpy(np.float32) if value else np.ones(len(log), np.float32)
     return csr_matrix((values, (rows, cols))), users, items
@@ -20,6 +20,10 @@ def _matrix(path, value=None):
 
 def ingest(path, _out):
     _matrix(path, "rating")
+
+
+def ingest_in_arrow(path, _out):
+    _matrix(path, "rating", dtype_backend="pyarrow")
 
 
 def implicit_lists(path, out):

@@ -99,10 +99,8 @@ class View(Blockwise):
 
     def blocks(self) -> Iterator[tuple[int, Block]]:
         """Yield each block with its first row, in this process."""
-        return (
-            (int(start), piece.load(LOCAL_CACHE))
-            for start, piece in zip(self.bounds, self.pieces, strict=False)
-        )
+        for start, piece in zip(self.bounds, self.pieces, strict=False):
+            yield int(start), piece.load(LOCAL_CACHE)
 
     def of_blocks(self, blocks: list[int]) -> "View":
         """Return the matrix of these blocks' rows alone."""
