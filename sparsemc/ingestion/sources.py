@@ -91,7 +91,7 @@ class Inputs:
             for s, stat in zip(self.sources, self._stats, strict=True)
             if stat
         ]
-        return fingerprint(files, self.reading, self._salt, self._wanted, self._banned)
+        return fingerprint(repr(files), self.reading, self._salt, self._wanted, self._banned)
 
     @property
     def share_read(self) -> float | None:

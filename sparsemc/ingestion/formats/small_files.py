@@ -85,10 +85,8 @@ def joined_table(first: FileSlice, contents: list[Any], reading: Reading) -> Tab
         table = arrow_table(name, iter(pa.concat_tables(contents).combine_chunks().to_batches()))
         table = table and index_first(table, contents[0].schema, is_wide=False)
     else:
-        table = entries_table(name, io.BytesIO(b"".join(contents)), reading)
-        # A header is dropped where it comes again. A title above it would not be.
-        if table and table.has_header and not _all_begin_with(contents, table.names):
-            return None
+        text = _joined_text(contents, entries_table(name, io.BytesIO(contents[0]), reading))
+        table = entries_table(name, io.BytesIO(text), reading)
     return table.with_constants(first.partition) if table and first.partition else table
 
 
@@ -100,6 +98,13 @@ def read_as_if_apart(batches: Sequence[Batch]) -> bool:
     return not (has_far_times or any(batch.is_inferred for batch in batches) or has_both_spellings(batches))
 
 
-def _all_begin_with(texts: list[bytes], names: Iterable[str]) -> bool:
-    first, *others = set(map(_first_line, texts))
-    return not others and all(name.encode() in first for name in names)
+def _joined_text(texts: list[bytes], of_first: Table | None) -> bytes:
+    """Return nothing unless any header is the first line of each, with no title above it."""
+    if of_first is None:
+        return b""
+    if not of_first.has_header:
+        return b"".join(texts)
+    header, *others = set(map(_first_line, texts))
+    if others or not all(name.encode() in header for name in of_first.names):
+        return b""
+    return b"".join([texts[0], *(text[len(header) :] for text in texts[1:])])
