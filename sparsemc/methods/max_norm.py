@@ -33,8 +33,8 @@ from sparsemc.solvers.primal_dual import USUAL_TOL, PrimalDualSolver, PrimalDual
 
 log = logging.getLogger(__name__)
 
-# Each trial goes on from the last.
-_TRIAL_RANK, _TRIAL_STEPS, _MOST_TRIALS = 32, 12, 10
+# Each trial starts cold, as the fit will: a large alpha has many minimisers, and the start decides among them.
+_TRIAL_RANK, _TRIAL_STEPS, _MOST_TRIALS = 32, 20, 10
 # A wider gap shows an alpha whose solution has a rank in the hundreds, which only few entries can afford.
 _WIDEST_TRIAL_GAP, _FEW_ENTRIES = 0.02, 300_000
 _FLOAT32_TOL = 1e-3
@@ -69,12 +69,11 @@ class MaxNorm(Method):
         y, judge = problem.linear(dtype=np.float64).observed, problem.linear(held.view, np.float64)
         least = math.sqrt(y.squared().row_sums().sum() / train.entries) / 2 or 1.0
         trials: list[tuple[Array, Self]] = []
-        state = None
         with stage(f"Tuning {self.name}") as update:
             for size in least * math.sqrt(2) ** np.arange(_MOST_TRIALS):
                 update(None, f"trial {len(trials) + 1}")
                 solver, radius = self._solver(y, size * self._density(train), _TRIAL_RANK, 0.0, settings.seed)
-                state = converge(solver, (len(trials) + 1) * settings.trial_steps(_TRIAL_STEPS), state)
+                state = converge(solver, settings.trial_steps(_TRIAL_STEPS))
                 is_costly = data.entries > _FEW_ENTRIES and trials
                 if is_costly and solver.rough_gap(state) > _WIDEST_TRIAL_GAP:
                     break

@@ -74,3 +74,16 @@ def test_noise_gets_no_factors():
 def test_real_ratings(real_split, name, most):
     train, test = real_split(name)
     assert smc.evaluate(smc.fit(train, Debiased()), test).rmse <= most
+
+
+def test_a_tuned_max_norm_bound_is_as_good_as_the_best_stated_one():
+    """A loose bound has many minimisers, so a trial says little unless it finds the one that the fit will."""
+    random = np.random.default_rng(1)
+    truth = np.outer(*random.standard_normal((2, 500)))
+    noisy = truth + 1.5 * random.standard_normal(truth.shape)
+    data = smc.ingest(np.where(random.random(truth.shape) < 0.05, noisy, np.nan))
+    tuned, *stated = (
+        relative(dense(smc.fit(data, "maxnorm", rank=1, centred=False, max_iter=75, alpha=alpha)), truth)
+        for alpha in (None, 3, 5)
+    )
+    assert tuned < 1.05 * min(stated)
