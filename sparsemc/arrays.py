@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+if TYPE_CHECKING:
+    import scipy
+
 Array: TypeAlias = NDArray[Any]
+# SciPy loads a submodule when it is first named, and most jobs need none.
+SparseRows: TypeAlias = "scipy.sparse.csr_array"
 
 CACHE_LINE = 64
 

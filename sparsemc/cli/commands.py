@@ -59,6 +59,7 @@ class Command:
         start_up.keep_arrow_from_pandas()
         display, output = Display.among(given), given.get(self.output)
         keywords = _taken_by(self.function, given)
+        start_up.after_imports()
         if keywords.get("on_bad_lines") == "skip" and output:
             keywords.setdefault("bad_lines", f"{output.rstrip('/')}.bad-lines")
         prints_table = self.is_table and not output

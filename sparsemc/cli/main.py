@@ -19,7 +19,7 @@ from sparsemc.execution.progress_lines import say
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    start_up.collect_seldom()
+    start_up.before_imports()
     with stopping_on_signals():
         status = run(sys.argv[1:])
     start_up.spare_the_last_collections()

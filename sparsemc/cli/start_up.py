@@ -1,14 +1,24 @@
 """What a command's process can do to start and end sooner, and a library must not do to its host."""
 
 import gc
+import os
 import sys
 
-# Importing and compiling make many lasting objects, which the collector would look at again and again.
+# Compiling makes many lasting objects, which the collector would look at again and again.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
-def collect_seldom() -> None:
+def before_imports() -> None:
+    # Jobs hold BLAS to one thread anyway, and OpenBLAS's others spin as it loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.disable()
+
+
+def after_imports() -> None:
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
 
 
 def spare_the_last_collections() -> None:

@@ -41,7 +41,7 @@ def allowed_cores() -> int:
 
 @functools.cache
 def _blas(_with_scipy: bool) -> Any:
-    """SciPy has a BLAS of its own. Whatever uses that imports `scipy.linalg` before it runs."""
+    """SciPy has a BLAS of its own, which is loaded with `scipy.linalg`."""
     return ThreadpoolController()
 
 

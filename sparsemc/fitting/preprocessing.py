@@ -62,7 +62,7 @@ def prepare(data: Matrix, centred: bool | None) -> Preprocessed:
 @per_matrix
 def in_units(data: Matrix) -> Preprocessed:
     """Only divide by the values' RMS, for methods that solve a formula on the values as they are."""
-    squares = data.view.squared().row_sums()
+    squares = data.view.squared().uncached().row_sums()
     scaling = Scaling.by_unit(data.shape[1], float(np.sqrt(squares.sum() / data.entries)) or 1.0)
     return Preprocessed(data.with_values(scaling.applied(data.view)), scaling)
 

@@ -149,10 +149,8 @@ def _relative_sizes(data: Matrix, values: View) -> list[Array]:
     On the longer side they are all 1: there, a size rests on few entries and is mostly noise.
     """
     shorter = int(data.shape[1] <= data.shape[0])
-    squares, degrees = (
-        column_sums(values.squared()) if shorter else values.squared().row_sums(),
-        data.degrees[shorter],
-    )
+    squared, degrees = values.uncached().squared().uncached(), data.degrees[shorter]
+    squares = column_sums(squared) if shorter else squared.row_sums()
     mean_square = squares.sum() / data.entries or 1.0
     sizes = [np.ones(length) for length in data.shape]
     sizes[shorter] = np.sqrt((squares / mean_square + degrees.mean()) / (degrees + degrees.mean()))

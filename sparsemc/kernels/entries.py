@@ -8,14 +8,14 @@ from sparsemc.kernels.words import mix
 
 
 @compiled
-def draw_cells(indptr: Array, indices: Array, row_keys: Array, col_keys: Array, seed: np.uint64) -> Array:
-    """Return a uniform number in [0, 1) for each entry, which depends only on its ids and the seed."""
-    draws = np.empty(len(indices))
+def draw_cells(
+    indptr: Array, indices: Array, row_keys: Array, col_keys: Array, seed: np.uint64, draws: Array
+) -> None:
+    """Write a uniform number in [0, 1) for each entry, which depends only on its ids and the seed."""
     for i in range(len(indptr) - 1):
         row_key = mix(row_keys[i] + mix(seed + np.uint64(1)))
         for e in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
             draws[e] = np.int64(mix(row_key ^ col_keys[indices[e]]) >> np.uint64(11)) * 2.0**-53
-    return draws
 
 
 @compiled

@@ -12,7 +12,7 @@ LENGTHS = (1.0, 4.0, 16.0, np.inf)
 _RECENT_MEMORY, _LATEST_MEMORY = 8.0, 1.5
 _REMEMBERED = int(8 * _RECENT_MEMORY)
 _SHORT_ROW = 256
-_FADING = np.arange(_REMEMBERED + 1) / np.array([[_RECENT_MEMORY], [_LATEST_MEMORY]])
+_FADING = np.arange(_REMEMBERED + 1) / np.array([[np.inf], [np.inf], [_RECENT_MEMORY], [_LATEST_MEMORY]])
 _KEPT = np.where(_FADING < 8, np.exp(-_FADING), 0).astype(np.float32)
 
 
@@ -51,33 +51,42 @@ def _count_later(latest: Array, count: int, time: float) -> int:
     return later if later < _REMEMBERED else _REMEMBERED
 
 
+@subroutine
+def _count(value: float, by_log: bool) -> float:
+    if by_log and value > 0 and value != 1:
+        return np.float32(np.log2(1 + min(value, 1e12)))  # type: ignore[return-value]
+    return np.float32(value > 0)  # type: ignore[return-value]
+
+
 @compiled
-def weigh(indptr: Array, data: Array, times: Array, counts_by_log: bool) -> tuple[Array, Array, Array]:
-    """Return each entry's four weights, and each row's length and its shares in `LENGTHS`.
+def weigh(
+    indptr: Array, data: Array, times: Array, counts_by_log: bool, weighings: Array
+) -> tuple[Array, Array, Array]:
+    """Return each entry's weight in each of the `weighings`, and each row's length and its shares in `LENGTHS`.
 
     `times` may be empty. An unknown time is the oldest.
     """
-    weights, lengths = np.zeros((len(data), 4), np.float32), np.zeros(len(indptr) - 1)
+    weights, lengths = np.empty((len(weighings), len(data)), np.float32), np.zeros(len(indptr) - 1)
     length_shares = np.zeros((len(lengths), len(LENGTHS)), np.float32)
-    latest, sums = np.empty(_SHORT_ROW), np.empty(4)
+    latest, later = np.empty(_SHORT_ROW), np.zeros(len(data), np.uint8)
     for row in range(len(lengths)):
-        sums[ALL] = sums[STRONG] = sums[RECENT] = sums[LATEST] = 0
-        known = _times_that_count(data, times, indptr[row], indptr[row + 1], latest) if len(times) else 0
-        for e in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
-            if data[e] > 0:
-                strength = np.float32(1) if data[e] == 1 else np.float32(np.log2(1 + min(data[e], 1e12)))
-                count = strength if counts_by_log else np.float32(1)
-                later = _count_later(latest, known, times[e]) if known else 0
-                weights[e, ALL], weights[e, STRONG] = count, strength
-                weights[e, RECENT], weights[e, LATEST] = count * _KEPT[0, later], count * _KEPT[1, later]
-                for weighing in range(4):
-                    sums[weighing] += weights[e, weighing]
-        lengths[row] = sums[ALL]
-        for weighing in range(1, 4):
-            scale = sums[ALL] / max(sums[weighing], 1e-30)
-            for e in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
-                weights[e, weighing] *= scale
-        length, knot = max(lengths[row], 1.0), 0
+        start, stop, length = np.uintp(indptr[row]), np.uintp(indptr[row + 1]), 0.0
+        if len(times):
+            known = _times_that_count(data, times, indptr[row], indptr[row + 1], latest)
+            for e in range(start, stop):
+                later[e] = _count_later(latest, known, times[e]) if data[e] > 0 else 0
+        for e in range(start, stop):
+            length += _count(data[e], counts_by_log)
+        for k, weighing in enumerate(weighings):
+            total, by_log = 0.0, counts_by_log or weighing == STRONG
+            for e in range(start, stop):
+                weights[k, e] = _count(data[e], by_log) * _KEPT[weighing, later[e]]
+                total += weights[k, e]
+            scale = length / max(total, 1e-30)
+            for e in range(start, stop):
+                weights[k, e] *= scale
+        lengths[row] = length
+        length, knot = max(length, 1.0), 0
         while length >= LENGTHS[knot + 1]:
             knot += 1
         beyond = (1 / LENGTHS[knot] - 1 / length) / (1 / LENGTHS[knot] - 1 / LENGTHS[knot + 1])
@@ -86,16 +95,19 @@ def weigh(indptr: Array, data: Array, times: Array, counts_by_log: bool) -> tupl
 
 
 @compiled
-def apply_gains(indptr: Array, weights: Array, length_shares: Array, gains: Array) -> Array:
-    """Return Σ weight·length share·gains for each entry. `gains` are weighings × lengths × any width."""
-    out, of_row = np.zeros((len(weights), gains.shape[2]), np.float32), np.empty(gains.shape[2], np.float32)
+def apply_gains(indptr: Array, weighings: Array, weights: Array, length_shares: Array, gains: Array) -> Array:
+    """Return Σ weight·length share·gains for each entry. `gains` are all weighings × lengths × any width."""
+    out, of_row = (
+        np.zeros((indptr[-1] - indptr[0], gains.shape[2]), np.float32),
+        np.empty(gains.shape[2], np.float32),
+    )
     for row in range(len(indptr) - 1):
-        for weighing in range(len(gains) if indptr[row + 1] > indptr[row] else 0):
+        for k, weighing in enumerate(weighings if indptr[row + 1] > indptr[row] else weighings[:0]):
             of_row[:] = 0
             for knot in range(gains.shape[1]):
                 for d in range(len(of_row)):
                     of_row[d] += length_shares[row, knot] * gains[weighing, knot, d]
             for e in range(indptr[row], indptr[row + 1]):
                 for d in range(len(of_row)):
-                    out[e, d] += weights[e, weighing] * of_row[d]
+                    out[e - indptr[0], d] += weights[k, e] * of_row[d]
     return out

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal
+import scipy
 
 from sparsemc.arrays import Array
 from sparsemc.linalg.lanczos import BLOCK
@@ -77,7 +77,7 @@ def spectral_bound(operator: Operator, slack: float, seed: int) -> float:
         beside.append(np.where(lengths > 1e-12 * np.abs(diagonal).max(), lengths, 0))
         before, vectors = vectors, image / np.where(beside[-1] > 0, lengths, np.inf)
     runs = zip(np.transpose(diagonal), np.transpose(beside)[:, 1:-1], strict=True)
-    return math.sqrt(max(0, *(eigvalsh_tridiagonal(*run)[-1] for run in runs)) / (1 - slack))
+    return math.sqrt(max(0, *(scipy.linalg.eigvalsh_tridiagonal(*run)[-1] for run in runs)) / (1 - slack))
 
 
 def bracket(operator: Operator, tol: float, seed: int, rounds: int = 8) -> tuple[float, float]:

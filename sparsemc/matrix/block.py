@@ -108,15 +108,17 @@ class Block:
         return Block.of_keys(np.sort(np.append(self.cell_keys(), keys)), self.rows) if len(keys) else self
 
     def take(self, rows: Array) -> "Block":
-        if len(rows) == 1:
-            ends = self.indptr[rows[0] : rows[0] + 2]
-            return self._at(ends - ends[0], slice(*ends.tolist()))
+        if len(rows) == 1 or (len(rows) and np.all(np.diff(rows) == 1)):
+            ends = self.indptr[rows[0] : rows[-1] + 2]
+            return self._at(ends - ends[0], slice(ends[0], ends[-1]))
         degrees = self.indptr[rows + 1] - self.indptr[rows]
         indptr = np.append(0, np.cumsum(degrees))
         return self._at(indptr, np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], degrees))
 
     def where(self, keep: Array) -> "Block":
-        return self._at(count_kept(self.indptr, keep), keep)
+        indptr = count_kept(self.indptr, keep)
+        # A mask is copied run by run, which is slow unless nearly all is kept.
+        return self._at(indptr, keep if indptr[-1] > 0.97 * len(keep) else np.flatnonzero(keep))
 
     def _at(self, indptr: Array, entries: Array | slice) -> "Block":
         beside = {name: array[entries] for name, array in self.beside.items()}

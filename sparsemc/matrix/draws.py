@@ -19,7 +19,10 @@ class CellDraws:
     salt: np.uint64
 
     def of(self, block: Block) -> Array:
-        return draw_cells(block.indptr, block.indices, self.row_keys, self.col_keys, self.salt)
+        # NumPy asks for huge pages, and Numba does not.
+        draws = np.empty(len(block.indices))
+        draw_cells(block.indptr, block.indices, self.row_keys, self.col_keys, self.salt, draws)
+        return draws
 
 
 def cell_draws(data: Matrix, seed: int, purpose: str) -> Blockwise:

@@ -83,11 +83,18 @@ class Matrix:
         """The entries that are a sign of liking: those above 0."""
         return self._positive or self
 
+    @property
+    def likes_any(self) -> bool:
+        return self._range[1] > 0
+
+    @functools.cached_property
+    def _range(self) -> tuple[float, float]:
+        lows, highs = zip(*run_pass(_extremes, self.view), strict=True)
+        return min(lows), max(highs)
+
     @functools.cached_property
     def _positive(self) -> "Matrix | None":
-        if all(run_pass(_all_positive, self.view)):
-            return None
-        return self.where(_is_positive)
+        return None if self._range[0] > 0 else self.where(_is_positive)
 
     def through(self, view: View) -> "Matrix":
         """Return the matrix that another view of the same rows shows. It has no times."""
@@ -198,8 +205,8 @@ def _is_positive(block: Block) -> Array:
     return np.asarray(block.data > 0)
 
 
-def _all_positive(block: Block) -> bool:
-    return bool(block.data.min(initial=1) > 0)
+def _extremes(block: Block) -> tuple[float, float]:
+    return float(block.data.min(initial=np.inf)), float(block.data.max(initial=-np.inf))
 
 
 def _untimed(block: Block) -> Block:

@@ -208,13 +208,11 @@ class Slices:
     dtype: np.dtype[Any]
 
     def at(self, positions: Array) -> Array:
-        rows, (slices, within) = (
-            np.empty((len(positions), *self.row_shape), self.dtype),
-            np.divmod(positions, self.length),
-        )
+        rows = np.empty((len(positions), *self.row_shape), self.dtype)
+        slices, within = np.divmod(positions, self.length)
         for k in np.flatnonzero(np.bincount(slices)).tolist():
-            is_inside = slices == k
-            rows[is_inside] = self.loader[k][within[is_inside]]
+            inside = np.flatnonzero(slices == k)
+            rows[inside] = self.loader[k].take(within[inside], axis=0)
         return rows
 
 

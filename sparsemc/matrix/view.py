@@ -124,6 +124,11 @@ class View(Blockwise):
         """Return the same view, for what will outlive this one and should not keep its transposed copy alive."""
         return self._with(self.pieces, self.bounds, self.stored_entries, self.owners)
 
+    def uncached(self) -> "View":
+        """Return the view for a single pass, after which its blocks would only take up room."""
+        pieces = [piece.recipe if isinstance(piece, _Derived) else piece for piece in self.pieces]
+        return self._with(pieces, self.bounds, self.stored_entries, self)
+
     def _with(self, pieces: Sequence[Piece], bounds: Array, stored_entries: Array, owners: object) -> "View":
         return View(pieces, bounds, self.shape[1], stored_entries, owners, has_values=self.has_values)
 

@@ -72,7 +72,7 @@ def recipe_for(asked: Tunable, data: Matrix, seed: int = 0) -> Recipe:
 
 
 def _beside(asked: Tunable, data: Matrix) -> Ranking | None:
-    return Ranking(split=asked.split) if not data.snapshot.wide and data.liked.entries else None
+    return Ranking(split=asked.split) if not data.snapshot.wide and data.likes_any else None
 
 
 def _suits_copula(data: Matrix, copula: Copula, seed: int) -> bool:

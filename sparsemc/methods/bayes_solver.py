@@ -321,8 +321,9 @@ class BayesSolver:
 
         A column that stays memorised, and is predicted worse than by its bias, keeps only that.
         """
+        seed, new_share = self._settings.seed, self._settings.new_share if self._earlier else 1.0
         errors = column_errors(
-            self._data, self._rule(state), state.left, self._features.rows, self._settings.seed
+            self._data, self._rule(state), state.left, self._features.rows, seed, new_share
         )
         memorised = errors.memorised()
         if memorised.any() and state.repairs < _MOST_REPAIRS:

@@ -128,7 +128,7 @@ class Ranking(Method):
 
 
 def _check_liked(data: Matrix) -> None:
-    if not data.liked.entries:
+    if not data.likes_any:
         raise InputError("Every cell adds up to 0 or less, so nothing is liked. Check the values or weights.")
 
 

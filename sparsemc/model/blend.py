@@ -18,7 +18,7 @@ from sparsemc.matrix.state import ColumnState, RowState, Slices
 from sparsemc.matrix.tiles import as_table
 from sparsemc.matrix.view import View
 from sparsemc.model.factored import Cells
-from sparsemc.model.histories import LENGTHS, ORDERED, WEIGHINGS, Histories
+from sparsemc.model.histories import LENGTHS, WEIGHINGS, Histories, weighings_in
 
 _RUN_ENTRIES = 1 << 14
 
@@ -58,20 +58,27 @@ class Repeats:
 
     def features(self, block: Block) -> Array:
         """Return 1, each rate, their product and each decay; and all those times the occasions over the row's most."""
-        counts, rates = occasions(block), self.rates[block.indices]
-        shares = counts / block.per_entry(np.maximum(block.row_maxima(counts), 1e-30))
-        ages = np.nan_to_num(self.now - block.times, nan=np.inf).clip(0)
-        decays = (np.exp2(-ages / life) for life in self.half_lives)
-        factors = np.column_stack([np.ones(len(counts)), rates, rates.prod(axis=1), *decays]).astype(
-            np.float32
-        )
-        return np.hstack([factors * (counts > 0)[:, None], factors * shares.astype(np.float32)[:, None]])
+        factors, multipliers = self._factors(block)
+        return np.stack([multiplier * factor for multiplier in multipliers for factor in factors], axis=1)
 
     def scores(self, histories: Histories) -> Array:
-        gains = histories.length_shares @ self.gains * histories.lengths[:, None]
+        block, (factors, multipliers) = histories.block, self._factors(histories.block)
+        gains = (histories.length_shares @ self.gains * histories.lengths[:, None]).astype(np.float32)
         return np.asarray(
-            np.einsum("ef,ef->e", self.features(histories.block), histories.block.per_entry(gains))
+            sum(
+                multiplier
+                * sum(factor * block.per_entry(gain) for factor, gain in zip(factors, own, strict=True))
+                for multiplier, own in zip(multipliers, np.split(gains.T, 2), strict=True)
+            )
         )
+
+    def _factors(self, block: Block) -> tuple[list[Array], list[Array]]:
+        counts, (rates, fashions) = occasions(block), self.rates.T.take(block.indices, axis=1)
+        shares = counts / block.per_entry(np.maximum(block.row_maxima(counts), 1e-30))
+        ages = np.fmin(self.now - block.times, np.inf).clip(0)
+        decays = (np.exp2((-ages / life).clip(-200).astype(np.float32)) for life in self.half_lives)
+        ones = np.ones(len(counts), np.float32)
+        return [ones, rates, fashions, rates * fashions, *decays], [counts > 0, shares.astype(np.float32)]
 
 
 def occasions(block: Block) -> Array:
@@ -121,16 +128,15 @@ class Blend:
 
 
 def weighed_sums(history: View, transform: str, weighing: str, vectors: ColumnState) -> RowState:
-    return Operator(history.derive(_weighed, transform, weighing)).times(vectors, np.float32)
+    return Operator(history.derive(_weighed, transform, weighing).uncached()).times(vectors, np.float32)
 
 
 def _weighed(block: Block, transform: str, weighing: str) -> Block:
-    histories = Histories.of(block if weighing in ORDERED else Block(*block.csr), transform)
-    return Block(block.indptr, block.indices, histories.weights[:, WEIGHINGS.index(weighing)].copy())
+    return Block(block.indptr, block.indices, Histories.of(block, transform, [weighing]).weights[0])
 
 
 def _length_shares(_blank: Array, block: Block, transform: str) -> Array:
-    return Histories.of(Block(*block.csr), transform).length_shares
+    return Histories.of(block, transform).length_shares
 
 
 def _with_gains(sums: Array, factors: Array, length_shares: Array, gains: Array) -> Array:
@@ -146,16 +152,17 @@ class Embedder:
     gains: Array
     rotation: Array | None
 
+    def histories(self, history: Block) -> Histories:
+        return Histories.of(history, self.transform, weighings_in(self.gains))
+
     def parts(self, histories: Histories, entries: slice) -> Array:
         """Return what these entries add to their rows' factors."""
         parts = histories.gained(self.gains, entries) * self.vectors.at(histories.block.indices[entries])
         return np.asarray(parts if self.rotation is None else parts @ self.rotation, np.float32)
 
     def factors(self, history: Block) -> Array:
-        histories, factors = (
-            Histories.of(history, self.transform),
-            np.zeros((history.rows, self.gains.shape[2]), np.float32),
-        )
+        histories = self.histories(history)
+        factors = np.zeros((history.rows, self.gains.shape[2]), np.float32)
         for row, (start, stop) in enumerate(itertools.pairwise(history.indptr.tolist())):
             for first in range(start, stop, _RUN_ENTRIES):
                 factors[row] += self.parts(histories, slice(first, min(first + _RUN_ENTRIES, stop))).sum(
@@ -179,8 +186,12 @@ class Spreader:
     def nbytes(self) -> int:
         return self.cols.nbytes + self.weights.nbytes
 
+    @functools.cached_property
+    def _weighings(self) -> list[str]:
+        return weighings_in(self.gains)
+
     def sparse(self, history: Block, with_repeats: bool = True) -> Sparse:
-        histories = Histories.of(history, self.transform)
+        histories = Histories.of(history, self.transform, self._weighings)
         repeats = np.zeros(len(history.indices), np.float32)
         if self.repeats and with_repeats:
             repeats[:] = self.repeats.scores(histories)

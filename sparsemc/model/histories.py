@@ -1,5 +1,6 @@
 """A row's history, as the blend sees it: its liked entries, weighed in several ways, and its length."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,11 @@ from sparsemc.kernels.entries import mix_pairs
 from sparsemc.kernels.weighing import LENGTHS, apply_gains, weigh
 from sparsemc.matrix.block import Block
 
-__all__ = ["LENGTHS", "ORDERED", "WEIGHINGS", "Histories", "oldest_first"]
+__all__ = ["LENGTHS", "WEIGHINGS", "Histories", "oldest_first", "weighings_in"]
 
 # The stored gains are in this order, and then in that of `LENGTHS`.
 WEIGHINGS = ("all", "strong", "recent", "latest")
-ORDERED = WEIGHINGS[2:]
+_ORDERED = WEIGHINGS[2:]
 
 _TIME_BITS, _TIE_BITS = 32, 10
 _HUGE = 1e30
@@ -25,32 +26,41 @@ class Histories:
     """Some rows' histories.
 
     Attributes:
-        weights: Entries × `WEIGHINGS`. In each weighing, a row's add up to its length.
+        weighings: Those that are worked out, as positions in `WEIGHINGS`.
+        weights: Those × entries. In each weighing, a row's add up to its length.
         length_shares: Rows × `LENGTHS`. They are linear in 1/length, so a gain can fall as that does.
     """
 
     block: Block
+    weighings: Array
     weights: Array
     lengths: Array
     length_shares: Array
 
     @staticmethod
-    def of(block: Block, transform: str) -> "Histories":
+    def of(block: Block, transform: str, weighings: Sequence[str] = ()) -> "Histories":
         """`transform` is "binary" or "log": how much a liked entry counts towards its row's length."""
         values = (
             block.data
             if block.data.dtype == np.float32
             else block.data.clip(-_HUGE, _HUGE).astype(np.float32)
         )
-        times = block.beside.get("time", _NO_TIMES)
-        return Histories(block, *weigh(block.indptr, values, times, transform == "log"))
+        is_ordered = any(weighing in _ORDERED for weighing in weighings)
+        times = block.beside.get("time", _NO_TIMES) if is_ordered else _NO_TIMES
+        positions = np.array([WEIGHINGS.index(weighing) for weighing in weighings], np.int64)
+        return Histories(block, positions, *weigh(block.indptr, values, times, transform == "log", positions))
 
     def gained(self, gains: Array, entries: slice | None = None) -> Array:
         """Return entries' weights times the gains for their row's length, summed over the weighings."""
-        if entries is None or entries.stop - entries.start == len(self.weights):
-            return apply_gains(self.block.indptr, self.weights, self.length_shares, gains)
-        indptr = self.block.indptr.clip(entries.start, entries.stop) - entries.start
-        return apply_gains(indptr, self.weights[entries], self.length_shares, gains)
+        indptr = self.block.indptr
+        if entries is not None and entries.stop - entries.start < indptr[-1]:
+            indptr = indptr.clip(entries.start, entries.stop)
+        return apply_gains(indptr, self.weighings, self.weights, self.length_shares, gains)
+
+
+def weighings_in(gains: Array) -> list[str]:
+    """Return those that have any gain."""
+    return [weighing for weighing, own in zip(WEIGHINGS, gains, strict=True) if own.any()]
 
 
 def oldest_first(block: Block) -> Array:

@@ -19,6 +19,7 @@ FEWEST_ENTRIES = 1000
 # A test is made only where an honest file would pass it by this many standard errors.
 _POWER = 7
 _FEWEST_KNOWN = 100
+_ENOUGH_FOR_SIGNAL = 30_000
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,12 @@ def signal(model: FittedModel, held: Sample) -> float:
     """Measure on held-out entries what `objections` then expects of a new file."""
     if len(held.rows) < _FEWEST_KNOWN:
         return float(model.kind == "values")
-    scored = _scored(model, [held], (model.row_ids, model.col_ids))
+    step = len(held.rows) // _ENOUGH_FOR_SIGNAL + 1
+    scored = _scored(
+        model,
+        [Sample(held.rows[::step], held.cols[::step], held.values[::step])],
+        (model.row_ids, model.col_ids),
+    )
     return float(np.clip(_slope(scored) if model.kind == "values" else _lift(scored).mean(), 0, 1))
 
 

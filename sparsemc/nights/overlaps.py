@@ -1,5 +1,7 @@
 """Which lines parts have in common, whatever the format or the order that they came in."""
 
+import functools
+import itertools
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,31 +47,46 @@ def _keys(segment: Segment, arrays: dict[str, Array]) -> Array:
 
 @dataclass(frozen=True)
 class Probes:
-    """Some evenly spaced lines of a part. `checksum` is of all its lines, in any order, and adds up over parts."""
+    """Some evenly spaced lines of a part."""
 
+    root: Location
+    part: Lines
     keys: Array
     times: Array
-    checksum: int
+
+    @functools.cached_property
+    def checksum(self) -> int:
+        """Of all its lines, in any order. It adds up over parts."""
+        return int(sum(run_pass(_checksum, each(self.part), self.root))) % 2**64
+
+
+def _checksum(segment: Segment, root: Location) -> int:
+    return int(_keys(segment, segment_arrays(root, segment)).sum())
 
 
 def probes(root: Location, parts: Sequence[Lines]) -> list[Probes]:
     most = int(np.clip(_PROBES_IN_ALL // max(len(parts), 1), _FEWEST_PROBES, _MOST_PROBES))
-    return run_pass(_probes, each(list(parts)), root, most)
+    shares = [min(most / _count(part), 1) for part in parts for _ in part]
+    found = iter(run_pass(_probes, each([segment for part in parts for segment in part]), each(shares), root))
+    return [
+        Probes(root, part, *map(np.concatenate, zip(*itertools.islice(found, len(part)), strict=True)))
+        for part in parts
+    ]
 
 
-def _probes(part: Lines, root: Location, most: int) -> Probes:
-    share, keys, times, checksum = min(most / sum(segment.lines for segment in part), 1), [], [], 0
-    for segment in part:
-        arrays = segment_arrays(root, segment)
-        own = _keys(segment, arrays)
-        drawn = np.linspace(0, segment.lines - 1, max(round(share * segment.lines), 1)).round().astype(int)
-        keys.append(own[drawn])
-        times.append(arrays["time"][drawn] if segment.has_time else np.full(len(drawn), np.nan))
-        checksum += int(own.sum())
-    return Probes(np.concatenate(keys), np.concatenate(times), checksum % 2**64)
+def _probes(segment: Segment, share: float, root: Location) -> tuple[Array, Array]:
+    drawn = np.linspace(0, segment.lines - 1, max(round(share * segment.lines), 1)).round().astype(int)
+    arrays = {name: array[drawn] for name, array in segment_arrays(root, segment).items()}
+    return _keys(segment, arrays), arrays["time"] if segment.has_time else np.full(len(drawn), np.nan)
+
+
+def _count(lines: Lines) -> int:
+    return sum(segment.lines for segment in lines)
 
 
 def are_same_lines(some: Sequence[Probes], others: Sequence[Probes]) -> bool:
+    if sum(_count(one.part) for one in some) != sum(_count(one.part) for one in others):
+        return False
     return (
         bool(some) and (sum(one.checksum for one in some) - sum(one.checksum for one in others)) % 2**64 == 0
     )

@@ -24,12 +24,13 @@ from sparsemc.nights.runs import as_published, listing_of, write_model_and_lists
 from sparsemc.nights.screens import Screens
 from sparsemc.pattern.diagnosis import diagnosis
 from sparsemc.report.catalogue import sampled_lists
-from sparsemc.report.summary import costs, describe, write_summary
+from sparsemc.report.summary import costs, describe, read_summary, write_summary
 from sparsemc.serving.listing import Listing
 from sparsemc.summaries import Summary
 
 log = logging.getLogger(__name__)
 
+_NEWS_TO_DIAGNOSE = 0.05
 _OF_LISTS = (
     *("ndcg", "baseline_ndcg", "recent_ndcg", "ranked_rows"),
     *("recall", "baseline_recall", "recent_recall"),
@@ -117,7 +118,7 @@ class Record:
                 old = dataclasses.replace(refit.current, denied=model.denied, allowed=model.allowed)
                 plain = Listing(top=listing.top)
                 summary["churn"] = _churn(sampled_lists(model, old, plain), sampled_lists(old, old, plain))
-        summary["diagnosis"] = diagnosis(refit.data, candidate.seed)
+        summary["diagnosis"] = self._diagnosis(refit, candidate.seed)
         summary["start"] = "warm" if refit.starts_warm else "cold"
         return summary
 
@@ -135,6 +136,16 @@ class Record:
             result["similar"] = str(self.home.folder(current) / "similar.parquet")
         result["report"] = str(self.home.folder(shown) / "report.html")
         return result
+
+    def _diagnosis(self, refit: Refit, seed: int) -> Summary:
+        """It takes many passes, so the last one stands while the pattern has hardly changed."""
+        is_quiet = refit.warm_start and refit.warm_start.new_share < _NEWS_TO_DIAGNOSE
+        folder = refit.last and self.home.folder(refit.last)
+        if is_quiet and self.choices.window is None and folder and (folder / "summary.json").is_file():
+            last = read_summary(folder).diagnosis
+            if 0 <= refit.data.entries - last.entries < _NEWS_TO_DIAGNOSE * last.entries:
+                return Summary(last)
+        return diagnosis(refit.data, seed)
 
     def _with_run(self, ledger: Ledger, run: Run, summary: Summary, files: list[Part]) -> Ledger:
         self.run, ledger = run, ledger.with_run(run)

@@ -13,7 +13,7 @@ from sparsemc.matrix.times import believable_span
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import Segment
 
-_MOST_IN_ALL, _MOST_EACH, _FEWEST_EACH = 1_000_000, 200_000, 2000
+_MOST_IN_ALL, _MOST_EACH, _FEWEST_EACH = 1_000_000, 50_000, 2000
 _MOST_CELLS = 500_000
 
 

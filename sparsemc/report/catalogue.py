@@ -5,7 +5,9 @@ import dataclasses
 import numpy as np
 import pyarrow as pa
 
+from sparsemc.arrays import Array
 from sparsemc.evaluation.lists import spread_rows
+from sparsemc.matrix.matrix import evenly_spaced
 from sparsemc.model.fitted import FittedModel
 from sparsemc.report.examples import Titles, examples
 from sparsemc.serving.listing import Listing
@@ -13,7 +15,7 @@ from sparsemc.serving.recommending import recommendations
 from sparsemc.summaries import Summary
 
 _SAMPLED_ROWS, _SAMPLED_TOP, _MOST_LISTED = 5000, 100, 10
-_SAMPLED_ID_BYTES = 10_000_000
+_SAMPLED_ID_BYTES, _SAMPLED_BLOCKS = 10_000_000, 12
 _TIERS = {"Most popular 1%": 0.01, "Next 9%": 0.1, "Next 40%": 0.5, "Least popular half": 1.0}
 
 
@@ -42,12 +44,20 @@ def sampled_lists(model: FittedModel, rows_of: FittedModel, listing: Listing) ->
     """Return a model's lists for some of the rows of it, or of an earlier one."""
     top = min(listing.top, _SAMPLED_TOP)
     most = _SAMPLED_ID_BYTES // (top * (model.row_ids.longest + model.col_ids.longest))
-    rows = spread_rows(np.asarray(rows_of.row_degrees) > 0, min(most, _SAMPLED_ROWS))
+    is_filled = np.asarray(rows_of.row_degrees) > 0
+    rows = spread_rows(_in_few_blocks(is_filled, rows_of.seen.bounds), min(most, _SAMPLED_ROWS))
     plain = dataclasses.replace(listing, top=top, show=(), explain=0)
     return pa.concat_tables(recommendations(model, rows_of.row_ids.text.take(rows), plain))
 
 
-def _tiers(model: FittedModel, counts: np.ndarray) -> list[Summary]:
+def _in_few_blocks(marks: Array, bounds: Array) -> Array:
+    """Keep the marks of some evenly spaced blocks, since each block that has one must be read."""
+    having = np.flatnonzero(np.logical_or.reduceat(marks, bounds[:-1]))
+    is_read = np.isin(np.arange(len(bounds) - 1), having[evenly_spaced(_SAMPLED_BLOCKS, len(having))])
+    return np.asarray(marks & np.repeat(is_read, np.diff(bounds)))
+
+
+def _tiers(model: FittedModel, counts: Array) -> list[Summary]:
     degrees = model.col_degrees
     by_popularity = np.argsort(-degrees, kind="stable")[: np.count_nonzero(degrees)]
     ends = np.ceil(np.array(list(_TIERS.values())) * len(by_popularity)).astype(int)

@@ -80,7 +80,9 @@ class TopKIndex:
         )
         offered = np.flatnonzero(offered)
         right, offset, count, rank = right[offered], offset[offered], len(offered), right.shape[1]
-        shift = 0.0 if logits is not None or not count else float(np.median(offset))
+        shift = (
+            0.0 if logits is not None or not count else float(np.partition(offset, count // 2)[count // 2])
+        )
         largest = right.max(initial=0), -right.min(initial=0), np.abs(offset - shift).max(initial=0)
         unit = float(max(largest)) or 1.0
         right, offset = (right / unit).astype(np.float32), ((offset - shift) / unit).astype(np.float32)

@@ -18,6 +18,7 @@ from sparsemc.solvers.row_rules import RidgeRule
 
 # Rows enough to judge a column that has a twentieth of the mean degree.
 _SAMPLE_ENTRIES, _SAMPLE_PER_COLUMN = 20_000_000, 1000
+_MUCH_NEWS, _LEAST_SHARE = 0.1, 0.1
 _HELD_SHARE = 0.1
 _STEPS = 5
 _FEWEST_HELD = 5
@@ -53,10 +54,14 @@ class ColumnErrors:
 
 
 def column_errors(
-    data: Matrix, rule: RidgeRule, left: RowState, features: RowState, seed: int
+    data: Matrix, rule: RidgeRule, left: RowState, features: RowState, seed: int, new_share: float = 1.0
 ) -> ColumnErrors:
-    """Hold a tenth of each row's entries out, solve the row again, and predict them."""
+    """Hold a tenth of each row's entries out, solve the row again, and predict them.
+
+    A fit that went on from a checked one, with a small `new_share` of the entries, is judged on fewer rows.
+    """
     wanted = max(_SAMPLE_ENTRIES, _SAMPLE_PER_COLUMN * data.shape[1])
+    wanted = int(wanted * np.clip(new_share / _MUCH_NEWS, _LEAST_SHARE, 1))
     blocks, sample = data.sampled_blocks(wanted), data.sample(wanted)
     left, features, draws = (
         left.of_blocks(blocks),

@@ -6,8 +6,6 @@ import logging
 import random
 import re
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -111,6 +109,9 @@ def _explained(error: BaseError, bucket: str, place: object, settings: S3Setting
 
 def _region_of(bucket: str, settings: S3Settings) -> str | None:
     """S3 tells anyone a bucket's region, even as it refuses them, in a header that obstore does not pass on."""
+    import urllib.error
+    import urllib.request
+
     url = f"{(settings.endpoint or 'https://s3.amazonaws.com').rstrip('/')}/{bucket}"
     try:
         with urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=10) as answer:

@@ -12,7 +12,7 @@ from sparsemc.fitting.blend import neighbours, together
 from sparsemc.fitting.blend.followers import followers
 from sparsemc.fitting.blend.likelihood import Likelihood
 from sparsemc.matrix.block import Block
-from sparsemc.model.histories import WEIGHINGS, Histories, oldest_first
+from sparsemc.model.histories import Histories, oldest_first
 from tests.samples import DAY, START, dense, own_taste, plant, relative, shop, shop_model, tastes
 
 
@@ -69,9 +69,7 @@ def test_recent_weights_go_by_the_liked_entries_that_are_later():
         {"time": times},
     )
     first = np.exp(-np.array([2, 0, 0, 3, np.inf]) / 8)
-    assert np.allclose(
-        Histories.of(block, "binary").weights[:, WEIGHINGS.index("recent")], [*(4 * first / first.sum()), 1]
-    )
+    assert np.allclose(Histories.of(block, "binary", ["recent"]).weights[0], [*(4 * first / first.sum()), 1])
 
 
 def test_baskets_share_no_order():

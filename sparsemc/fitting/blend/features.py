@@ -7,10 +7,9 @@ column i then raises the odds of column j by Σ λ·eᵢ·eⱼ, however few entr
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.linalg
-from scipy.sparse import csr_array
+import scipy
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, SparseRows
 from sparsemc.fitting.blend.part import Factors, Term
 from sparsemc.fitting.features.design import Design, col_design
 from sparsemc.linalg.low_rank import inner
@@ -74,9 +73,9 @@ def _leading_coefficients(design: Design[ColumnState], pairs: Operator, degrees:
     return np.asarray(coefficients)
 
 
-def _term_moments(block: csr_array, degrees: Array) -> Array:
+def _term_moments(block: SparseRows, degrees: Array) -> Array:
     return np.stack([block.T @ degrees, (block**2).T @ degrees])
 
 
-def _transposed_product(block: csr_array, lanes: Array) -> Array:
+def _transposed_product(block: SparseRows, lanes: Array) -> Array:
     return np.vstack([block.T @ lanes, lanes.sum(axis=0)])

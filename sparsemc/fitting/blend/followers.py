@@ -19,7 +19,7 @@ _SMOOTHING, _FOLLOWER_POWER = 20, 0.1
 
 def followers(data: Matrix, width: int) -> Linked:
     assert data.timed is not None
-    in_order, degrees = without_stray_times(data.timed, data).derive(_in_order), data.degrees[1]
+    in_order, degrees = without_stray_times(data.timed, data).derive(_in_order).uncached(), data.degrees[1]
     window = Window(np.exp(-np.arange(3 * _MEMORY) / _MEMORY), is_ordered=True)
     scales = (degrees + 5.0) ** -_FOLLOWER_POWER
     cols, counts = together(in_order, data.degrees, np.ones(data.shape[0]), window, scales, width)

@@ -34,7 +34,7 @@ def neighbours(data: Matrix, width: int, weighings: Sequence[str], with_far: boo
     row_weights *= data.entries / (row_weights @ lengths)
     # Only this share of a long row's pairs is counted.
     in_window = row_weights * np.minimum(_WINDOW / np.maximum(lengths, 1), 1)
-    own = column_sums(pattern.of_row_weights(in_window))
+    own = column_sums(pattern.of_row_weights(in_window).uncached())
     scales = ((own + 2) ** -_NEARNESS_POWER).astype(np.float32)
     nearest, shared = together(
         pattern, data.degrees, row_weights, Window(np.ones(_WINDOW), False), scales, width

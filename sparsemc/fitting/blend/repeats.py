@@ -18,7 +18,7 @@ _MOST_FASHION = 4
 
 
 def repeat_rates(history: View, liked: Matrix, half_lives: Sequence[float]) -> Array:
-    again, degrees = column_sums(history.derive(_taken_again)), liked.degrees[1]
+    again, degrees = column_sums(history.derive(_taken_again).uncached()), liked.degrees[1]
     rates = (again + _SMOOTHING * again.sum() / degrees.sum()) / (degrees + _SMOOTHING)
     recent = decayed_degrees(liked, half_lives[0]) if half_lives else degrees
     fashion = recent * (degrees.sum() / recent.sum()) / (degrees + _SMOOTHING)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+import scipy
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, SparseRows
 from sparsemc.evaluation.lists import on_rows
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.fitting.features.terms import terms_of
@@ -66,9 +66,9 @@ class Design(Generic[State]):
     def squared(self) -> "Design[State]":
         return dataclasses.replace(self, blocks=combined(pow, self.blocks, 2))
 
-    def taken(self, positions: Array) -> csr_array:
+    def taken(self, positions: Array) -> SparseRows:
         """Gather some ids' terms. The positions ascend."""
-        return vstack(on_rows(_taken, positions, self.like.bounds, self.blocks), "csr")
+        return scipy.sparse.vstack(on_rows(_taken, positions, self.like.bounds, self.blocks), "csr")
 
 
 def row_design(data: Matrix) -> Design[RowState] | None:
@@ -104,17 +104,17 @@ def _groups(table: FeatureTable) -> list[_Group]:
     return groups
 
 
-def _as_csr(lines: Array, terms: int, *parts: Array) -> csr_array:
+def _as_csr(lines: Array, terms: int, *parts: Array) -> SparseRows:
     nothing = np.empty((len(lines), 0), np.float32)
     numbers, weights = np.hstack([nothing.view(np.int32), *parts[::2]]), np.hstack([nothing, *parts[1::2]])
     is_used = weights != 0
-    return csr_array(
+    return scipy.sparse.csr_array(
         (weights[is_used], numbers[is_used], np.append(0, np.cumsum(is_used.sum(axis=1)))),
         (len(lines), terms),
     )
 
 
-def _product(_blank: Array, block: csr_array, coefficients: Array) -> Array:
+def _product(_blank: Array, block: SparseRows, coefficients: Array) -> Array:
     return np.asarray(block @ coefficients[:-1] + coefficients[-1])
 
 

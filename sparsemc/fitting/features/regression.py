@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, SparseRows
 from sparsemc.evaluation.lists import spread_rows
 from sparsemc.fitting.chance import clearly_beats
 from sparsemc.fitting.features.design import Design
@@ -95,7 +94,7 @@ class _Problem:
     """Predictions and targets are centred, which stands for an intercept without a ridge."""
 
     def __init__(
-        self, terms: csr_array, targets: Array, weights: Array, groups: Array, least_noise: Array
+        self, terms: SparseRows, targets: Array, weights: Array, groups: Array, least_noise: Array
     ) -> None:
         self._least_noise = least_noise
         self.terms, self._weights, self._groups = terms, weights, groups
