@@ -32,6 +32,8 @@ from sparsemc.solvers.iteration import Setup, converge
 MOST_COLUMNS = 300
 # Each step costs rows × columns², and is made on this many entries at most.
 _FITTED_ENTRIES, _TUNED_ENTRIES = 4_000_000, 300_000
+# Fewer columns have fewer covariances to learn, and are tuned on this many entries for each.
+_ENTRIES_PER_PAIR, _FEWEST_TUNED = 400, 100_000
 _PRIOR_ROWS = (0.02, 1.0, 10.0)
 # A mixture is tried if each component has this many rows for each column.
 _COMPONENTS, _ROWS_EACH, _POOLED_ROWS = (3, 8), 1.5, 10.0
@@ -109,7 +111,7 @@ class Copula(Method):
         self, data: Matrix, marginals: Marginals, members: list[Member], settings: Settings
     ) -> "_Trials":
         """The blanks are what matters, so a column is held out as often as it is blank."""
-        sample = data.sample(_TUNED_ENTRIES)
+        sample = data.sample(min(max(_ENTRIES_PER_PAIR * data.shape[1] ** 2, _FEWEST_TUNED), _TUNED_ENTRIES))
         shares = held_shares(sample, self.types or {})
         draws, found = cell_draws(sample, settings.seed, "tuning"), []
         folds = min(int(_WANTED_HELD / max(float(shares @ sample.degrees[1]), 1)) + 1, _MOST_FOLDS)

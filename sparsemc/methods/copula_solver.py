@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, added
+from sparsemc.execution.threads import share_out
 from sparsemc.fitting.marginals import centres_and_sizes
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.passes import each, summed
 from sparsemc.matrix.view import View
-from sparsemc.model.copula import Copula, Marginals, tables_of
+from sparsemc.model.copula import Copula, Marginals, runs_of, table_of, tables_of
 from sparsemc.solvers.iteration import Iterate, stop_if
 from sparsemc.solvers.mixtures import Mixture
 
@@ -56,19 +57,14 @@ class CopulaSolver:
         seed: int,
         resampling: int | None = None,
     ) -> None:
-        self._view, self._marginals, self._members, self._tol, self._seed = (
-            view,
-            marginals,
-            members,
-            tol,
-            seed,
-        )
+        self._marginals, self._members, self._tol, self._seed = marginals, members, tol, seed
+        self._latent = {one.scale: view.derive(_on_scale, marginals, one.scale) for one in members}
         self._resampling = each(
             [None if resampling is None else (seed, resampling, k) for k in range(len(view.pieces))]
         )
 
     def start(self) -> CopulaState:
-        singles = [Mixture.standard(self._view.shape[1])] * len(self._members)
+        singles = [Mixture.standard(len(self._marginals.limits))] * len(self._members)
         for _ in range(_STEPS_BEFORE_SPLITTING):
             singles = self._stepped(singles, self._members)
         random = np.random.default_rng(self._seed)
@@ -115,8 +111,8 @@ class CopulaSolver:
     def _stepped(self, mixtures: Sequence[Mixture], members: Sequence[Member]) -> list[Mixture]:
         if not mixtures:
             return []
-        scales = [member.scale for member in members]
-        moments = summed(_moments, self._view, self._resampling, self._marginals, mixtures, scales)
+        places = [list(self._latent).index(member.scale) for member in members]
+        moments = summed(_moments, self._resampling, mixtures, places, *self._latent.values())
         by_member = np.split(moments, np.cumsum([len(mixture.shares) for mixture in mixtures])[:-1])
         return [
             Mixture.of_moments(own, one.prior_rows, one.pooled_rows)
@@ -129,21 +125,26 @@ def _stacked(mixtures: Sequence[Mixture]) -> CopulaState:
     return CopulaState(*map(np.concatenate, parts))
 
 
+def _on_scale(block: Block, marginals: Marginals, scale: int) -> Block:
+    tables = tables_of(block, len(marginals.limits))
+    return block.with_data(
+        np.concatenate([marginals.to_latent(table, scale)[~np.isnan(table)] for table in tables])
+    )
+
+
 def _moments(
-    block: Block,
-    resampling: tuple[int, ...] | None,
-    marginals: Marginals,
-    mixtures: Sequence[Mixture],
-    scales: list[int],
+    resampling: tuple[int, ...] | None, mixtures: Sequence[Mixture], places: list[int], *blocks: Block
 ) -> Array:
-    total, random = np.zeros(1), np.random.default_rng(resampling or 0)
-    for table in tables_of(block, len(marginals.limits)):
-        # A row without values would only slow the steps.
-        table = table[~np.isnan(table).all(axis=1)]
-        weights = np.ones(len(table)) if resampling is None else random.exponential(size=len(table))
-        latent = {scale: marginals.to_latent(table, scale) for scale in set(scales)}
-        moments = [
-            mixture.moments(latent[scale], weights) for mixture, scale in zip(mixtures, scales, strict=True)
-        ]
-        total = total + np.concatenate(moments)
-    return total
+    """Each mixture is of the block at its place."""
+    # A row without values would only slow the steps.
+    filled, cols = np.flatnonzero(blocks[0].degrees), mixtures[0].means.shape[1]
+    weights = np.ones(len(filled))
+    if resampling is not None:
+        weights = np.random.default_rng(resampling).exponential(size=len(filled))
+
+    def of_run(run: slice) -> Array:
+        tables = [table_of(block.take(filled[run]), cols) for block in blocks]
+        moments = (one.moments(tables[at], weights[run]) for one, at in zip(mixtures, places, strict=True))
+        return np.concatenate(list(moments))
+
+    return added(share_out(of_run, runs_of(len(filled), cols)))

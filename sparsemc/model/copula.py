@@ -16,7 +16,7 @@ from sparsemc.solvers.mixtures import Mixture
 
 STRAIGHT, RANKED = 0, 1
 # A table is worked on in runs of rows with about this many cells.
-_RUN_CELLS = 1 << 16
+_RUN_CELLS, _FEWEST_ROWS = 1 << 15, 512
 # Equally likely points of a standard normal, with its variance.
 _NODES = np.array([NormalDist().inv_cdf((k + 0.5) / 9) for k in range(9)])
 _NODES /= _NODES.std()
@@ -38,28 +38,28 @@ class Marginals:
     column_fields = ("values", "latent", "limits")
 
     def to_latent(self, table: Array, scale: int) -> Array:
-        return _interpolated(table, self.values[:, scale], self.latent[:, scale])
+        return np.column_stack(list(map(np.interp, table.T, self.values[:, scale], self.latent[:, scale])))
 
     def to_values(self, latent: Array, scale: int) -> Array:
+        return np.column_stack([self.column_values(own, j, scale) for j, own in enumerate(latent.T)])
+
+    def column_values(self, latent: Array, col: int, scale: int) -> Array:
         return np.asarray(
-            _interpolated(latent, self.latent[:, scale], self.values[:, scale]).clip(*self.limits.T)
+            np.interp(latent, self.latent[col, scale], self.values[col, scale]).clip(*self.limits[col])
         )
 
     def mean_values(self, mixture: Mixture, latent: Array, scale: int) -> Array:
+        """Only those at the blanks mean anything."""
         found = mixture.given(latent)
         if scale == STRAIGHT:
             return self.to_values(found.mixed(found.filled), scale)
-        is_blank, means = np.isnan(latent), self.to_values(latent, scale)
+        is_blank, means = np.isnan(latent), np.zeros(latent.shape)
         for j in np.flatnonzero(is_blank.any(axis=0)).tolist():
-            rows = is_blank[:, j]
+            rows = np.flatnonzero(is_blank[:, j])
             nodes = found.filled[:, rows, j, None] + np.sqrt(found.variances[:, rows, j, None]) * _NODES
-            values = np.interp(nodes, self.latent[j, scale], self.values[j, scale]).clip(*self.limits[j])
+            values = self.column_values(nodes, j, scale)
             means[rows, j] = np.sum(found.chances[:, rows] * values.mean(axis=2), axis=0)
         return means
-
-
-def _interpolated(table: Array, knots: Array, images: Array) -> Array:
-    return np.stack([np.interp(table[..., j], knots[j], images[j]) for j in range(table.shape[-1])], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Copula:
 
     def members_values(self, table: Array) -> Array:
         """Return members × rows × columns: the table, as each fills it."""
-        latent = {scale: self.marginals.to_latent(table, scale) for scale in set(self.scales)}
+        latent = self._on_scales(table)
         filled = [
             self.marginals.mean_values(mixture, latent[scale], scale)
             for mixture, scale in zip(self.mixtures, self.scales, strict=True)
@@ -106,7 +106,11 @@ class Copula:
         return np.where(np.isnan(table), filled, table)
 
     def filled(self, table: Array) -> Array:
-        return np.where(np.isnan(table), np.tensordot(self.weights, self.members_values(table), 1), table)
+        return self._averaged(self.members_values(table))
+
+    def _averaged(self, by_member: Array) -> Array:
+        """Where the members agree, as at a column's limit, the result is exactly theirs."""
+        return np.asarray(by_member[0] + np.tensordot(self.weights, by_member - by_member[0], 1))
 
     def factors(self, rows: View) -> RowState:
         cols = len(self.centre)
@@ -114,13 +118,19 @@ class Copula:
 
     def members_quantiles(self, table: Array, levels: Sequence[float]) -> Array:
         """Return members × levels × rows × columns. The `levels` are in standard deviations."""
-        found = []
-        for mixture, scale in zip(self.mixtures, self.scales, strict=True):
-            given = mixture.given(self.marginals.to_latent(table, scale))
+        found, latent = np.tile(table, (len(self.scales), len(levels), 1, 1)), self._on_scales(table)
+        blank_rows = [np.flatnonzero(np.isnan(column)) for column in table.T]
+        for own, mixture, scale in zip(found, self.mixtures, self.scales, strict=True):
+            given = mixture.given(latent[scale])
             mean = given.mixed(given.filled)
             deviation = self.widen * np.sqrt(given.mixed(given.variances + (given.filled - mean) ** 2))
-            found.append(self.marginals.to_values(mean + np.multiply.outer(levels, deviation), scale))
-        return np.where(np.isnan(table), found, table)
+            for j, rows in enumerate(blank_rows):
+                quantiles = mean[rows, j] + np.multiply.outer(levels, deviation[rows, j])
+                own[:, rows, j] = self.marginals.column_values(quantiles, j, scale)
+        return found
+
+    def _on_scales(self, table: Array) -> dict[int, Array]:
+        return {scale: self.marginals.to_latent(table, scale) for scale in set(self.scales)}
 
     def drawn(self, table: Array, random: np.random.Generator) -> Array:
         """Return the table with each row's blanks drawn together, by the first member."""
@@ -140,7 +150,7 @@ class Copula:
         for table in tables_of(history.take(cells.rows), cols):
             at = np.arange(cells.indptr[first], cells.indptr[first + len(table)])
             at = at[cells.cols[at] < cols]
-            found[:, at] = np.tensordot(self.weights, self.members_quantiles(table, levels), 1)[
+            found[:, at] = self._averaged(self.members_quantiles(table, levels))[
                 :, owners[at] - first, cells.cols[at]
             ]
             first += len(table)
@@ -153,10 +163,17 @@ def _row_factors(_blank: Array, copula: Copula, block: Block) -> Array:
 
 
 def tables_of(block: Block, cols: int) -> Iterator[Array]:
-    """Yield runs of the block's rows, with NaN for blanks. There is always one."""
-    step = max(_RUN_CELLS // cols, 1)
-    for start in range(0, max(block.rows, 1), step):
-        run = block.take(np.arange(start, min(start + step, block.rows)))
-        table = np.full((run.rows, cols), np.nan)
-        table[run.per_entry(np.arange(run.rows)), run.indices] = run.data
-        yield table
+    return (table_of(block.take(np.arange(run.start, run.stop)), cols) for run in runs_of(block.rows, cols))
+
+
+def runs_of(rows: int, cols: int) -> list[slice]:
+    """There is always one."""
+    step = max(_RUN_CELLS // cols, _FEWEST_ROWS)
+    return [slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
+
+
+def table_of(block: Block, cols: int) -> Array:
+    """Return the rows, with NaN for blanks."""
+    table = np.full((block.rows, cols), np.nan)
+    table[block.per_entry(np.arange(block.rows)), block.indices] = block.data
+    return table

@@ -8,7 +8,9 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.kernels.gaussians import condition
 
-_NO_NORMALS = np.empty((0, 0))
+_NO_WEIGHTS, _NO_NORMALS, _NOTHING = np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0))
+# A run of rows keeps its arrays in the CPU's cache.
+_RUN_NUMBERS, _FEWEST_ROWS = 1 << 15, 128
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,6 @@ class Conditionals:
     filled: Array
     variances: Array
     chances: Array
-    spreads: Array
 
     def mixed(self, by_component: Array) -> Array:
         return np.asarray(np.einsum("ki,kij->ij", self.chances, by_component))
@@ -42,26 +43,41 @@ class Mixture:
         constants = np.log(self.shares) - np.linalg.slogdet(self.covariances)[1] / 2
         return np.linalg.inv(self.covariances), constants
 
-    def given(
-        self, latent: Array, row_weights: Array | None = None, normals: Array = _NO_NORMALS
-    ) -> Conditionals:
+    def given(self, latent: Array, normals: Array = _NO_NORMALS) -> Conditionals:
         """`latent` has NaN at the blanks."""
-        is_blank, (precisions, constants) = np.isnan(latent), self._precisions
-        deviations = np.where(is_blank, 0, latent - self.means[:, None])
-        pulls = deviations @ precisions
-        chances = constants[:, None] - np.einsum("kij,kij->ki", pulls, deviations) / 2
-        variances, spreads = np.zeros_like(pulls), np.zeros_like(precisions)
-        weights = np.zeros(len(latent)) if row_weights is None else row_weights
-        condition(is_blank, pulls, precisions, weights, normals, deviations, variances, chances, spreads)
-        return Conditionals(deviations + self.means[:, None], variances, chances, spreads)
+        variances = np.zeros((len(self.shares), *latent.shape))
+        deviations, chances = self._conditioned(latent, normals, variances, _NO_WEIGHTS, _NOTHING)
+        return Conditionals(deviations + self.means[:, None], variances, chances)
 
     def moments(self, latent: Array, row_weights: Array) -> Array:
         """Return each component's expected sum of (z, 1)·(z, 1)ᵀ."""
-        found = self.given(latent, row_weights)
-        extended = np.concatenate([found.filled, np.ones((*found.chances.shape, 1))], axis=2)
-        moments = (extended * (found.chances * row_weights)[..., None]).transpose(0, 2, 1) @ extended
-        moments[:, :-1, :-1] += found.spreads
-        return np.asarray(moments)
+        components, cols = self.means.shape
+        about_means, spreads = np.zeros((components, cols + 1, cols + 1)), np.zeros_like(self.covariances)
+        step = max(_RUN_NUMBERS // self.means.size, _FEWEST_ROWS)
+        for start in range(0, len(latent), step):
+            rows, weights = latent[start : start + step], row_weights[start : start + step]
+            deviations, chances = self._conditioned(rows, _NO_NORMALS, _NOTHING, weights, spreads)
+            chances *= weights
+            about_means[:, :-1, :-1] += (deviations * chances[..., None]).transpose(0, 2, 1) @ deviations
+            about_means[:, -1:, :-1] += chances[:, None] @ deviations
+            about_means[:, -1, -1] += chances.sum(axis=1)
+        about_means[:, :-1, :-1] += spreads + np.tril(spreads, -1).transpose(0, 2, 1)
+        about_means[:, :-1, -1] = about_means[:, -1, :-1]
+        shift = np.tile(np.eye(cols + 1), (components, 1, 1))
+        shift[:, :-1, -1] = self.means
+        return np.asarray(shift @ about_means @ shift.transpose(0, 2, 1))
+
+    def _conditioned(
+        self, latent: Array, normals: Array, variances: Array, row_weights: Array, spreads: Array
+    ) -> tuple[Array, Array]:
+        """Return the deviations from each component's mean, and its chances. The arguments are as in `condition`."""
+        is_blank, (precisions, constants) = np.isnan(latent), self._precisions
+        deviations = np.where(is_blank, 0, latent) - self.means[:, None]
+        deviations *= 1.0 - is_blank
+        pulls = deviations @ precisions
+        chances = constants[:, None] - np.einsum("kij,kij->ki", pulls, deviations) / 2
+        condition(is_blank, pulls, precisions, row_weights, normals, deviations, variances, chances, spreads)
+        return deviations, chances
 
     @staticmethod
     def of_moments(moments: Array, prior_rows: float, pooled_rows: float) -> "Mixture":

@@ -23,7 +23,8 @@ def test_conditionals_are_those_of_the_textbook(cols, components, seed):
     roots, shares = random.normal(size=(components, cols, cols + 2)), random.dirichlet(np.ones(components))
     mixture = Mixture(shares, random.normal(size=(components, cols)), roots @ roots.transpose(0, 2, 1))
     row = np.where(random.random(cols) < 0.5, np.nan, random.normal(size=cols))
-    found, blank, densities = mixture.given(row[None], np.ones(1)), np.isnan(row), []
+    found, blank, densities = mixture.given(row[None]), np.isnan(row), []
+    moments = mixture.moments(row[None], np.full(1, 2.0))
     for k, (mean, covariance) in enumerate(zip(mixture.means, mixture.covariances, strict=True)):
         known, across = covariance[np.ix_(~blank, ~blank)], covariance[np.ix_(blank, ~blank)]
         spread = covariance[np.ix_(blank, blank)] - across @ np.linalg.solve(known, across.T)
@@ -31,7 +32,9 @@ def test_conditionals_are_those_of_the_textbook(cols, components, seed):
             found.filled[k, 0, blank], mean[blank] + across @ np.linalg.solve(known, (row - mean)[~blank])
         )
         assert np.allclose(found.variances[k, 0, blank], np.diag(spread))
-        assert np.allclose(found.spreads[k][np.ix_(blank, blank)], found.chances[k, 0] * spread, atol=1e-4)
+        expected = np.outer(*[np.append(found.filled[k, 0], 1)] * 2)
+        expected[np.ix_(blank, blank)] += spread
+        assert np.allclose(moments[k], 2 * found.chances[k, 0] * expected, atol=1e-4)
         densities.append(
             1 if blank.all() else stats.multivariate_normal(mean[~blank], known).pdf(row[~blank])
         )
@@ -175,3 +178,10 @@ def test_an_index_is_no_variable_and_an_empty_column_is_named(tmp_path, caplog):
     assert (
         "Nothing is known of the columns with no values, so their fills mean nothing: 'lost'" in caplog.text
     )
+
+
+def test_an_interval_that_reaches_a_limit_ends_exactly_there():
+    table = datasets.load_diabetes().data
+    _, low, high = smc.impute(masked(table), intervals=True)
+    for ends, limit in ((low[:, 1], table[:, 1].min()), (high[:, 1], table[:, 1].max())):
+        assert set(ends[np.isclose(ends, limit, rtol=1e-12, atol=0)]) == {limit}
