@@ -8,6 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
+_MOST_WRITES = 3000
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
@@ -15,7 +16,6 @@ _context.set_forkserver_preload(
         "sparsemc.api.complete",
         "sparsemc.api.nightly",
         "sparsemc.report.charts",
-        "tests.faults",
     ]
 )
 
@@ -55,6 +55,7 @@ def _run(folder, arguments, fault, at):
 
 def run_with_fault(folder, arguments, fault, at):
     """Return the exit status, which is 0 if the command needed fewer writes."""
+    assert at < _MOST_WRITES, "The command fails whatever the fault."
     process = _context.Process(target=_run, args=(folder, arguments, fault, at))
     process.start()
     process.join()

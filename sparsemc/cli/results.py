@@ -6,6 +6,8 @@ from typing import Any
 
 from sparsemc.summaries import figure_text, figures_text
 
+_LABELS = {"standardised_rmse": "standardised rmse", "high_ndcg": "ndcg of high values"}
+
 
 def show(figures: Mapping[str, Any], as_json: bool) -> None:
     print(json.dumps(figures, allow_nan=False) if as_json else figures_text(figures))
@@ -16,17 +18,12 @@ def brief(summary: Mapping[str, Any]) -> dict[str, Any]:
     kept = {name: summary[name] for name in ("rows", "cols", "entries", "duplicates", "method", "rank")}
     kept["sampling"], held = summary["diagnosis"]["meaning"], summary["validation"] or {}
     # Where columns have different units, the largest would decide a plain RMSE.
-    names = [
-        "standardised_rmse" if "standardised_rmse" in held else "rmse",
-        "coverage",
-        "accuracy",
-        "log_loss",
-    ]
-    for name in names + ["high_ndcg" if "high_ndcg" in held else "ndcg"] * ("most_listed" in summary):
+    of_values = "standardised_rmse" if "standardised_rmse" in held else "rmse"
+    of_lists = ["high_ndcg" if "high_ndcg" in held else "ndcg"] if "most_listed" in summary else []
+    for name in (of_values, "coverage", "accuracy", "log_loss", *of_lists):
         if held.get(name) is not None:
-            kept[
-                f"held-out {name.replace('d_rmse', 'd rmse').replace('high_ndcg', 'ndcg of high values')}"
-            ] = f"{figure_text(held[name])} (baseline {figure_text(_to_beat(held, name))})"
+            own, baseline = figure_text(held[name]), figure_text(_to_beat(held, name))
+            kept[f"held-out {_LABELS.get(name, name)}"] = f"{own} (baseline {baseline})"
     return kept
 
 

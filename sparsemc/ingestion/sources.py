@@ -147,13 +147,8 @@ class Inputs:
         may_join = self.are_files and not self.reading.wide and self.reading.layout in (None, "entries")
         for own in range(number, self._wanted.stop) if may_join and number + 1 < self._wanted.stop else ():
             file = self.sources[own]
-            if (
-                self._sizes[own] > SMALL_BYTES
-                or file.part
-                or file.member
-                or file.reading
-                or file.stop is not None
-            ):
+            is_whole = not (file.part or file.member or file.reading) and file.stop is None
+            if self._sizes[own] > SMALL_BYTES or not is_whole:
                 return
             yield file
 

@@ -69,8 +69,9 @@ def split_fields(
     unless `keep_blank` and it has separators.
     Return the number of records, the bytes used, and the next line's number.
     """
-    stops, blank = np.zeros(256, np.bool_), np.zeros(256, np.bool_)
-    blank[_SPACE] = blank[_TAB] = stops[_LF] = stops[_CR] = True
+    stops, blank = np.empty(256, np.uint8), np.empty(256, np.uint8)
+    for byte in range(256):
+        stops[byte], blank[byte] = (byte == _LF) | (byte == _CR), (byte == _SPACE) | (byte == _TAB)
     if len(separator):
         stops[separator[0]], blank[separator[0]] = True, False
     else:
@@ -136,8 +137,8 @@ def gather_field(
         if position < records[k, FIELDS]:
             field = np.uintp(records[k, FIRST_FIELD] + position)
             size += abs(spans[field, 1]) - spans[field, 0]
-    offsets, out = np.zeros(len(records) + 1, np.int64), np.empty(size + 8, np.uint8)
-    end = 0
+    offsets, out = np.empty(len(records) + 1, np.int64), np.empty(size + 8, np.uint8)
+    end = offsets[0] = 0
     for k in range(len(records)):
         if position < records[k, FIELDS]:
             field = np.uintp(records[k, FIRST_FIELD] + position)

@@ -55,7 +55,9 @@ def count_together(
     `fades` weighs the places in the window. If the rows are ordered, it starts after the column's own entry, and
     otherwise anywhere, wrapping round.
     """
-    sums, met = np.zeros(len(scales), np.float32), np.empty(len(scales) + 1, np.uint32)
+    sums, met = np.empty(len(scales), np.float32), np.empty(len(scales) + 1, np.uint32)
+    for j in range(len(sums)):
+        sums[j] = 0
     for i in range(first, last):
         count = np.uintp(0)
         for at in range(starts[i], starts[i + 1]):

@@ -88,15 +88,13 @@ def select_top(
     are in the order of the panels.
     """
     rows, rank, top = len(left), panels.shape[1] // LANES, scores.shape[1]
-    active, norms, found = (
-        np.empty(_BATCH + _GROUP, np.uintp),
-        np.zeros(rows),
-        np.empty((_GROUP, LANES), np.float32),
-    )
+    active, norms = np.empty(_BATCH + _GROUP, np.uintp), np.empty(rows)
+    found = np.empty((_GROUP, LANES), np.float32)
     for k in range(rows):
+        squares = 0.0
         for d in range(rank):
-            norms[k] += np.float64(left[k, d]) ** 2
-    norms = np.sqrt(norms) * (1 + 1e-4)
+            squares += np.float64(left[k, d]) * left[k, d]
+        norms[k] = np.sqrt(squares) * (1 + 1e-4)
     for first in range(0, rows, _BATCH):
         for tile in range(0, len(offsets), _TILE):
             count = 0
@@ -106,7 +104,8 @@ def select_top(
                     count += 1
             if not count:
                 break
-            active[count : count + _GROUP] = active[count - 1]
+            for spare in range(count, count + _GROUP):
+                active[spare] = active[count - 1]
             for group in range(0, count, _GROUP):
                 k0, k1, k2 = active[group], active[group + 1], active[group + 2]
                 k3, k4, k5 = active[group + 3], active[group + 4], active[group + 5]

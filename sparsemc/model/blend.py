@@ -18,7 +18,7 @@ from sparsemc.matrix.state import ColumnState, RowState, Slices
 from sparsemc.matrix.tiles import as_table
 from sparsemc.matrix.view import View
 from sparsemc.model.factored import Cells
-from sparsemc.model.histories import LENGTHS, WEIGHINGS, Histories, weighings_in
+from sparsemc.model.histories import LENGTHS, WEIGHINGS, Histories
 
 _RUN_ENTRIES = 1 << 14
 
@@ -132,7 +132,7 @@ def weighed_sums(history: View, transform: str, weighing: str, vectors: ColumnSt
 
 
 def _weighed(block: Block, transform: str, weighing: str) -> Block:
-    return Block(block.indptr, block.indices, Histories.of(block, transform, [weighing]).weights[0])
+    return Block(block.indptr, block.indices, Histories.of(block, transform).weights(weighing))
 
 
 def _length_shares(_blank: Array, block: Block, transform: str) -> Array:
@@ -152,16 +152,13 @@ class Embedder:
     gains: Array
     rotation: Array | None
 
-    def histories(self, history: Block) -> Histories:
-        return Histories.of(history, self.transform, weighings_in(self.gains))
-
     def parts(self, histories: Histories, entries: slice) -> Array:
         """Return what these entries add to their rows' factors."""
         parts = histories.gained(self.gains, entries) * self.vectors.at(histories.block.indices[entries])
         return np.asarray(parts if self.rotation is None else parts @ self.rotation, np.float32)
 
     def factors(self, history: Block) -> Array:
-        histories = self.histories(history)
+        histories = Histories.of(history, self.transform)
         factors = np.zeros((history.rows, self.gains.shape[2]), np.float32)
         for row, (start, stop) in enumerate(itertools.pairwise(history.indptr.tolist())):
             for first in range(start, stop, _RUN_ENTRIES):
@@ -186,12 +183,8 @@ class Spreader:
     def nbytes(self) -> int:
         return self.cols.nbytes + self.weights.nbytes
 
-    @functools.cached_property
-    def _weighings(self) -> list[str]:
-        return weighings_in(self.gains)
-
     def sparse(self, history: Block, with_repeats: bool = True) -> Sparse:
-        histories = Histories.of(history, self.transform, self._weighings)
+        histories = Histories.of(history, self.transform)
         repeats = np.zeros(len(history.indices), np.float32)
         if self.repeats and with_repeats:
             repeats[:] = self.repeats.scores(histories)

@@ -1,24 +1,24 @@
 """A row's history, as the blend sees it: its liked entries, weighed in several ways, and its length."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.kernels.entries import mix_pairs
-from sparsemc.kernels.weighing import LENGTHS, apply_gains, weigh
+from sparsemc.kernels.weighing import LENGTHS, REMEMBERED, SHORT_ROW, add_gained, count_later, measure, weigh
 from sparsemc.matrix.block import Block
 
-__all__ = ["LENGTHS", "WEIGHINGS", "Histories", "oldest_first", "weighings_in"]
+__all__ = ["LENGTHS", "WEIGHINGS", "Histories", "oldest_first"]
 
 # The stored gains are in this order, and then in that of `LENGTHS`.
 WEIGHINGS = ("all", "strong", "recent", "latest")
-_ORDERED = WEIGHINGS[2:]
+# An entry's weight falls by e with this many later ones, and is 0 after eight times as many.
+_MEMORIES = {"recent": REMEMBERED / 8, "latest": 1.5}
 
 _TIME_BITS, _TIE_BITS = 32, 10
 _HUGE = 1e30
-_NO_TIMES = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -26,41 +26,59 @@ class Histories:
     """Some rows' histories.
 
     Attributes:
-        weighings: Those that are worked out, as positions in `WEIGHINGS`.
-        weights: Those × entries. In each weighing, a row's add up to its length.
         length_shares: Rows × `LENGTHS`. They are linear in 1/length, so a gain can fall as that does.
     """
 
     block: Block
-    weighings: Array
-    weights: Array
+    values: Array
+    counts_by_log: bool
     lengths: Array
     length_shares: Array
+    _weights: dict[str, Array] = field(default_factory=dict)
 
     @staticmethod
-    def of(block: Block, transform: str, weighings: Sequence[str] = ()) -> "Histories":
+    def of(block: Block, transform: str) -> "Histories":
         """`transform` is "binary" or "log": how much a liked entry counts towards its row's length."""
-        values = (
-            block.data
-            if block.data.dtype == np.float32
-            else block.data.clip(-_HUGE, _HUGE).astype(np.float32)
-        )
-        is_ordered = any(weighing in _ORDERED for weighing in weighings)
-        times = block.beside.get("time", _NO_TIMES) if is_ordered else _NO_TIMES
-        positions = np.array([WEIGHINGS.index(weighing) for weighing in weighings], np.int64)
-        return Histories(block, positions, *weigh(block.indptr, values, times, transform == "log", positions))
+        values = block.data
+        if values.dtype != np.float32:
+            values = values.clip(-_HUGE, _HUGE).astype(np.float32)
+        lengths, shares = np.empty(block.rows), np.zeros((block.rows, len(LENGTHS)), np.float32)
+        measure(block.indptr, values, transform == "log", lengths, shares)
+        return Histories(block, values, transform == "log", lengths, shares)
+
+    def weights(self, weighing: str) -> Array:
+        """Return each entry's. A row's add up to its length."""
+        if weighing not in self._weights:
+            weights, by_log = np.empty_like(self.values), self.counts_by_log or weighing == "strong"
+            later = self._later if weighing in _MEMORIES else np.zeros(len(weights), np.uint8)
+            weigh(self.block.indptr, self.values, by_log, later, _kept(weighing), self.lengths, weights)
+            self._weights[weighing] = weights
+        return self._weights[weighing]
 
     def gained(self, gains: Array, entries: slice | None = None) -> Array:
         """Return entries' weights times the gains for their row's length, summed over the weighings."""
         indptr = self.block.indptr
         if entries is not None and entries.stop - entries.start < indptr[-1]:
             indptr = indptr.clip(entries.start, entries.stop)
-        return apply_gains(indptr, self.weighings, self.weights, self.length_shares, gains)
+        gained = np.zeros((indptr[-1] - indptr[0], gains.shape[2]), np.float32)
+        for k in np.flatnonzero(gains.any(axis=(1, 2))).tolist():
+            add_gained(
+                indptr, self.weights(WEIGHINGS[k]), (self.length_shares @ gains[k]).astype(np.float32), gained
+            )
+        return gained
+
+    @functools.cached_property
+    def _later(self) -> Array:
+        later = np.zeros(len(self.values), np.uint8)
+        if "time" in self.block.beside:
+            count_later(self.block.indptr, self.values, self.block.times, np.empty(SHORT_ROW), later)
+        return later
 
 
-def weighings_in(gains: Array) -> list[str]:
-    """Return those that have any gain."""
-    return [weighing for weighing, own in zip(WEIGHINGS, gains, strict=True) if own.any()]
+@functools.cache
+def _kept(weighing: str) -> Array:
+    fading = np.arange(REMEMBERED + 1) / _MEMORIES.get(weighing, np.inf)
+    return np.where(fading < 8, np.exp(-fading), 0).astype(np.float32)
 
 
 def oldest_first(block: Block) -> Array:

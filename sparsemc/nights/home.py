@@ -6,6 +6,7 @@ of two writers only one can change them.
 
 import contextlib
 import dataclasses
+import functools
 import uuid
 from collections.abc import Iterator
 
@@ -44,7 +45,7 @@ class Home:
     def __init__(self, path: Address) -> None:
         self.root = locate(path).absolute()
         HOME.read_root(self.root)
-        self.store = self.root / "store"
+        self.store, self._last_read = self.root / "store", functools.lru_cache(1)(_as_fitted)
         self.snapshot = latest_snapshot(self.store) if STORE.is_at(self.store) else None
         self.ledger = (
             Ledger.from_json(self.snapshot.ledger) if self.snapshot and self.snapshot.ledger else Ledger()
@@ -60,9 +61,7 @@ class Home:
 
     def model(self, run: Run) -> FittedModel:
         """Return a run's model as it was fitted, in the store's positions and without the run's filters."""
-        return dataclasses.replace(
-            logged_only(read_model(self.folder(run) / "model")), denied=None, allowed=None
-        )
+        return self._last_read(self.folder(run))
 
     def is_stale(self, choices: Choices) -> bool:
         """Say whether the current run was made from other data or choices than these."""
@@ -132,6 +131,10 @@ class Home:
         swept = {f"{folder}/{one.name}" for folder in _SWEPT for one in members(self.root / folder)}
         swept -= {f"{folder}/zarr.json" for folder in _SWEPT}
         return swept | {f"store/{m.name}" for m in members(self.store) if m.name.startswith(TEMPORARY_PREFIX)}
+
+
+def _as_fitted(run: Location) -> FittedModel:
+    return dataclasses.replace(logged_only(read_model(run / "model")), denied=None, allowed=None)
 
 
 def _needed(ledger: Ledger, snapshot: Snapshot) -> set[str]:

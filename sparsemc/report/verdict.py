@@ -89,13 +89,13 @@ def verdict(summary: Summary) -> Verdict:
     )
 
 
-def list_measure(held: Mapping[str, Any]) -> str:
+def _list_measure(held: Mapping[str, Any]) -> str:
     """Lists from ratings aim for what a row will rate highly, and not for all that it will rate."""
     return "high_ndcg" if held.get("high_ndcg") is not None else "ndcg"
 
 
 def _of_lists(held: Summary) -> tuple[str, Contest, list[str]]:
-    measure = list_measure(held)
+    measure = _list_measure(held)
     own, popular, recent = (held.get(prefix + measure) for prefix in ("", "baseline_", "recent_"))
     assert own is not None
     assert popular is not None

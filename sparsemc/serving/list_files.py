@@ -40,7 +40,7 @@ def with_progress(
                 bases = table["basis"].filter(pc.equal(table["rank"], 1))
                 done += len(bases)
                 popular += pc.sum(pc.equal(bases, "popularity")).as_py() or 0
-                update(done / max(wanted, 1), f"{done:,} rows")
+                update(done / max(wanted, 1), f"{done:,} row" + "s" * (done != 1))
     if popular:
         log.warning("Rows with no entries in the model, which got the popular columns: %s.", f"{popular:,}")
 

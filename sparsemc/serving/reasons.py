@@ -11,6 +11,7 @@ from sparsemc.kernels.heaps import NO_COLUMN, sort_heaps
 from sparsemc.kernels.products import paired_products
 from sparsemc.kernels.reasons import add_links, keep_largest
 from sparsemc.kernels.spreading import tally_for
+from sparsemc.model.histories import Histories
 from sparsemc.serving.scorer import Scorer
 
 # How many factors, or amounts, are held at once.
@@ -58,7 +59,8 @@ def _of_blend(scorer: Scorer, listed: Array) -> Iterator[Amounts]:
     history, embedder, spreader = scorer.rows.history, scorer.columns.embedder, scorer.columns.spreader
     assert embedder is not None
     assert spreader is not None
-    histories, sparse = embedder.histories(history), spreader.sparse(history, scorer.offers_repeats(history))
+    histories = Histories.of(history, embedder.transform)
+    sparse = spreader.sparse(history, scorer.offers_repeats(history))
     width, top = scorer.columns.personal_width, listed.shape[1]
     right, owners = _listed_factors(scorer, listed, width), history.per_entry(np.arange(history.rows))
     step = _RUN_NUMBERS // max(width, 8 * top) + 1

@@ -1,14 +1,15 @@
 """Columns laid out for top-k selection."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, aligned_zeros
 from sparsemc.kernels.heaps import NO_COLUMN, sort_heaps
 from sparsemc.kernels.lanes import LANES
-from sparsemc.kernels.panels import as_panels, padded
+from sparsemc.kernels.panels import padded
 from sparsemc.kernels.selection import Rules, select_linked, select_top
 from sparsemc.kernels.spreading import Sparse, tally_for
 from sparsemc.matrix.passes import Blockwise, Shared, each, run_pass
@@ -79,16 +80,18 @@ class TopKIndex:
             np.zeros(len(offered), np.int32),
         )
         offered = np.flatnonzero(offered)
-        right, offset, count, rank = right[offered], offset[offered], len(offered), right.shape[1]
+        offset, count, rank = offset[offered], len(offered), right.shape[1]
         shift = (
             0.0 if logits is not None or not count else float(np.partition(offset, count // 2)[count // 2])
         )
-        largest = right.max(initial=0), -right.min(initial=0), np.abs(offset - shift).max(initial=0)
-        unit = float(max(largest)) or 1.0
-        right, offset = (right / unit).astype(np.float32), ((offset - shift) / unit).astype(np.float32)
-        norms = np.sqrt(np.einsum("ij,ij->i", right, right))
+        norms = np.sqrt(np.einsum("ij,ij->i", right, right, dtype=np.float64))[offered]
+        # A power of two rounds nothing, so ties stay ties.
+        unit = 2.0 ** math.frexp(max(norms.max(initial=0), np.abs(offset - shift).max(initial=0)))[1]
+        norms, offset = (norms / unit).astype(np.float32), ((offset - shift) / unit).astype(np.float32)
         order, spare = np.argsort(-(norms + offset), kind="stable"), (0, padded(count) - count)
-        panels = np.pad(right[order], (spare, (0, 0))).reshape(padded(count) // LANES, LANES, rank)
+        vectors = aligned_zeros((padded(count), padded(rank)), np.float32)
+        np.divide(right.take(offered[order], axis=0), unit, out=vectors[:count, :rank])
+        panels = vectors.reshape(padded(count) // LANES, LANES, padded(rank))[..., :rank]
         offsets = np.pad(offset[order], spare, constant_values=-np.inf).reshape(-1, LANES)
         # The margin covers the rounding of a score.
         highest = np.column_stack([norms[order], offset[order] + 1e-5 * np.abs(offset[order])])
@@ -98,14 +101,14 @@ class TopKIndex:
             offsets,
             np.pad((first + offered[order]).astype(np.int32), spare, constant_values=NO_COLUMN),
             np.maximum.accumulate(highest[::-1])[::-1][::LANES].astype(np.float64),
-            _NO_LOGITS if logits is None else logits[offered[order]],
+            _NO_LOGITS if logits is None else logits.take(offered[order], axis=0),
             rank,
             unit,
             shift,
             first,
             reach,
             places,
-            as_panels(right[order], np.float32),
+            vectors,
         )
 
     def best(self, query: Query, top: int) -> tuple[Array, Array]:

@@ -52,6 +52,17 @@ def test_a_night_starts_warm_and_takes_in_new_ids(site, small_blocks, tmp_path):
         assert relative(new[: len(old), :2], old[:, :2]) < 0.3
 
 
+def test_the_pattern_is_measured_again_once_it_has_grown_by_a_twentieth(site):
+    runs = [(one.entries, Path(one.report).parent) for one in nights(site, 4, **QUICK)]
+    measured = [json.loads((run / "summary.json").read_text())["diagnosis"]["entries"] for _, run in runs]
+    assert [entries for entries, _ in runs] == [14000, 14500, 15000, 15500]
+    assert measured == [14000, 14000, 15000, 15000]
+    assert ["on an earlier night" in (run / "report.html").read_text() for _, run in runs] == [
+        False,
+        True,
+    ] * 2
+
+
 def test_doubled_data_are_fitted_cold(site):
     starts = []
     for k, stop in enumerate((4000, 7000, 8500, 9000)):

@@ -49,6 +49,7 @@ SAVED_AS = {
     "unknown names": "who,what,how much\n" + BODY,
     "a title": "Ratings, exported today\n\n" + CLEAN,
     "a spreadsheet's title": "Ratings,,\n,,\n" + CLEAN + ",,\n",
+    "a title with a number, as wide as the data": "Ratings,March,2026\n" + CLEAN,
     "a title over unknown names": "Ratings\nwho,what,how much\n" + BODY,
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "comments": "# made by hand, twice, over\n" + CLEAN.replace("bob", "#note\n# a,b,1\nbob"),

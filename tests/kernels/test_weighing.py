@@ -13,5 +13,5 @@ def test_an_entry_fades_with_the_liked_entries_after_it(length):
     block = Block(np.array([0, length]), np.arange(length, dtype=np.uint32), values, {"time": times})
     later = np.sum(times[values > 0] > np.nan_to_num(times, nan=-np.inf)[:, None], axis=1)
     faded = np.where((later < 64) & (values > 0), np.exp(-later / 8), 0)
-    found = Histories.of(block, "binary", ["recent"]).weights[0]
+    found = Histories.of(block, "binary").weights("recent")
     assert found == pytest.approx(faded * np.sum(values > 0) / faded.sum(), rel=1e-5)

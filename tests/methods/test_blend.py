@@ -69,7 +69,7 @@ def test_recent_weights_go_by_the_liked_entries_that_are_later():
         {"time": times},
     )
     first = np.exp(-np.array([2, 0, 0, 3, np.inf]) / 8)
-    assert np.allclose(Histories.of(block, "binary", ["recent"]).weights[0], [*(4 * first / first.sum()), 1])
+    assert np.allclose(Histories.of(block, "binary").weights("recent"), [*(4 * first / first.sum()), 1])
 
 
 def test_baskets_share_no_order():

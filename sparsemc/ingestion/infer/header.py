@@ -33,7 +33,8 @@ def find_header(source: str, lines: list[Line], body: list[Line], reading: Readi
             return line
         if {"row", "col"} <= known_roles(line) and not has_numbers and line is body[0]:
             return line
-        if line.mark == PLAIN and line.filled >= max(width, 2) and any(map(is_number, cells[:4])):
+        is_data = line.mark == PLAIN and line.filled >= max(width, 2) and any(map(is_number, cells[:4]))
+        if is_data and not (line is body[0] and _is_title(line, body[1:])):
             break
     start = next(
         (k for k, line in enumerate(body) if line.filled >= min(width, 2) and line.fields >= width - 1), 0
@@ -46,6 +47,12 @@ def find_header(source: str, lines: list[Line], body: list[Line], reading: Readi
     if len(rest) > 1 and first.filled < width and _differs_from_data(source, rest[0], rest[1:]):
         return rest[0]
     return None
+
+
+def _is_title(line: Line, rest: Sequence[Line]) -> bool:
+    """Say whether a first line with a number, as in `Sales,2026`, begins unlike all the ids below it."""
+    ids = [outline(below.cells[0]) for below in rest[1:]]
+    return bool(ids) and not is_number(line.cells[0]) and outline(line.cells[0]) not in ids
 
 
 def _is_header_after(lines: Sequence[Line]) -> bool:
