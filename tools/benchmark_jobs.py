@@ -26,6 +26,8 @@ from sparsemc.cli.flags import flags_of
 
 TOOLS = Path(__file__).resolve().parent
 SIZES = {"tiny": 100_000, "medium": 1_000_000, "large": 10_000_000}
+# In seconds, for the repeats of one side of one job.
+PATIENCE = 20
 # An installed package has its bytecode.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -145,7 +147,7 @@ def night_of_ratings(folder, lines):
 
 
 def night(kind, folder, files):
-    """The run from scratch is that of the night before, on 99% of the lines."""
+    """The run from scratch is that of the night before, on 99% of the lines, so the peer must be run too."""
     home, earlier = folder / "home", folder / "home-before"
 
     def from_scratch():
@@ -223,30 +225,30 @@ GROUPS = {
 }
 
 
-def least(job, work, repeats):
-    """Return the least of the times. Work that takes long is not repeated."""
-    times = []
-    while len(times) < repeats and sum(times) < 10:
-        job.before()
-        times.append(work())
-    return min(times)
+def least_times(job, works, repeats):
+    """The sides take turns, since the machine's speed drifts. Work that takes long is not repeated."""
+    times = {name: [] for name in works}
+    while due := [name for name, own in times.items() if len(own) < repeats and sum(own) < PATIENCE]:
+        for name in due:
+            job.before()
+            os.sync()
+            times[name].append(works[name]())
+    return {name: min(own) for name, own in times.items()}
 
 
 def measured(job, options):
     (options.data / "peer.parquet").unlink(missing_ok=True)
-    cells = dict.fromkeys(("command", "python", "peer", "ratio"), "")
+    works = {}
     if job.peer and "peer" in options.through:
-        theirs = least(job, lambda: timed(job.peer)[0], options.repeats)
-        cells["peer"] = f"{job.peer_name}, {theirs:.2f} s"
+        works["peer"] = lambda: timed(job.peer)[0]
     if "python" in options.through:
-        call = job.command, job.arguments, job.keywords
-        cells["python"] = (
-            f"{least(job, lambda: in_fresh_process(in_python, *call)[0], options.repeats):.2f} s"
-        )
-    ours = least(job, lambda: timed(job.by_command)[0], options.repeats)
-    cells["command"] = f"{ours:.2f} s"
-    cells["ratio"] = cells["peer"] and f"{ours / theirs:.2f}"
-    return [*cells.values(), job.quality()]
+        works["python"] = lambda: in_fresh_process(in_python, job.command, job.arguments, job.keywords)[0]
+    works["command"] = lambda: timed(job.by_command)[0]
+    times = least_times(job, works, options.repeats)
+    python = f"{times['python']:.2f} s" if "python" in times else ""
+    beside = f"{job.peer_name}, {times['peer']:.2f} s" if "peer" in times else ""
+    ratio = beside and f"{times['command'] / times['peer']:.2f}"
+    return [f"{times['command']:.2f} s", python, beside, ratio, job.quality()]
 
 
 def main():
@@ -257,7 +259,7 @@ def main():
     )
     options.add_argument("--lines", nargs="+", type=lambda text: int(float(text)))
     options.add_argument("--through", nargs="*", default=["python", "peer"], help="beside the command")
-    options.add_argument("--repeats", type=int, default=3)
+    options.add_argument("--repeats", type=int, default=5)
     options = options.parse_args()
     options.data.mkdir(parents=True, exist_ok=True)
     header("Job", "Lines", "Command", "Python", "Beside", "Command over that", "Ours / theirs")

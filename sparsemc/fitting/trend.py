@@ -28,7 +28,9 @@ def now_in(data: Matrix) -> float:
 def decayed_degrees(data: Matrix, half_life: float) -> Array:
     if not (data.timed and time_span(data)):
         return data.degrees[1]
-    return column_sums(without_stray_times(data.timed, data).derive(_decayed, now_in(data), half_life))
+    return column_sums(
+        without_stray_times(data.timed, data).derive(_decayed, now_in(data), half_life).uncached()
+    )
 
 
 def _decayed(block: Block, now: float, half_life: float) -> Block:
@@ -42,9 +44,8 @@ def recent_degrees(data: Matrix) -> Array | None:
     if not (data.timed and time_span(data)):
         return None
     since = float(np.quantile(sampled_times(data), 1 - _RECENT_SHARE))
-    return column_sums(
-        without_stray_times(data.timed, data).derive(_since, since, filters=True).without_values()
-    )
+    recent = without_stray_times(data.timed, data).derive(_since, since, filters=True)
+    return column_sums(recent.without_values())
 
 
 def _since(block: Block, since: float) -> Block:

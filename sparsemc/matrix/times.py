@@ -73,7 +73,10 @@ def with_any_times(data: Matrix) -> View:
 
 
 def _within(block: Block, low: float, high: float) -> Block:
-    times = np.where((block.times >= low) & (block.times <= high), block.times, np.nan)
+    times = block.times
+    # Most blocks have none, and can share their times.
+    if (is_stray := (times < low) | (times > high)).any():
+        times = np.where(is_stray, np.nan, times)
     return Block(*block.csr, {**block.beside, "time": times})
 
 

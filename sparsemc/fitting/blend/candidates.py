@@ -47,8 +47,7 @@ class Candidates:
     def blended(self, weights: Mapping[str, Sequence[float] | float], cols: Array) -> Array:
         """Return the candidates' scores under these weights, divided by the length of each history."""
         blend, view = self.parts.blend(weights), self.questions.view
-        own = view.by_row(np.where(cols == NO_COLUMN, 0, cols))
-        linked = np.concatenate(run_pass(_of_links, own, view, blend.spreader()))
+        linked = np.concatenate(run_pass(_of_links, self._by_block(cols), view, blend.spreader()))
         scores = self.scores_for(np.asarray(self._factors(blend)), cols) + linked
         return np.asarray(scores[..., 0] * self._scales(cols))
 
@@ -62,16 +61,13 @@ class Candidates:
 
     def scores_for(self, left: Array, cols: Array) -> Array:
         """Return questions × candidates × 1, for these factors alone."""
-        view = self.questions.view
-        own = view.by_row(np.where(cols == NO_COLUMN, 0, cols))
-        return np.concatenate(
-            run_pass(_of_factors, own, self.parts.out.slices(), view.by_row(left[..., None]))
-        )
+        own, factors = self._by_block(cols), self.questions.view.by_row(left[..., None])
+        return np.concatenate(run_pass(_of_factors, own, self.parts.out.slices(), factors))
 
     def scores(self, cols: Array) -> Array:
         """Return questions × candidates × terms, divided by the length of each history."""
         view, terms, gains = self.questions.view, self.parts.terms, self.parts.factor_gains
-        own = each(np.split(np.where(cols == NO_COLUMN, 0, cols), view.bounds[1:-1]))
+        own = self._by_block(cols)
         sums = combined(_by_term, gains, *(self._sums[term.weighing] for term in terms[: len(gains)]))
         scores = [np.concatenate(run_pass(_of_factors, own, self.parts.out.slices(), sums))]
         for term in terms[len(gains) :]:
@@ -81,6 +77,10 @@ class Candidates:
         joined = np.concatenate(scores, axis=2)
         joined *= self._scales(cols)[..., None]
         return joined
+
+    def _by_block(self, cols: Array) -> Blockwise:
+        blocks = np.split(np.where(cols == NO_COLUMN, 0, cols), self.questions.view.bounds[1:-1])
+        return Blockwise(each(blocks).pieces, costs=np.array([block.size for block in blocks]))
 
     def _scales(self, cols: Array) -> Array:
         return np.asarray((cols != NO_COLUMN) / self._histories.lengths[:, None], np.float32)

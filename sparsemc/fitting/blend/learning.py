@@ -67,7 +67,7 @@ def _best_plain(lesson: Lesson, ranks: Sequence[int], may_lower_rank: bool) -> W
     choices = [lesson.best_projection([0, *ranks] if may_lower_rank or not ranks else ranks[-1:])]
     if may_lower_rank:
         choices += [Weights({group: [1.0] * len(LENGTHS)}) for group in lesson.candidates.parts.log_scales]
-    return min(choices, key=lambda weights: lesson.losses(weights).sum())
+    return lesson.best_of(choices)
 
 
 class _Pruning:

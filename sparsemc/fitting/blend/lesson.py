@@ -9,6 +9,8 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.evaluation.lists import discounts, ideal_gains
+from sparsemc.execution.runtime import current_runtime
+from sparsemc.execution.threads import on_threads
 from sparsemc.fitting.blend.candidates import Candidates, values_at
 from sparsemc.fitting.blend.likelihood import Likelihood
 from sparsemc.fitting.blend.weights import Weights
@@ -60,8 +62,8 @@ class Lesson:
         return Histories.of(self.candidates.questions.history, self.candidates.parts.transform)
 
     @functools.cached_property
-    def _hits(self) -> Array:
-        return _is_wanted(self.candidates.questions.wanted, self.cols)
+    def _hits(self) -> tuple[Array, ...]:
+        return np.nonzero(_is_wanted(self.candidates.questions.wanted, self.cols))
 
     @functools.cached_property
     def _ideal_gains(self) -> Array:
@@ -91,14 +93,17 @@ class Lesson:
         """Return the candidates' scores, divided by the length of each history."""
         parts, shares = self.candidates.parts, self.histories.length_shares
         table = np.array([weights.terms.get(term.name, np.zeros(shares.shape[1])) for term in parts.terms])
-        logs = sum(weights.powers.get(group, 0) * logs for group, logs in parts.log_scales.items())
         own = (shares @ table.T / self.units).astype(np.float32)
-        return np.asarray((self.scores @ own[..., None])[..., 0] * np.exp(logs).take(self.cols, mode="clip"))
+        scores = (self.scores @ own[..., None])[..., 0]
+        if weights.powers:
+            logs = sum(weights.powers.get(group, 0) * logs for group, logs in parts.log_scales.items())
+            scores = scores * np.exp(logs).take(self.cols, mode="clip")
+        return np.asarray(scores)
 
     def losses(self, weights: Weights) -> Array:
         """Return each question's nDCG, negated."""
         scores = np.where(self.cols == NO_COLUMN, -np.inf, self._blended(weights))
-        rows, places = np.nonzero(self._hits)
+        rows, places = self._hits
         # Counting what is ahead of the few hits is quicker than sorting. A tie goes to the earlier column.
         others, own = scores[rows], scores[rows, places, None]
         is_earlier = np.arange(scores.shape[1]) < places[:, None]
@@ -110,7 +115,15 @@ class Lesson:
         choices = [
             Weights.of_projection(rank, share) for rank in ranks for share in popularities if rank or share
         ]
-        return min(choices, key=lambda weights: self.losses(weights).sum() if len(self.rows) else 0)
+        return self.best_of(choices)
+
+    def best_of(self, choices: Sequence[Weights]) -> Weights:
+        """Without a question that teaches, it is the first."""
+        if not len(self.rows):
+            return choices[0]
+        # The first is tried alone, as it works out what all of them need.
+        losses = [self.losses(choices[0]), *on_threads(self.losses, choices[1:], current_runtime().threads)]
+        return choices[int(np.argmin(np.sum(losses, axis=1)))]
 
 
 def _is_wanted(wanted: Block, cols: Array) -> Array:

@@ -31,5 +31,7 @@ def _taken_again(block: Block) -> Block:
 
 def likeliest_again(history: Block, repeats: Repeats, most: int) -> Block:
     """Return up to `most` of each row's liked entries, by the sum of their features."""
-    places = history.places(-repeats.features(history).sum(axis=1))
-    return history.where((places < most) & (history.data > 0))
+    is_kept, is_long = history.data > 0, history.degrees > most
+    long = history.take(np.flatnonzero(is_long))
+    is_kept[history.per_entry(is_long)] &= long.places(-repeats.features(long).sum(axis=1)) < most
+    return history.where(is_kept)
