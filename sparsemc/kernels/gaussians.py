@@ -22,7 +22,7 @@ def _invert_root(precision: Array, blanks: Array, count: np.uintp, root: Array) 
             left = precision[blanks[a], blanks[b]]
             for c in range(b):
                 left -= root[a, c] * root[b, c]
-            root[a, b] = left * root[b, b]
+            root[a, b] = left * root[b, b]  # the diagonal is inverted as it is found
             pivot -= root[a, b] * root[a, b]
         pivot = max(pivot, 1e-12)
         root[a, a], product = 1 / np.sqrt(pivot), product * pivot

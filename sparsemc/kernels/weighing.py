@@ -48,6 +48,7 @@ def _count_later(latest: Array, count: int, time: float) -> int:
 
 @inlined
 def _count(value: float, by_log: bool) -> Any:
+    """Return how much an entry counts: 0 unless it is liked, and else 1 or log₂(1 + value), which at 1 is 1 too."""
     if by_log and value > 0 and value != 1:
         return np.float32(np.log2(1 + (value if value < 1e12 else 1e12)))
     return np.float32(value > 0)

@@ -62,18 +62,16 @@ class Repeats:
         return np.stack([multiplier * factor for multiplier in multipliers for factor in factors], axis=1)
 
     def scores(self, histories: Histories) -> Array:
+        """Return the `features` times the gains for each row's length, without holding all of them at once."""
         block, (factors, multipliers) = histories.block, self._factors(histories.block)
         gains = (histories.length_shares @ self.gains * histories.lengths[:, None]).astype(np.float32)
-        return np.asarray(
-            sum(
-                multiplier
-                * sum(factor * block.per_entry(gain) for factor, gain in zip(factors, own, strict=True))
-                for multiplier, own in zip(multipliers, np.split(gains.T, 2), strict=True)
-            )
-        )
+        scores = np.zeros(len(block.indices), np.float32)
+        for (multiplier, factor), gain in zip(itertools.product(multipliers, factors), gains.T, strict=True):
+            scores += multiplier * factor * block.per_entry(gain)
+        return scores
 
     def _factors(self, block: Block) -> tuple[list[Array], list[Array]]:
-        counts, (rates, fashions) = occasions(block), self.rates.T.take(block.indices, axis=1)
+        counts, (rates, fashions) = occasions(block), self.rates.take(block.indices, axis=0).T
         shares = counts / block.per_entry(np.maximum(block.row_maxima(counts), 1e-30))
         ages = np.fmin(self.now - block.times, np.inf).clip(0)
         decays = (np.exp2((-ages / life).clip(-200).astype(np.float32)) for life in self.half_lives)

@@ -49,7 +49,7 @@ class Marginals:
         )
 
     def mean_values(self, mixture: Mixture, latent: Array, scale: int) -> Array:
-        """Only those at the blanks mean anything."""
+        """Return the blanks' expected values. The other cells are arbitrary."""
         found = mixture.given(latent)
         if scale == STRAIGHT:
             return self.to_values(found.mixed(found.filled), scale)
@@ -167,7 +167,7 @@ def tables_of(block: Block, cols: int) -> Iterator[Array]:
 
 
 def runs_of(rows: int, cols: int) -> list[slice]:
-    """There is always one."""
+    """Cut the rows into runs. Even no rows make one."""
     step = max(_RUN_CELLS // cols, _FEWEST_ROWS)
     return [slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
 

@@ -47,7 +47,7 @@ class Histories:
         return Histories(block, values, transform == "log", lengths, shares)
 
     def weights(self, weighing: str) -> Array:
-        """Return each entry's. A row's add up to its length."""
+        """Return each entry's weight. A row's add up to its length."""
         if weighing not in self._weights:
             weights, by_log = np.empty_like(self.values), self.counts_by_log or weighing == "strong"
             later = self._later if weighing in _MEMORIES else np.zeros(len(weights), np.uint8)

@@ -113,7 +113,9 @@ def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned)
     old = home.folder(run)
     model = logged_only(read_model(old / "model")) if run.status == "published" else None
     masks = [side[:length] for side, length in zip(gone, model.shape, strict=True)] if model else []
-    if any(mask.all() for mask in masks):
+    # Under a window, some ids have no entries.
+    degrees = (np.asarray(model.row_degrees), model.col_degrees) if model else ()
+    if any(mask[own > 0].all() for mask, own in zip(masks, degrees, strict=True)):
         if run == home.ledger.current:
             raise InputError("That would forget all of the current model. Remove the home instead.")
         return dataclasses.replace(run, folder="")

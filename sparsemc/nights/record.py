@@ -13,6 +13,7 @@ from sparsemc.advice import worded
 from sparsemc.evaluation.metrics import metrics
 from sparsemc.evaluation.splits import FEWEST_TO_VALIDATE
 from sparsemc.execution.progress import stage
+from sparsemc.fingerprints import fingerprint
 from sparsemc.model.fitted import FittedModel
 from sparsemc.nights import file_gate
 from sparsemc.nights.candidate import Candidate, Refit
@@ -30,7 +31,7 @@ from sparsemc.summaries import Summary
 
 log = logging.getLogger(__name__)
 
-_NEWS_TO_DIAGNOSE = 0.05
+_GROWTH_TO_DIAGNOSE = 0.05
 _OF_LISTS = (
     *("ndcg", "baseline_ndcg", "recent_ndcg", "ranked_rows"),
     *("recall", "baseline_recall", "recent_recall"),
@@ -138,14 +139,21 @@ class Record:
         return result
 
     def _diagnosis(self, refit: Refit, seed: int) -> Summary:
-        """It takes many passes, so the last one stands while the pattern has hardly changed."""
-        is_quiet = refit.warm_start and refit.warm_start.new_share < _NEWS_TO_DIAGNOSE
-        folder = refit.last and self.home.folder(refit.last)
-        if is_quiet and self.choices.window is None and folder and (folder / "summary.json").is_file():
+        """It takes many passes, so the last one stands while its lines have only been added to, and by little."""
+        snapshot, folder = refit.data.snapshot, refit.last and self.home.folder(refit.last)
+        names = [segment.name for segment in snapshot.segments if not segment.retired]
+
+        def basis(count: int) -> Summary:
+            return Summary(
+                segments=count, fingerprint=fingerprint(names[:count], snapshot.since, lasting=True)
+            )
+
+        if folder and (folder / "summary.json").is_file():
             last = read_summary(folder).diagnosis
-            if 0 <= refit.data.entries - last.entries < _NEWS_TO_DIAGNOSE * last.entries:
+            is_intact = "basis" in last and last.basis == basis(last.basis.segments)
+            if is_intact and refit.data.entries < (1 + _GROWTH_TO_DIAGNOSE) * last.entries:
                 return Summary(last)
-        return diagnosis(refit.data, seed)
+        return Summary(diagnosis(refit.data, seed), basis=basis(len(names)))
 
     def _with_run(self, ledger: Ledger, run: Run, summary: Summary, files: list[Part]) -> Ledger:
         self.run, ledger = run, ledger.with_run(run)

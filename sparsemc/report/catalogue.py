@@ -53,7 +53,9 @@ def sampled_lists(model: FittedModel, rows_of: FittedModel, listing: Listing) ->
 def _in_few_blocks(marks: Array, bounds: Array) -> Array:
     """Keep the marks of some evenly spaced blocks, since each block that has one must be read."""
     having = np.flatnonzero(np.logical_or.reduceat(marks, bounds[:-1]))
-    is_read = np.isin(np.arange(len(bounds) - 1), having[evenly_spaced(_SAMPLED_BLOCKS, len(having))])
+    is_read = np.isin(
+        np.arange(len(bounds) - 1), having[evenly_spaced(min(_SAMPLED_BLOCKS, len(having)), len(having))]
+    )
     return np.asarray(marks & np.repeat(is_read, np.diff(bounds)))
 
 

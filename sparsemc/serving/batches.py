@@ -42,8 +42,9 @@ def by_block(
     if len(rows) == 1:
         block, first = int(bounds.searchsorted(rows[0], "right")) - 1, np.zeros(1, np.int64)
         return [block], [rows - bounds[block]], [first], first
-    order = np.argsort(rows, kind="stable")
-    rows, shares = rows[order], 4 * current_runtime().slots if spread else 1
+    # NumPy sorts several times faster than it finds an order.
+    keys = np.sort(rows.astype(np.int64) << 32 | np.arange(len(rows)))
+    rows, order, shares = keys >> 32, keys & 0xFFFFFFFF, 4 * current_runtime().slots if spread else 1
     cuts = np.union1d(np.searchsorted(rows, bounds), len(rows) * np.arange(shares) // shares)
     parts = list(itertools.pairwise(cuts.tolist())) or [(0, 0)]
     blocks = [int(np.searchsorted(bounds, rows[start], "right")) - 1 if stop else 0 for start, stop in parts]

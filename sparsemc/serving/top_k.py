@@ -84,13 +84,15 @@ class TopKIndex:
         shift = (
             0.0 if logits is not None or not count else float(np.partition(offset, count // 2)[count // 2])
         )
-        norms = np.sqrt(np.einsum("ij,ij->i", right, right, dtype=np.float64))[offered]
+        largest = max(right.max(initial=0), -right.min(initial=0), np.abs(offset - shift).max(initial=0))
         # A power of two rounds nothing, so ties stay ties.
-        unit = 2.0 ** math.frexp(max(norms.max(initial=0), np.abs(offset - shift).max(initial=0)))[1]
-        norms, offset = (norms / unit).astype(np.float32), ((offset - shift) / unit).astype(np.float32)
+        unit, scaled = 2.0 ** math.frexp(largest)[1], np.empty(right.shape, np.float32)
+        np.divide(right, unit, out=scaled, dtype=np.float64)
+        norms = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))[offered]
+        offset = ((offset - shift) / unit).astype(np.float32)
         order, spare = np.argsort(-(norms + offset), kind="stable"), (0, padded(count) - count)
         vectors = aligned_zeros((padded(count), padded(rank)), np.float32)
-        np.divide(right.take(offered[order], axis=0), unit, out=vectors[:count, :rank])
+        vectors[:count, :rank] = scaled.take(offered[order], axis=0)
         panels = vectors.reshape(padded(count) // LANES, LANES, padded(rank))[..., :rank]
         offsets = np.pad(offset[order], spare, constant_values=-np.inf).reshape(-1, LANES)
         # The margin covers the rounding of a score.

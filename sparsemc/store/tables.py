@@ -1,10 +1,10 @@
 """Writing result tables as Parquet or CSV, a part at a time."""
 
 import contextlib
-import itertools
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
 import numpy as np
@@ -90,12 +90,22 @@ def table_parts(folder: Location, count: int, overwrite: bool) -> Iterator[list[
 
 
 def write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> int:
-    parts, lines = iter(tables), 0
+    """Each table is encoded on another thread, while the next is made."""
+    parts = iter(tables)
     first = next(parts)
-    with pq.ParquetWriter(file, first.schema.with_metadata(_WRITER), write_page_checksum=True) as writer:
-        for table in itertools.chain([first], parts):
-            writer.write_table(table)
-            lines += len(table)
+    schema, lines = first.schema.with_metadata(_WRITER), len(first)
+    # Scores seldom repeat, and finding that out takes longer than writing them.
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with (
+        pq.ParquetWriter(file, schema, use_dictionary=repeating, write_page_checksum=True) as writer,
+        ThreadPoolExecutor(1, "sparsemc-writer") as behind,
+    ):
+        writing = behind.submit(writer.write_table, first)
+        del first
+        for table in parts:
+            writing.result()
+            writing, lines = behind.submit(writer.write_table, table), lines + len(table)
+        writing.result()
     return lines
 
 

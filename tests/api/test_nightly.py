@@ -63,6 +63,17 @@ def test_the_pattern_is_measured_again_once_it_has_grown_by_a_twentieth(site):
     ] * 2
 
 
+def test_the_pattern_is_measured_again_after_ids_are_forgotten(site):
+    site.write(
+        "0.csv", pd.concat([PAST, pd.DataFrame({"user": "bot", "item": LOG.item.unique(), "rating": 3.0})])
+    )
+    site.night(**QUICK)
+    site.write("1.csv", NIGHT[:300])
+    night = site.night(forget=["bot"])
+    found = json.loads(Path(night.report).with_name("summary.json").read_text())["diagnosis"]
+    assert (found["rows"], found["entries"]) == (PAST.user.nunique(), 14300)
+
+
 def test_doubled_data_are_fitted_cold(site):
     starts = []
     for k, stop in enumerate((4000, 7000, 8500, 9000)):
@@ -161,6 +172,16 @@ def test_forgotten_ids_are_erased_everywhere_and_stay_out(site, cli, small_block
     smc.rollback(site.home, to=1)
     assert site.night(accept="1.csv").published
     assert "secret" not in all_text(site.home)
+    assert smc.verify(site.home).intact
+
+
+def test_forgetting_all_that_a_windowed_run_had_drops_that_run(site):
+    for day in range(3):
+        site.write(f"{day}.csv", PAST.assign(user=f"{day}-" + PAST.user, time=1.7e9 + 86400 * day))
+        site.night(**QUICK, window=43200, force=True)
+    site.night(forget=list("1-" + PAST.user.drop_duplicates()))
+    kept = [run.number for run in Home(site.home).ledger.kept]
+    assert (kept[0], 2 in kept) == (1, False)
     assert smc.verify(site.home).intact
 
 

@@ -49,7 +49,6 @@ SAVED_AS = {
     "unknown names": "who,what,how much\n" + BODY,
     "a title": "Ratings, exported today\n\n" + CLEAN,
     "a spreadsheet's title": "Ratings,,\n,,\n" + CLEAN + ",,\n",
-    "a title with a number, as wide as the data": "Ratings,March,2026\n" + CLEAN,
     "a title over unknown names": "Ratings\nwho,what,how much\n" + BODY,
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "comments": "# made by hand, twice, over\n" + CLEAN.replace("bob", "#note\n# a,b,1\nbob"),
@@ -183,3 +182,12 @@ def test_later_parts_of_a_split_file_follow_its_header(tmp_path):
     (tmp_path / "part-10").write_text("x,a,2\ny,b,3\n")
     (tmp_path / "_SUCCESS").write_text("")
     assert cells(smc.ingest(tmp_path)) == {("a", "x"): 2, ("b", "y"): 3}
+
+
+def test_a_first_line_with_a_number_is_a_title_only_if_it_is_unlike_the_ids(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("Sales,2026\nuser,item\nu1,5\nu22,6\n")
+    assert cells(smc.ingest(path)) == {("u1", "5"): 1, ("u22", "6"): 1}
+    path.write_text("alice,7\nuser,item\nbob,5\ncarol,6\n")
+    with pytest.raises(smc.InputError, match=r"line 2: .* the line above it may be data"):
+        smc.ingest(path)

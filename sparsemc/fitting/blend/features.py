@@ -7,7 +7,6 @@ column i then raises the odds of column j by Σ λ·eᵢ·eⱼ, however few entr
 from collections.abc import Sequence
 
 import numpy as np
-import scipy
 
 from sparsemc.arrays import Array, SparseRows
 from sparsemc.fitting.blend.part import Factors, Term
@@ -42,7 +41,9 @@ def feature_parts(data: Matrix, weighings: Sequence[str]) -> list[Factors]:
     together = inner(scores, pairs.gram(scores, np.float32)) - inner(scores, scores.scaled(with_itself))
     spread = inner(scores, scores.scaled(degrees))
     spread += (1e-4 * np.trace(spread) / len(spread) + 1e-9) * np.eye(len(spread))
-    correlations, rotation = scipy.linalg.eigh(together, spread)
+    whitening = np.linalg.inv(np.linalg.cholesky(spread)).T
+    correlations, rotation = np.linalg.eigh(whitening.T @ together @ whitening)
+    rotation = whitening @ rotation
     best = np.argsort(-correlations)[:_MOST_RANK]
     best = best[correlations[best] > max(_WEAKEST * correlations.max(), 1e-6)]
     if not len(best):

@@ -118,7 +118,7 @@ class Lesson:
         return self.best_of(choices)
 
     def best_of(self, choices: Sequence[Weights]) -> Weights:
-        """Without a question that teaches, it is the first."""
+        """Return the choice with the best nDCG, or the first if no question teaches."""
         if not len(self.rows):
             return choices[0]
         # The first is tried alone, as it works out what all of them need.

@@ -34,7 +34,7 @@ def find_header(source: str, lines: list[Line], body: list[Line], reading: Readi
         if {"row", "col"} <= known_roles(line) and not has_numbers and line is body[0]:
             return line
         is_data = line.mark == PLAIN and line.filled >= max(width, 2) and any(map(is_number, cells[:4]))
-        if is_data and not (line is body[0] and _is_title(line, body[1:])):
+        if is_data and not (line is body[0] and _is_title(source, line, body[1:])):
             break
     start = next(
         (k for k, line in enumerate(body) if line.filled >= min(width, 2) and line.fields >= width - 1), 0
@@ -49,10 +49,18 @@ def find_header(source: str, lines: list[Line], body: list[Line], reading: Readi
     return None
 
 
-def _is_title(line: Line, rest: Sequence[Line]) -> bool:
-    """Say whether a first line with a number, as in `Sales,2026`, begins unlike all the ids below it."""
-    ids = [outline(below.cells[0]) for below in rest[1:]]
-    return bool(ids) and not is_number(line.cells[0]) and outline(line.cells[0]) not in ids
+def _is_title(source: str, first: Line, rest: Sequence[Line]) -> bool:
+    """Say whether a line that might be data, as `Sales,2026` might, is a title right above the header."""
+    if len(rest) < 2 or not {"row", "col"} <= known_roles(rest[0]) or any(map(is_number, rest[0].cells)):
+        return False
+    # Ids of one pattern, such as u17, show that the line is unlike the data. Names show nothing.
+    patterns = {outline(line.cells[0]) for line in rest[1:]}
+    if len(patterns) > 1 or outline(first.cells[0]) in patterns or "9" not in min(patterns):
+        raise InputError(
+            f"{source}, line {rest[0].number}: this looks like the header, but the line above it may be data. "
+            "Delete that line if it is a title, or else move the header above it."
+        )
+    return True
 
 
 def _is_header_after(lines: Sequence[Line]) -> bool:
