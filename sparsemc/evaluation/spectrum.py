@@ -27,7 +27,8 @@ def spectrum(estimate: Estimate) -> Summary:
 
 
 def _longest(factors: Array, rotation: Array) -> float:
-    return float(np.sum((factors[:, : len(rotation)] @ rotation) ** 2, axis=1).max())
+    rotated = factors[:, : len(rotation)] @ rotation
+    return float(np.einsum("ij,ij->i", rotated, rotated).max())
 
 
 def sample_sizes(shape: tuple[int, int], rank: int, coherence: float | None) -> Summary:

@@ -36,7 +36,8 @@ def combination(basis: Sequence[State], coefficients: Array) -> State:
 
 
 def _listed(basis: Sequence[RowState]) -> Blockwise:
-    return combined(_arguments, *basis)
+    blocks = combined(_arguments, *basis)
+    return Blockwise(blocks.pieces, blocks, basis[0].costs * len(basis))
 
 
 def _arguments(*blocks: Array) -> tuple[Array, ...]:
