@@ -55,7 +55,7 @@ def compile_ahead() -> None:
     """Start the other process, unless it has run before. It ends with this one."""
     kernel, signature = usual_kernels()[-1]
     if hasattr(kernel._cache, "holds") and not kernel._cache.holds(signature, kernel.targetctx):
-        log.info("The first fit on this machine compiles for its processor, which takes about 15 seconds.")
+        log.info("The first fit on this machine compiles for its processor, which takes 10 to 15 seconds.")
         quiet = subprocess.DEVNULL
         helper = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet
