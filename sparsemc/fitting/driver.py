@@ -137,7 +137,7 @@ class _Run:
                 update(share_done(state), f"iteration {state.iteration}, change {state.change:.1e}")
 
             state = converge(setup.solver, settings.max_iter, resumed, after_step)
-            update(None, f"{state.iteration} iterations")
+            update(None, f"{state.iteration} iteration" + "s" * (state.iteration != 1))
             estimate = setup.finish(state)
         metrics = stop_metrics(state) | {"resumed_from": resumed and resumed.iteration, "changes": changes}
         if self.warm_start and earlier:

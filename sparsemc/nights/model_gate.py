@@ -98,7 +98,12 @@ def objections(
 
 
 def _comparisons(candidate: FittedModel, current: FittedModel | None, split: HoldOut) -> list[str]:
-    rivals = {"the current model": current} if current else {}
+    # A published model has seen the held-out entries, and its drift and lists would give them away.
+    rivals = (
+        {"the current model": dataclasses.replace(current, seen=current.history_of(split.train))}
+        if current
+        else {}
+    )
     reasons, known = [], current or candidate
 
     def shared(options: dict[str, object]) -> Matrix:
@@ -129,10 +134,7 @@ def _comparisons(candidate: FittedModel, current: FittedModel | None, split: Hol
         held = shared(candidate.options.get("ranking", candidate.options)).liked
         bounds = held.view.bounds
         offered = np.flatnonzero(np.minimum(known.col_degrees, candidate.col_degrees))
-        sources = {
-            name: scorers(dataclasses.replace(m, seen=candidate.seen), bounds, offered)
-            for name, m in rivals.items()
-        }
+        sources = {name: scorers(rival, bounds, offered) for name, rival in rivals.items()}
         for name, counts in popularities(candidate.col_degrees, candidate.recent_degrees).items():
             sources[name] = popularity_scorers(candidate.seen, counts, offered)
         rows = spread_rows(held.degrees[0] > 0, _JUDGED_ROWS)

@@ -179,10 +179,20 @@ def _validation(candidate: Candidate) -> Summary | None:
     held = split.latest if follows_time(model.options) else split.held
     validation = Summary(split="nightly", **metrics(model, held))
     if follows_time(model.options.get("ranking", {})):
-        latest = metrics(model, split.latest)
-        validation = Summary({name: figure for name, figure in validation.items() if name not in _OF_LISTS})
-        validation.update({name: latest[name] for name in _OF_LISTS if name in latest})
+        return _with_lists_of(metrics(model, split.latest), validation)
     return validation
+
+
+def _with_lists_of(latest: Summary, validation: Summary) -> Summary:
+    """Return the figures with those of lists replaced, in each group of rows too."""
+    merged = Summary({name: figure for name, figure in validation.items() if name not in _OF_LISTS})
+    merged.update({name: latest[name] for name in _OF_LISTS if name in latest})
+    if "by_row_degree" in merged:
+        groups = {group.degree: group for group in latest.by_row_degree}
+        merged["by_row_degree"] = [
+            _with_lists_of(groups.get(group.degree, Summary()), group) for group in merged.by_row_degree
+        ]
+    return merged
 
 
 def _now() -> str:

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,3 +129,25 @@ def test_users_files_are_never_touched(running):
     with pytest.raises(smc.RefusedError):
         running.night()
     assert contents(running.logs) == before
+
+
+def test_a_drifting_model_gains_nothing_from_having_seen_the_held_out_entries(site):
+    random = np.random.default_rng(0)
+    days = random.integers(40, size=len(LOG))
+    moods = random.normal(0, 1, (LOG.user.nunique(), 40))[pd.factorize(LOG.user)[0], days]
+    log = LOG.assign(rating=LOG.rating + moods, time=1.7e9 + 86400 * days)
+    site.write("0.csv", log[:-300])
+    site.night(method="bayes", rank=3)
+    assert smc.load(site.home).options["drift"]
+    site.write("1.csv", log[-300:])
+    assert site.night().published
+
+
+def test_lists_that_follow_time_are_judged_on_the_latest_entries_in_every_group(site):
+    # The columns come into fashion one after another.
+    moments = pd.factorize(LOG.item)[0] + np.random.default_rng(0).normal(0, 10, len(LOG))
+    site.write("0.csv", LOG.assign(time=1.7e9 + 86400 * moments))
+    night = site.night()
+    held = json.loads(Path(night.report).with_name("summary.json").read_text())["validation"]
+    assert sum(group.get("ranked_rows", 0) for group in held["by_row_degree"]) == held["ranked_rows"]
+    assert held["ranked_rows"] < held["entries"] / 5
