@@ -1,7 +1,7 @@
 """The array type that all layers share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -33,6 +33,11 @@ def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 def address(array: Array) -> int:
     return int(array.__array_interface__["data"][0])
+
+
+def runs(length: int, step: int) -> Iterator[slice]:
+    """Cut a length into runs of `step` at most. A length of 0 is one empty run."""
+    return (slice(start, min(start + step, length)) for start in range(0, max(length, 1), step))
 
 
 def added(parts: Sequence[Array]) -> Array:

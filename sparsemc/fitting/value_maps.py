@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsemc.fitting.values import some_values, value_range
+from sparsemc.fitting.values import some_values
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.model.value_map import ValueMap
 
@@ -12,7 +12,7 @@ _LOPSIDED, _MEAN_ABOVE, _FEWEST = 1.5, 0.3, 200
 
 
 def powers_to_try(data: Matrix) -> list[float]:
-    if data.entries < _FEWEST or value_range(data)[0] < 0:
+    if data.entries < _FEWEST or data.value_range[0] < 0:
         return []
     values = some_values(data)
     low, median, high = np.quantile(values, [0.1, 0.5, 0.9])
@@ -23,7 +23,7 @@ def powers_to_try(data: Matrix) -> list[float]:
 
 def value_map_of(data: Matrix, power: float, gain: float = 1.0) -> ValueMap:
     """The shift keeps zeros, and values near them, from lying far below all others."""
-    values, (low, high) = some_values(data), value_range(data)
+    values, (low, high) = some_values(data), data.value_range
     positive = values[values > 0]
     unit = float(np.median(positive)) if len(positive) else 1.0
     has_zeros = np.mean(values <= 0) > 1e-3

@@ -55,12 +55,6 @@ def some_values(data: Matrix) -> Array:
     return np.sort(np.concatenate(run_pass(_every, data.view, data.entries // _SAMPLE + 1), dtype=np.float64))
 
 
-@per_matrix
-def value_range(data: Matrix) -> tuple[float, float]:
-    lows, highs = zip(*run_pass(_extremes_within, data.view, -np.inf, np.inf), strict=True)
-    return min(lows), max(highs)
-
-
 def _every(block: Block, stride: int) -> Array:
     return block.data[::stride].copy()
 

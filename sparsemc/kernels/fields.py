@@ -70,7 +70,7 @@ def split_fields(
     Return the number of records, the bytes used, and the next line's number.
     """
     stops, blank = np.empty(256, np.uint8), np.empty(256, np.uint8)
-    for byte in range(256):
+    for byte in range(256):  # quicker to compile than np.zeros
         stops[byte], blank[byte] = (byte == _LF) | (byte == _CR), (byte == _SPACE) | (byte == _TAB)
     if len(separator):
         stops[separator[0]], blank[separator[0]] = True, False

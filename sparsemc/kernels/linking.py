@@ -56,7 +56,7 @@ def count_together(
     otherwise anywhere, wrapping round.
     """
     sums, met = np.empty(len(scales), np.float32), np.empty(len(scales) + 1, np.uint32)
-    for j in range(len(sums)):
+    for j in range(len(sums)):  # quicker to compile than np.zeros
         sums[j] = 0
     for i in range(first, last):
         count = np.uintp(0)

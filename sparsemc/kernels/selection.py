@@ -104,7 +104,7 @@ def select_top(
                     count += 1
             if not count:
                 break
-            for spare in range(count, count + _GROUP):
+            for spare in range(count, count + _GROUP):  # quicker to compile than a slice
                 active[spare] = active[count - 1]
             for group in range(0, count, _GROUP):
                 k0, k1, k2 = active[group], active[group + 1], active[group + 2]

@@ -38,7 +38,7 @@ def _times_that_count(data: Array, times: Array, start: int, stop: int, latest: 
 
 
 @subroutine
-def _count_later(latest: Array, count: int, time: float) -> int:
+def _later_than(latest: Array, count: int, time: float) -> int:
     """Comparing with all of them is quicker than sorting them, as that takes no branch."""
     later, bar = 0, time if time == time else -np.inf
     for at in range(np.uintp(count)):
@@ -63,7 +63,7 @@ def count_later(indptr: Array, data: Array, times: Array, latest: Array, later: 
     for row in range(len(indptr) - 1):
         known = _times_that_count(data, times, indptr[row], indptr[row + 1], latest)
         for e in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
-            later[e] = _count_later(latest, known, times[e]) if data[e] > 0 else 0
+            later[e] = _later_than(latest, known, times[e]) if data[e] > 0 else 0
 
 
 @compiled

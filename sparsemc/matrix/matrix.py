@@ -85,16 +85,16 @@ class Matrix:
 
     @property
     def likes_any(self) -> bool:
-        return self._range[1] > 0
+        return self.value_range[1] > 0
 
     @functools.cached_property
-    def _range(self) -> tuple[float, float]:
+    def value_range(self) -> tuple[float, float]:
         lows, highs = zip(*run_pass(_extremes, self.view), strict=True)
         return min(lows), max(highs)
 
     @functools.cached_property
     def _positive(self) -> "Matrix | None":
-        return None if self._range[0] > 0 else self.where(_is_positive)
+        return None if self.value_range[0] > 0 else self.where(_is_positive)
 
     def through(self, view: View) -> "Matrix":
         """Return the matrix that another view of the same rows shows. It has no times."""

@@ -16,7 +16,6 @@ from sparsemc.fitting.method import Settings
 from sparsemc.fitting.preprocessing import Preprocessed, preprocessed
 from sparsemc.fitting.search import Residuals, residuals, trial_predictors, tuning_sample, tuning_split
 from sparsemc.fitting.value_maps import value_map_of
-from sparsemc.fitting.values import value_range
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.matrix import Matrix
 from sparsemc.matrix.passes import run_pass
@@ -50,7 +49,7 @@ class Latent:
     def of(data: Matrix, power: float | None, gain: float = 1.0) -> "Latent":
         if power is None or power == 1:
             return Latent(data)
-        if value_range(data)[0] < 0:
+        if data.value_range[0] < 0:
             raise InputError(
                 "--power is for values of 0 or more, and some are below. Leave it out, or give 1."
             )

@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, runs
 from sparsemc.matrix.block import Block
 from sparsemc.matrix.state import RowState
 from sparsemc.matrix.view import View
@@ -166,10 +166,8 @@ def tables_of(block: Block, cols: int) -> Iterator[Array]:
     return (table_of(block.take(np.arange(run.start, run.stop)), cols) for run in runs_of(block.rows, cols))
 
 
-def runs_of(rows: int, cols: int) -> list[slice]:
-    """Cut the rows into runs. Even no rows make one."""
-    step = max(_RUN_CELLS // cols, _FEWEST_ROWS)
-    return [slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
+def runs_of(rows: int, cols: int) -> Iterator[slice]:
+    return runs(rows, max(_RUN_CELLS // cols, _FEWEST_ROWS))
 
 
 def table_of(block: Block, cols: int) -> Array:

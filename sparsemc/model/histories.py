@@ -57,9 +57,7 @@ class Histories:
 
     def gained(self, gains: Array, entries: slice | None = None) -> Array:
         """Return entries' weights times the gains for their row's length, summed over the weighings."""
-        indptr = self.block.indptr
-        if entries is not None and entries.stop - entries.start < indptr[-1]:
-            indptr = indptr.clip(entries.start, entries.stop)
+        indptr = self.block.indptr if entries is None else self.block.indptr.clip(entries.start, entries.stop)
         gained = np.zeros((indptr[-1] - indptr[0], gains.shape[2]), np.float32)
         for k in np.flatnonzero(gains.any(axis=(1, 2))).tolist():
             add_gained(

@@ -140,7 +140,7 @@ def fresh_lines(root: Location, groups: Sequence[Lines]) -> dict[str, Array]:
     Of three like lines, one is new if two came before.
     """
     segments, memory = [segment for group in groups for segment in group], current_runtime().memory
-    lines = sum(segment.lines for segment in segments)
+    lines = _count(segments)
     require(4 * lines, memory, f"Finding the repeats among {lines:,} lines")
     fresh = {segment.name: np.zeros(segment.lines, bool) for segment in segments}
     owners = [number for number, group in enumerate(groups) for _ in group]

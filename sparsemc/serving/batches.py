@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, runs
 from sparsemc.execution.memory import ID_COPIES, output_bytes, require, reserved, reserving, table_room
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.model.fitted import FittedModel
@@ -28,8 +28,7 @@ def lines_at_once(model: FittedModel, label_bytes: int = 0) -> int:
 
 def in_batches(rows: int, lines_each: int, lines: int) -> Iterator[slice]:
     """Yield runs of rows whose results have at most so many lines. There is always one."""
-    step = max(lines // lines_each, 1)
-    return (slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))
+    return runs(rows, max(lines // lines_each, 1))
 
 
 def by_block(

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array, aligned_zeros
+from sparsemc.arrays import Array
 from sparsemc.kernels.heaps import NO_COLUMN, sort_heaps
 from sparsemc.kernels.lanes import LANES
-from sparsemc.kernels.panels import padded
+from sparsemc.kernels.panels import padded, zero_panels
 from sparsemc.kernels.selection import Rules, select_linked, select_top
 from sparsemc.kernels.spreading import Sparse, tally_for
 from sparsemc.matrix.passes import Blockwise, Shared, each, run_pass
@@ -91,7 +91,7 @@ class TopKIndex:
         norms = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))[offered]
         offset = ((offset - shift) / unit).astype(np.float32)
         order, spare = np.argsort(-(norms + offset), kind="stable"), (0, padded(count) - count)
-        vectors = aligned_zeros((padded(count), padded(rank)), np.float32)
+        vectors = zero_panels(padded(count), rank, np.float32)
         vectors[:count, :rank] = scaled.take(offered[order], axis=0)
         panels = vectors.reshape(padded(count) // LANES, LANES, padded(rank))[..., :rank]
         offsets = np.pad(offset[order], spare, constant_values=-np.inf).reshape(-1, LANES)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsemc.arrays import Array
+from sparsemc.arrays import Array, runs
 from sparsemc.kernels.gaussians import condition
 
 _NO_WEIGHTS, _NO_NORMALS, _NOTHING = np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0))
@@ -53,9 +53,8 @@ class Mixture:
         """Return each component's expected sum of (z, 1)·(z, 1)ᵀ."""
         components, cols = self.means.shape
         about_means, spreads = np.zeros((components, cols + 1, cols + 1)), np.zeros_like(self.covariances)
-        step = max(_RUN_NUMBERS // self.means.size, _FEWEST_ROWS)
-        for start in range(0, len(latent), step):
-            rows, weights = latent[start : start + step], row_weights[start : start + step]
+        for run in runs(len(latent), max(_RUN_NUMBERS // self.means.size, _FEWEST_ROWS)):
+            rows, weights = latent[run], row_weights[run]
             deviations, chances = self._conditioned(rows, _NO_NORMALS, _NOTHING, weights, spreads)
             chances *= weights
             about_means[:, :-1, :-1] += (deviations * chances[..., None]).transpose(0, 2, 1) @ deviations
