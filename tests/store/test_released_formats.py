@@ -44,6 +44,59 @@ def test_a_released_model_of_every_method_gives_the_same_answers(released_models
     assert_as_released(model.fold_in(released_models / "history.csv").recommend(top=3), folder / "folded.csv")
 
 
+@pytest.fixture(scope="module")
+def format_2_models(tmp_path_factory):
+    """A blend with times, repeats and features; `bayes` with drift and a value map; and a copula."""
+    return unpack("models-2.tar.xz", tmp_path_factory.mktemp("released"))
+
+
+def assert_same_answers(model, folder):
+    pairs = pd.read_csv(folder / "predictions.csv")
+    assert_as_released(model.predict_table(pairs.row, pairs.col), folder / "predictions.csv")
+    assert_as_released(model.recommend(pairs.row.unique(), top=5), folder / "lists.csv")
+
+
+@pytest.mark.parametrize("name", ["blend", "bayes", "copula"])
+def test_a_model_of_format_2_gives_the_same_answers(format_2_models, name):
+    folder = format_2_models / name
+    assert smc.verify(folder / "model").intact
+    assert_same_answers(model := smc.load(folder / "model"), folder)
+    assert_as_released(model.fold_in(folder / "history.csv").recommend(top=5), folder / "folded.csv")
+
+
+def test_a_blend_of_format_2_keeps_its_repeats_neighbours_and_reasons(format_2_models):
+    folder = format_2_models / "blend"
+    model = smc.load(folder / "model")
+    with_seen = model.recommend(["c0007", "c0100", "c0200"], top=5, include_seen=True)
+    assert_as_released(with_seen, folder / "with_seen.csv")
+    assert_as_released(model.similar(["Nordic teapot", "Classic lantern"], top=5), folder / "similar.csv")
+    parts = model.explain("c0007", "Nordic teapot").to_pandas().select_dtypes("number")
+    released = pd.read_csv(folder / "explained.csv")[parts.columns]
+    pd.testing.assert_frame_equal(parts, released, check_dtype=False, rtol=1e-4, atol=1e-5)
+
+
+def test_a_drifting_model_of_format_2_predicts_the_same_at_given_times(format_2_models):
+    folder = format_2_models / "bayes"
+    assert_as_released(smc.predict(folder / "model", folder / "timed_pairs.csv"), folder / "timed.csv")
+
+
+def test_a_store_of_format_2_opens_whole_and_takes_more(tmp_path):
+    folder = unpack("models-2.tar.xz", tmp_path) / "blend"
+    assert smc.verify(folder / "store").intact
+    before = cells(smc.ingest(folder / "cells.csv", kind="values"))
+    assert cells(smc.open(folder / "store")) == before
+    more = pd.DataFrame({"customer": ["new"], "product": "Nordic kettle", "event": "cart", "time": 1.72e9})
+    assert cells(smc.ingest(more, folder / "store")) == before | {("new", "Nordic kettle"): 3}
+
+
+@pytest.mark.parametrize("name", ["files", "untimed", "delta"])
+def test_a_home_of_format_2_gives_the_same_answers(tmp_path, name):
+    folder = unpack("homes-2.tar.xz", tmp_path) / name
+    assert smc.verify(folder / "home").intact
+    assert cells(smc.open(folder / "home/store")) == cells(smc.ingest(folder / "cells.csv", kind="values"))
+    assert_same_answers(smc.load(folder / "home"), folder)
+
+
 def test_a_released_home_in_mid_life_gives_the_same_answers_and_goes_on(site):
     """It has a window, files that grew, were corrected and were deleted, and one that waits beside a refused one.
 
