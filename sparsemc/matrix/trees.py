@@ -119,18 +119,18 @@ def _read_member(path: Location, record: dict[str, Any]) -> Any:
         else _ENTRY_BYTES * sum(record["entries"])
     )
     owner: object = lease
-    # What is in memory outlives its folder, which a later run may replace.
+    # What is in memory, or mapped, outlives its folder, which a later run may replace.
     executor = current_runtime().executor
-    if size <= (_SMALL if executor.is_remote else executor.state_limit()):
-        if record["holds"] == "columns":
-            whole = read_array(path, shape[0])
-            parts = [Held(part) for part in np.split(whole, bounds[1:-1])]
-            return ColumnState(parts, bounds, tuple(shape[1:]), record["dtype"], Holding(size), whole)
-        # A request needs one block of the rows, so the rest are left as they are on the disk.
-        if size > _SMALL and (mapped := Mapped.of(path)):
-            pieces, owner = _pieces(mapped, record, lease.family), (lease, Holding(mapped.nbytes))  # type: ignore[arg-type]
-        else:
-            pieces, owner = [Held(piece.load(Cache())) for piece in pieces], Holding(size)
+    fits = size <= (_SMALL if executor.is_remote else executor.state_limit())
+    if fits and record["holds"] == "columns":
+        whole = read_array(path, shape[0])
+        parts = [Held(part) for part in np.split(whole, bounds[1:-1])]
+        return ColumnState(parts, bounds, tuple(shape[1:]), record["dtype"], Holding(size), whole)
+    # A request needs one block of the rows, so the rest are left as they are on the disk.
+    if (size > _SMALL or not fits) and (mapped := Mapped.of(path)):
+        pieces = _pieces(mapped, record, lease.family)  # type: ignore[arg-type]
+    elif fits:
+        pieces, owner = [Held(piece.load(Cache())) for piece in pieces], Holding(size)
     if is_state:
         return (RowState if record["holds"] == "rows" else ColumnState)(
             pieces, bounds, tuple(shape[1:]), record["dtype"], owner

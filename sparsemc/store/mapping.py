@@ -1,5 +1,7 @@
 """Files mapped into memory. They are read only as they are used, and outlive their folder."""
 
+import ctypes
+import mmap
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from sparsemc.store.locations import Location
 _MOST_FILES = 10_000
 # A smaller file is simply read.
 _WORTH_A_MAP = 1 << 16
+_madvise = ctypes.CDLL(None).madvise
 
 
 def mapped_file(path: Location) -> pa.Buffer:
@@ -40,14 +43,14 @@ class Mapped:
             Mapped(folder, {path: mapped_file(path) for path in paths}) if len(paths) <= _MOST_FILES else None
         )
 
-    @property
-    def nbytes(self) -> int:
-        return sum(file.size for file in self.files.values())
-
     def read_bytes(self) -> bytes:
         if self.path not in self.files:
             raise FileNotFoundError(self.path)
-        return bytes(self.files[self.path])
+        content = bytes(file := self.files[self.path])
+        if file.size >= _WORTH_A_MAP:
+            # Pages that were read would count as resident for as long as they are mapped.
+            _madvise(ctypes.c_void_p(file.address), ctypes.c_size_t(file.size), mmap.MADV_DONTNEED)
+        return content
 
     def __truediv__(self, name: str) -> "Mapped":
         return Mapped(self.path / name, self.files)

@@ -54,9 +54,8 @@ def test_saving_replaces_only_a_model_and_only_when_told(tmp_path):
 
 
 def test_a_large_model_replaced_under_its_reader_is_not_mixed_with_the_new_one(tmp_path, monkeypatch):
-    smc.fit(FRAME).save(tmp_path / "model")
+    (first := smc.fit(FRAME)).save(tmp_path / "model")
     monkeypatch.setattr(ThreadExecutor, "state_limit", lambda self: 0)
     reader = smc.load(tmp_path / "model")
     smc.fit(FRAME.assign(rating=1.0)).save(tmp_path / "model", overwrite=True)
-    with pytest.raises(smc.DamagedError):
-        reader.predict(10, "a")
+    assert reader.predict(10, "a") == first.predict(10, "a") != smc.load(tmp_path / "model").predict(10, "a")

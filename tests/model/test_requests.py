@@ -56,13 +56,16 @@ def test_a_warm_request_makes_no_pass(monkeypatch):
     assert (model.recommend("c0007"), model.recommend(given=visit), model.similar(visit)) == first
 
 
-def test_loading_reads_no_row_and_outlives_the_folder(small_blocks, tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_room", [True, False])
+def test_loading_reads_no_row_and_outlives_the_folder(small_blocks, tmp_path, monkeypatch, has_room):
     fitted = smc.fit(plant().observed, "als", rank=3, penalty=1)
     fitted.save(tmp_path / "model")
     reads, read = [], block.StoredBlock.read
     monkeypatch.setattr(block.StoredBlock, "read", lambda self: reads.append(self.index) or read(self))
     monkeypatch.setattr("sparsemc.matrix.trees._SMALL", 0)
     monkeypatch.setattr("sparsemc.store.mapping._WORTH_A_MAP", 1)
+    if not has_room:
+        monkeypatch.setattr("sparsemc.execution.memory._STATE_SHARE", 0)
     model = smc.load(tmp_path / "model")
     shutil.rmtree(tmp_path / "model")
     assert model.recommend(0) == fitted.recommend(0)
