@@ -10,9 +10,11 @@ import types
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Literal, ParamSpec, Self, TypeAlias, TypeVar
 
 from sparsemc.advice import flag_of
+from sparsemc.durations import as_seconds
 from sparsemc.errors import InputError
 
 Arguments = ParamSpec("Arguments")
@@ -64,7 +66,9 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, (field, hint) in declared(type(self)).items():
-            if (value := getattr(self, name)) is not None and value is not field.default:
+            if isinstance(value := getattr(self, name), str | timedelta) and _is_duration(hint):
+                object.__setattr__(self, name, value := as_seconds(value, flag_of(name)))
+            if value is not None and value is not field.default:
                 _check(name, value, hint, field.metadata["range"])
 
     @classmethod
@@ -95,6 +99,10 @@ def _declared(group: type[Options]) -> dict[str, tuple[dataclasses.Field[Any], A
     return {f.name: (f, hints[f.name]) for f in dataclasses.fields(group) if "help" in f.metadata}
 
 
+def _is_duration(hint: Any) -> bool:
+    return DURATION in getattr(hint, "__metadata__", ())
+
+
 def _is_same(value: Any, default: Any) -> bool:
     return value is default or (type(value) is type(default) and value == default)
 
@@ -112,7 +120,7 @@ def _check(name: str, value: Any, hint: Any, limits: Range | None = None) -> Non
         raise InputError(f"{flag_of(name)} must be text, not {value!r}.")
     elif limits and allowed in ([int], [float]):
         kind, noun = (numbers.Integral, "whole number") if allowed == [int] else (numbers.Real, "number")
-        noun += " of seconds" if DURATION in getattr(hint, "__metadata__", ()) else ""
+        noun += " of seconds" if _is_duration(hint) else ""
         if not isinstance(value, kind) or math.isnan(value) or not limits.holds(typing.cast(float, value)):
             raise InputError(f"{flag_of(name)} must be a {noun}{limits}, not {value!r}.")
 

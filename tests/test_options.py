@@ -1,6 +1,8 @@
 import dataclasses
+import math
 import pickle
 import re
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from sparsemc.cli.flags import flags_of
 from sparsemc.fingerprints import fingerprint
 from sparsemc.methods import METHODS
 from sparsemc.model.estimate import Folding
+from sparsemc.nights.options import NightlyOptions
 from tests.nights import QUICK, ratings
 from tests.samples import REPOSITORY, dense, plant
 from tools.write_reference import generated
@@ -118,7 +121,7 @@ def test_text_is_no_switch(model, tmp_path):
         ({"sep": 5}, "`sep` must be text"),
         ({"rank": "3"}, "not '3'"),
         ({"method": ["als"]}, "`method` must be one of"),
-        ({"method": "ranking", "half_life": "7d"}, "number of seconds"),
+        ({"method": "ranking", "half_life": "a week"}, "length of time like"),
         ({"threads": 2}, r"sparsemc.runtime\(threads="),
     ],
 )
@@ -136,3 +139,12 @@ def test_a_model_without_a_rule_folds_no_row_in(model):
     bare = dataclasses.replace(model, estimate=dataclasses.replace(model.estimate, folding=Folding()))
     with pytest.raises(smc.InputError, match="no rule for new rows"):
         bare.fold_in(ratings(80, 30))
+
+
+@pytest.mark.parametrize(
+    ("given", "seconds"), [("inf", math.inf), ("30d", 30 * 86400), (timedelta(hours=2), 7200)]
+)
+def test_python_takes_a_length_of_time_as_the_command_does(given, seconds):
+    assert NightlyOptions(window=given).window == seconds
+    with pytest.raises(smc.InputError, match="`window` must be a length of time like"):
+        NightlyOptions(window="a month")

@@ -4,6 +4,7 @@ import json
 from typing import Annotated
 
 from sparsemc.api.model import model_root
+from sparsemc.durations import as_seconds
 from sparsemc.errors import DamagedError, InputError
 from sparsemc.execution.progress import stage_of_passes
 from sparsemc.matrix import matrix
@@ -113,7 +114,7 @@ def prune(path: Address, *, older_than: Annotated[float, DURATION] = 86400, dry_
         older_than: Spare whatever was written or replaced more recently than this, such as 12h.
         dry_run: Only count.
     """
-    root, is_store = _root(path)
+    (root, is_store), older_than = _root(path), as_seconds(older_than, "--older-than")
     # Held throughout, so that no writer takes up what is about to go.
     with Lock(root, exclusive=True, wait=False) as alone:
         unneeded = (unneeded_in_store if is_store else unneeded_in_model)(root, older_than, not alone.taken)

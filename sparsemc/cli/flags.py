@@ -7,7 +7,6 @@ and help or a mistyped flag should not.
 import functools
 import inspect
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -15,19 +14,16 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, Token
 
+from sparsemc.durations import as_seconds
 from sparsemc.errors import InputError
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31557600}
 _MANY_PATHS = ("inputs", "data", "test", "pairs")
 _HEADINGS = ("Options", "Fitting", "Reading input", "Running")
 _GROUPS = {heading: Group(heading, sort_key=place) for place, heading in enumerate(_HEADINGS)}
 
 
 def _seconds(_: type, tokens: Sequence[Token]) -> float:
-    text = tokens[0].value.strip().lower()
-    if not (match := re.fullmatch(r"(inf|\d+\.?\d*) ?([smhdwy]?)", text)):
-        raise ValueError("Write a length of time like 90m, 12h, 7d, 2w or 1y.")
-    return float(match[1]) * _SECONDS.get(match[2], 1)
+    return as_seconds(tokens[0].value, "It")
 
 
 def _number_or_word(_: type, tokens: Sequence[Token]) -> float | str:
@@ -66,7 +62,10 @@ class Flag:
         yield self._parameter(self.keyword, kind, name=self.name, help=self.help, **settings)
         if self.kind == "column or none":
             yield self._parameter(
-                f"no_{self.keyword}", bool, help=f"Use no column as the {self.keyword}.", negative=""
+                f"no_{self.keyword}",
+                bool,
+                help=f"Use no column as the {self.keyword.replace('_', ' ')}.",
+                negative="",
             )
 
     def _parameter(self, keyword: str, kind: Any, **settings: Any) -> inspect.Parameter:
@@ -100,6 +99,6 @@ def keywords_given(flags: Sequence[Flag], parsed: dict[str, Any]) -> dict[str, A
     for flag in flags:
         if flag.kind == "column or none" and parsed.get(f"no_{flag.keyword}"):
             if flag.keyword in keywords:
-                raise InputError(f"Give {flag.name} or --no-{flag.keyword}, not both.")
+                raise InputError(f"Give {flag.name} or --no-{flag.name[2:]}, not both.")
             keywords[flag.keyword] = False
     return keywords
