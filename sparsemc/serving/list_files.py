@@ -18,7 +18,7 @@ from sparsemc.serving.list_tables import ListFormat
 from sparsemc.serving.listing import Listing
 from sparsemc.serving.recommending import Prepared, Wanted, recommendations
 from sparsemc.serving.scorer import Columns, Rows
-from sparsemc.store.files import replacing
+from sparsemc.store.files import check_visible, replacing
 from sparsemc.store.locations import Location
 from sparsemc.store.tables import table_parts, write_parquet
 
@@ -71,5 +71,6 @@ def _write_part(
         shown.table("row", ids[part], wanted.lists(rows.take(np.arange(part.start, part.stop)), columns))
         for part in in_batches(len(ids), wanted.top * (1 + wanted.reasons), at_once)
     )
+    check_visible(file.parent)
     with replacing(file) as staged, staged.open("wb") as stream:
         return write_parquet(tables, stream)

@@ -164,6 +164,12 @@ def check_replaceable(
         raise InputError(f"{path} already holds a {noun}. Pass --overwrite to replace it.")
 
 
+def check_visible(folder: Location) -> None:
+    """On a worker, fail unless the client's folder is there, so as not to make one that nobody reads."""
+    if isinstance(folder, Path):
+        folder.stat()
+
+
 @contextlib.contextmanager
 def making_folder(path: Location) -> Iterator[None]:
     """Create a folder and its parents, and take back those still empty afterwards."""

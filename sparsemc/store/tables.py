@@ -81,7 +81,12 @@ def table_parts(folder: Location, count: int, overwrite: bool) -> Iterator[list[
         for old in sorted(parts(), key=lambda part: part.name):
             remove(old)
         try:
-            yield [folder / f"sparsemc-{k:06}.parquet" for k in range(count)]
+            yield (files := [folder / f"sparsemc-{k:06}.parquet" for k in range(count)])
+            if missing := set(files) - set(parts()):
+                raise InputError(
+                    f"{len(missing):,} of the {count:,} parts that the workers wrote are not in {folder}, so they "
+                    "see another folder there. Write to a shared disk, or to S3."
+                )
         except BaseException:
             for part in parts():
                 remove(part)

@@ -20,6 +20,7 @@ from sparsemc.matrix.passes import each, run_pass
 from sparsemc.matrix.state import ColumnState, RowState
 from sparsemc.methods import Bayes
 from sparsemc.methods.als import ALSSolver
+from sparsemc.store.tables import table_parts
 from tests.samples import cells, dense, plant, relative
 
 
@@ -122,6 +123,23 @@ def test_a_worker_that_cannot_see_the_store_says_so(client, tmp_path, monkeypatc
     # Each process finds a different folder here.
     with smc.runtime(client=client), pytest.raises(smc.SparsemcError, match="cannot see"):
         smc.svd("/proc/self/cwd/store", 1)
+
+
+def test_lists_that_a_worker_would_write_elsewhere_are_no_success(client, tmp_path, monkeypatch):
+    model = smc.fit(np.eye(3), "als", rank=1, penalty=1)
+    monkeypatch.chdir(tmp_path)
+    with smc.runtime(client=client), pytest.raises(smc.SparsemcError, match="cannot see"):
+        smc.recommend(model, out="/proc/self/cwd/lists")
+    assert not list(tmp_path.rglob("_SUCCESS"))
+
+
+def test_parts_that_never_arrive_are_no_success(tmp_path):
+    with (
+        pytest.raises(smc.InputError, match="1 of the 2 parts"),
+        table_parts(tmp_path / "t", 2, False) as files,
+    ):
+        files[0].write_bytes(b"")
+    assert not (tmp_path / "t").exists()
 
 
 def test_workers_may_die_and_join(tmp_path, small_blocks, monkeypatch):
