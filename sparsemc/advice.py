@@ -42,12 +42,15 @@ def _as_keywords(match: re.Match[str]) -> str:
         words = shlex.split(match[1])
     except ValueError:  # a user's own text
         return match[0]
-    keywords = []
+    values: dict[str, list[str]] = {}
     for word, following in zip(words, [*words[1:], "--"], strict=True):
         if word.startswith("--"):
             is_switch = following.startswith("--")
             value = str(not word.startswith("--no-")) if is_switch else _literal(following)
-            keywords.append(_keyword(word[2:], value))
+            values.setdefault(word[2:], []).append(value)
+    keywords = (
+        _keyword(flag, own[0] if len(own) == 1 else f"[{', '.join(own)}]") for flag, own in values.items()
+    )
     return f"`{', '.join(keywords)}`"
 
 

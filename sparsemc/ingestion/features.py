@@ -111,7 +111,7 @@ class FeatureSource:
     def _chosen_names(self, table: Table, known: Ids) -> list[str]:
         """Return the ids' name, and then the features'."""
         names = list(table.names)
-        if twice := [name for name, count in Counter(names).items() if count > 1]:
+        if twice := [name for name, count in Counter(names).items() if name and count > 1]:
             raise InputError(f"{table.source} has two columns named {shown(twice[0])}. Rename one.")
         named = [
             k for k, name in enumerate(names) if parsed(name).role == self.side or parsed(name).word == "id"

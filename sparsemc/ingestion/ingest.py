@@ -85,7 +85,7 @@ def ingest_inputs(
                 raise InputError(f"{inputs.names}: no entries were found.")
             if not (old or frame or inputs.are_wide):
                 warn_of_odd_shape(log)
-            with explaining_repeats(inputs, log):
+            with explaining_repeats(inputs, log, rule):
                 snapshot = _with_log(transaction, old, inputs, log, rule, frame)
             transaction.commit(snapshot)
     return Matrix(root, snapshot, log.row_ids, log.col_ids, *stored_views(root, snapshot, temporary))
@@ -108,24 +108,27 @@ def _with_log(
     adds_up = rule is None and log.adds_up and len(inputs.sources) == 1
     rule = "sum" if adds_up else rule or usual_rule(log.kind)
     bounds = frame.bounds if frame else None
-    blocks = sort_log(
-        transaction, merged, added, row_lines, len(log.col_ids), rule, selection, fixed_bounds=bounds
-    )
-    if adds_up and sum(block.entries for block in blocks) == row_lines.sum():
-        rule = usual_rule(log.kind)  # nothing was repeated, so later input need not add up
-    return Snapshot(
+    snapshot = Snapshot(
         number=old.number + 1 if old else 1,
         kind=log.kind,
         repeat_rule=rule,
         row_type=log.row_ids.type,
         col_type=log.col_ids.type,
         segments=segments,
-        blocks=blocks,
+        blocks=(),
         wide=old.wide if old else inputs.are_wide,
         skipped=log.skipped,
         event_weights=log.weights,
         columns=columns_to_remember(old, inputs.reading, log),
+        is_unordered=inputs.has_tables or bool(old and old.is_unordered),
     )
+    cols = len(log.col_ids)
+    blocks = sort_log(
+        transaction, merged, added, row_lines, cols, snapshot.sorting_rule, selection, fixed_bounds=bounds
+    )
+    if adds_up and sum(block.entries for block in blocks) == row_lines.sum():
+        rule = usual_rule(log.kind)  # nothing was repeated, so later input need not add up
+    return dataclasses.replace(snapshot, blocks=blocks, repeat_rule=rule)
 
 
 def changes_weights(old: Snapshot, weights: Weights) -> bool:
@@ -166,6 +169,7 @@ def settled_options(
 ) -> tuple[Kind | None, RepeatRule | None]:
     """Return the kind and the rule for repeats, which a store's own decide, and have the inputs read to suit."""
     kind, rule = storing.kind, storing.duplicates
+    inputs.seeks_placeholders = kind is None and frame is None
     if old:
         check_fixed(root, old, storing)
         kind, rule = old.kind, old.repeat_rule
@@ -211,15 +215,15 @@ def check_fixed(root: Location, stored: Snapshot, storing: Storing) -> None:
 
 
 @contextlib.contextmanager
-def explaining_repeats(inputs: Inputs, log: Log) -> Iterator[None]:
+def explaining_repeats(inputs: Inputs, log: Log, rule: RepeatRule | None) -> Iterator[None]:
     try:
         yield
     except RepeatedCellError as repeat:
         row, col = log.row_ids.text[repeat.args[0]], log.col_ids.text[repeat.args[1]]
-        raise _explain_repeat(inputs, row, col) from None
+        raise _explain_repeat(inputs, row, col, rule) from None
 
 
-def _explain_repeat(inputs: Inputs, row: pa.Scalar, col: pa.Scalar) -> InputError:
+def _explain_repeat(inputs: Inputs, row: pa.Scalar, col: pa.Scalar, rule: RepeatRule | None) -> InputError:
     def places() -> Iterator[tuple[str, str]]:
         for batch in inputs.batches():
             same = [
@@ -230,8 +234,12 @@ def _explain_repeat(inputs: Inputs, row: pa.Scalar, col: pa.Scalar) -> InputErro
 
     *first, (again, part) = list(itertools.islice(places(), 2)) or [(inputs.names, "")]
     earlier = f"was given before, at {first[0][0]}" if first else "is in the store already"
-    refusal = RepeatError(
-        f"{again}: the cell ({shown(row)}, {shown(col)}) {earlier}. Remove one, or change --duplicates."
+    remedy = (
+        ". Remove one, or change --duplicates."
+        if rule == "error"
+        else ", with another value. A table keeps its rows in no order, and their times do not say which is the "
+        "latest. Name a column that does with --time, or begin a new store with `--duplicates mean`."
     )
+    refusal = RepeatError(f"{again}: the cell ({shown(row)}, {shown(col)}) {earlier}{remedy}")
     refusal.part = part
     return refusal

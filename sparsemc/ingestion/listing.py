@@ -8,7 +8,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from sparsemc.errors import InputError
-from sparsemc.ingestion.formats.lakes import is_iceberg_metadata, table_files, table_format
+from sparsemc.ingestion.lakes.iceberg import is_iceberg_metadata
+from sparsemc.ingestion.lakes.tables import table_files, table_format
 from sparsemc.ingestion.slices import FileSlice
 from sparsemc.matrix import matrix
 from sparsemc.store.files import matching, members

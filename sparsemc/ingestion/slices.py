@@ -16,20 +16,28 @@ from sparsemc.store.locations import Location
 
 @dataclass(frozen=True)
 class Column:
-    """A table's column, and the name or the number under which its files store it."""
+    """A table's column, and the names or the number under which its files store it."""
 
     name: str
-    stored_name: str
+    stored_names: tuple[str, ...]
     number: int | None = None
 
 
 @dataclass(frozen=True)
 class Member:
-    """What a Delta or Iceberg `table` says of one of its files. `deleted` has row numbers as ascending int64."""
+    """What a Delta or Iceberg `table` says of one of its files.
+
+    Attributes:
+        table_id: The table's UUID, which stays when it is moved.
+        deleted: Row numbers, as ascending int64.
+        is_appended: Whether the commit that added it removed nothing, if that is known without reading the log.
+    """
 
     table: str
+    table_id: str
     columns: tuple[Column, ...]
     deleted: bytes
+    is_appended: bool | None = None
 
     def stored_names(self, schema: pa.Schema) -> list[str | None]:
         """Return each column's name in a file, or None where it lacks that."""
@@ -39,7 +47,7 @@ class Member:
         return [
             by_number.get(column.number)
             if by_number and column.number
-            else by_name.get(column.stored_name.casefold())
+            else next(filter(None, (by_name.get(name.casefold()) for name in column.stored_names)), None)
             for column in self.columns
         ]
 

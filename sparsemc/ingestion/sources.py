@@ -55,7 +55,7 @@ class Inputs:
         self.sources = [source for one in given for source in expand(self._as_files(one))]
         # A store or a model that these inputs are for adds what it knows.
         self.remembered: Roles | None = None
-        self.weights = reading.weights
+        self.weights, self.seeks_placeholders = reading.weights, False
         self.reading, self._banned = reading, banned
         if reading.wide and len(self.sources) != 1 and not has_parts:
             raise InputError(f"--wide reads one table, and {len(self.sources)} were given.")
@@ -75,6 +75,11 @@ class Inputs:
     @property
     def are_wide(self) -> bool:
         return self.reading.wide or all(isinstance(source, np.ndarray) for source in self.sources)
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether any is a file of a Delta or Iceberg table."""
+        return any(isinstance(source, FileSlice) and source.member for source in self.sources)
 
     @functools.cached_property
     def are_files(self) -> bool:
@@ -217,6 +222,8 @@ class Inputs:
             return FileSlice(path, label="The LazyFrame")
         if not hasattr(source, "npartitions"):
             return source
+        if source.ndim != 2:
+            raise _unreadable(source)
         folder = self._scratch_folder()
         current_runtime().executor.compute(saving_frame(source, folder))
         return folder

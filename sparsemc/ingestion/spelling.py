@@ -17,9 +17,10 @@ _SAMPLE, _FEWEST = 1000, 5
 
 
 def respelled(ids: pa.Array) -> pa.Array:
-    """Return each id without its `.0`, or with one."""
+    """Return each id without its `.0`, or with one. A timestamp gets six decimals, as 0.2.0 spelled microseconds."""
     text = ids.cast(pa.large_string())
     with_point = pc.replace_substring_regex(text, r"^(-?\d+)$", r"\1.0")
+    with_point = pc.replace_substring_regex(with_point, r"(:\d\d\.\d{6})000(Z?)$", r"\1\2")
     return pc.if_else(
         pc.ends_with(text, ".0"), pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1"), with_point
     )

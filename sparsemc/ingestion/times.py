@@ -90,6 +90,23 @@ def _formatted(text: pa.Array, spelling: str) -> Array:
     return np.where(seconds > _YEAR_1000, seconds, np.nan)
 
 
+def _in_format(text: pa.Array, spelling: str) -> Array:
+    """Read times in a user's format, which may leave the clock out. Arrow has no %f, so that is cut off first."""
+    if not (fraction := re.search(r"(.)%f", spelling)):
+        return np.asarray(np.fmax(_formatted(text, spelling), _day_and_clock(text, spelling)))
+    if fraction[1] == "S":
+        pattern, whole = r"(?P<before>\d{14}|\d{6}|:\d\d)(?P<digits>\d+)", spelling.replace("%f", "")
+    else:
+        pattern = rf"(?P<before>\d\d[:.]?\d\d[:.]?\d\d){re.escape(fraction[1])}(?P<digits>\d+)"
+        whole = spelling.replace(fraction[0], "")
+    pattern += r"(?P<after>\D*|\s*[+-][\d:]+)$"
+    digits = pc.struct_field(pc.extract_regex(text, pattern), "digits")
+    fractions = plain_numbers(digits) / 10.0 ** pc.binary_length(digits).fill_null(0).to_numpy()
+    return np.asarray(
+        _formatted(pc.replace_substring_regex(text, pattern, r"\1\3"), whole) + np.nan_to_num(fractions)
+    )
+
+
 def _split_clock(text: pa.Array) -> tuple[pa.Array, Array]:
     """Return each text's day, and its time of day in UTC."""
     parts = pc.extract_regex(pc.replace_substring_regex(text, _YEAR_LAST, r"\1 \3 \2"), _DAY + _CLOCK)
@@ -129,7 +146,7 @@ class TimeReader:
         self._order_is_open = self.has_inferred = False
         self._parse: Callable[[pa.Array], Array] | None = None
         if spelling:
-            self._parse = lambda text: np.fmax(_formatted(text, spelling), _day_and_clock(text, spelling))
+            self._parse = lambda text: _in_format(text, spelling)
 
     def read(self, cells: pa.Array, faults: Faults) -> Array:
         if pa.types.is_date(cells.type):

@@ -58,7 +58,10 @@ class WideReader:
             self._label = next((k for k in texts if self._can_label(sample[k], is_first=k == 0)), None)
         elif reading.row not in (0, "0", ""):
             self._label = find_column(table.source, "row", reading.row, table.names)
-        self.positions = sorted({*range(len(table.names))} - {*texts, self._label})
+        # A header that ends in separators leaves its last columns without names. They are carried along too.
+        width = max((k + 1 for k, name in enumerate(table.names) if name), default=0)
+        texts += [k for k in range(width, len(table.names)) if any(sample[k])]
+        self.positions = sorted({*range(width)} - {*texts, self._label})
         names = [table.names[k] for k in self.positions]
         if not names or len(set(names)) < len(names):
             problem = (

@@ -8,7 +8,8 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.kernels.compiler import compiled
 
-LAST, SUM, MEAN, ALL = range(4)
+LAST, SUM, MEAN, ALL, LATEST = range(5)
+_DAY = 86400
 _COLUMN = 0xFFFFFFFF
 
 
@@ -79,20 +80,33 @@ def resolve_repeats(
     """Write one entry for each cell of sorted records. Return the first record that repeats one, or -1.
 
     For a mean, `counts` says how many lines each record stands for, and is rewritten for the entries.
+    `LATEST` is `LAST` for records in no order. Of two at one moment it takes the larger value, and it returns the
+    first record whose cell has two values that only their order could decide between.
     """
     numbers = records.view(np.float64)
     timed = records.shape[1] > 2
-    at = first_repeat = -1
+    at = first_repeat = tied_after = -1
     for e in range(len(records)):
         value, when = numbers[e, 1], numbers[e, 2] if timed else np.nan
         if e == 0 or rule == ALL or records[e, 0] != records[e - 1, 0]:
-            at += 1
+            # A later day settles a tie only in its own cell.
+            at, tied_after = at + 1, e
             indptr[(records[e, 0] >> 32) - first_row + 1] += 1
             indices[at], data[at] = records[e, 0] & _COLUMN, value
             if timed:
                 time[at] = when
             if rule == MEAN:
                 counts[at] = counts[e]
+            continue
+        if rule == LATEST:
+            if timed and when > time[at]:
+                time[at], data[at] = when, value
+                first_repeat = -1 if first_repeat > tied_after else first_repeat
+            elif value != data[at] and not (timed and when < time[at]):
+                is_unknown = not timed or np.isnan(when + time[at])
+                if first_repeat < 0 and (is_unknown or when % _DAY == 0):
+                    first_repeat, tied_after = e, e if is_unknown else tied_after
+                data[at] = max(value, data[at])
             continue
         if first_repeat < 0:
             first_repeat = e

@@ -18,6 +18,8 @@ from sparsemc.store.snapshots import IdType
 
 _SPELLED_BYTES = 16 << 20
 _FEW = 64
+# In bytes. Shorter cells that are not UTF-8 are more likely text in another encoding than keys.
+_SHORTEST_KEY = 8
 
 
 def id_keys(ids: pa.Array) -> Array:
@@ -26,7 +28,7 @@ def id_keys(ids: pa.Array) -> Array:
 
 
 def plain_column(cells: pa.Array) -> pa.Array:
-    """Return cells in a type that Arrow can compute with. Sixteen bytes are spelled as a UUID."""
+    """Return cells in a type that Arrow can compute with. Raw bytes are spelled in hex, and 16 as a UUID."""
     if isinstance(cells, pa.ExtensionArray):
         return plain_column(cells.storage)
     if pa.types.is_dictionary(cells.type):
@@ -39,27 +41,39 @@ def plain_column(cells: pa.Array) -> pa.Array:
         return cells.cast(pa.large_string())
     if cells.type == pa.binary_view():
         cells = cells.cast(pa.large_binary())
-    if cells.type in (pa.binary(), pa.large_binary()) and _are_uuids(cells):
-        cells = cells.cast(pa.binary(16))
-    return _uuid_text(cells) if cells.type == pa.binary(16) else cells
+    if cells.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(cells.type):
+        width = 16 if cells.type == pa.binary(16) else _width_of_raw_bytes(cells)
+        return _hex_text(cells.cast(pa.binary(width))) if width else cells
+    return cells
 
 
-def _are_uuids(cells: pa.Array) -> bool:
-    """Old programs store text as bytes too."""
-    if pc.min_max(pc.binary_length(cells)).as_py() != {"min": 16, "max": 16}:
-        return False
+def _width_of_raw_bytes(cells: pa.Array) -> int | None:
+    """Return the length of keys such as hashes, or None for text, which old programs store as bytes too."""
+    lengths = pc.min_max(pc.binary_length(cells)).as_py()
+    if lengths["min"] != lengths["max"] or (lengths["min"] or 0) < _SHORTEST_KEY:
+        return None
     try:
-        return not pc.all(pc.utf8_is_printable(cells.cast(pa.large_string()))).as_py()
+        is_text = pc.all(pc.utf8_is_printable(cells.cast(pa.large_string()))).as_py()
     except pa.ArrowInvalid:
-        return True
+        is_text = False
+    return None if is_text else int(lengths["min"])
 
 
-def _uuid_text(cells: pa.Array) -> pa.Array:
-    raw = cells.buffers()[1][16 * cells.offset : 16 * (cells.offset + len(cells))]
-    digits = np.frombuffer(raw.hex().lower(), np.uint8).reshape(len(cells), 32)
-    spelled = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
-    text = text_array(np.arange(len(cells) + 1) * 36, np.ascontiguousarray(spelled).ravel())
+def _hex_text(cells: pa.Array) -> pa.Array:
+    width = cells.type.byte_width
+    raw = cells.buffers()[1][width * cells.offset : width * (cells.offset + len(cells))]
+    digits = np.frombuffer(raw.hex().lower(), np.uint8).reshape(len(cells), 2 * width)
+    spelled = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1) if width == 16 else digits
+    text = text_array(np.arange(len(cells) + 1) * spelled.shape[1], np.ascontiguousarray(spelled).ravel())
     return pc.if_else(cells.is_valid(), text, None)
+
+
+def _timestamp_text(stamps: pa.Array) -> pa.Array:
+    """Spell a moment the same whatever its unit and zone: with nine decimals, and in UTC if it has a zone."""
+    unit, zone = stamps.type.unit, stamps.type.tz
+    text = stamps.cast(pa.timestamp(unit)).cast(TEXT)
+    ending = {"s": ".000000000", "ms": "000000", "us": "000", "ns": ""}[unit] + "Z" * bool(zone)
+    return pc.binary_join_element_wise(text, pa.scalar(ending, TEXT), pa.scalar("", TEXT))
 
 
 def as_id_array(ids: Any, name: str) -> pa.Array:
@@ -85,6 +99,8 @@ def as_id_array(ids: Any, name: str) -> pa.Array:
     ids = plain_column(ids)
     if ids.type == pa.uint64():
         return ids
+    if pa.types.is_timestamp(ids.type):
+        return _timestamp_text(ids)
     try:
         if pa.types.is_decimal(ids.type):
             whole = ids.cast(pa.decimal256(76, 0))

@@ -53,7 +53,7 @@ def arranged(
         )
     appends = set(in_order[: len(in_blocks)]) == set(in_blocks) and in_order[len(in_blocks) :] == added
     appends &= not changes_weights(old, weights)
-    (rows, cols), rule = new.shape, old.repeat_rule
+    (rows, cols), rule = new.shape, old.sorting_rule
     selection = Selection(weights, since)
     if log and appends and since is None and old.since is None and bool(old.blocks) == bool(in_blocks):
         blocks = sort_log(transaction, old, added, log.row_lines, cols, rule, selection)

@@ -92,7 +92,8 @@ class Intake:
         ledger, stored = self._with_taken(arrivals), self.home.snapshot
         rule = self._rule or usual_rule(new.kind)
         old = stored or Snapshot(0, new.kind, rule, "string", "string", (), (), False)
-        with explaining_repeats(inputs, new):
+        old = dataclasses.replace(old, is_unordered=old.is_unordered or inputs.has_tables)
+        with explaining_repeats(inputs, new, rule):
             snapshot = arranged(transaction, old, ledger, self._window, new.weights, new)
         if stored is None:
             warn_of_odd_shape(new)

@@ -47,6 +47,6 @@ class Format:
         return root
 
 
-STORE = Format("store", 2, ("segments", "blocks", "snapshots"))
+STORE = Format("store", 3, ("segments", "blocks", "snapshots"))
 MODEL = Format("model", 2, ())
 HOME = Format("home", 1, ("store",))

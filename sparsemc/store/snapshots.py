@@ -81,6 +81,12 @@ class Snapshot:
     ledger: dict[str, Any] | None = None  # a nightly home's, which so changes in one step with the data
     event_weights: dict[str, float] = dataclasses.field(default_factory=dict)  # those that the blocks add up
     columns: dict[str, Any] | None = None  # which of the input's columns had which role
+    is_unordered: bool = False  # some lines came from a Delta or Iceberg table, whose order means nothing
+
+    @property
+    def sorting_rule(self) -> RepeatRule | Literal["latest"]:
+        """How a cell's lines are merged. "latest" is "last" by time alone."""
+        return "latest" if self.repeat_rule == "last" and self.is_unordered else self.repeat_rule
 
     @property
     def shape(self) -> tuple[int, int]:

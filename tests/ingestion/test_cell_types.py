@@ -190,3 +190,56 @@ def test_pzstd_is_read_and_text_may_begin_with_orc(file):
 def test_avro_is_named(file):
     with pytest.raises(smc.InputError, match="is an Avro file"):
         smc.ingest(file(b"Obj\x01\x04\x14avro.codec\x08null\x00"))
+
+
+def test_a_timestamp_is_one_id_in_any_unit_and_zone(tmp_path):
+    moment = pa.array([datetime.datetime(2024, 1, 1, 5)], pa.timestamp("s"))
+    for zone in ("", "UTC"), ("UTC", "Europe/Oslo"):
+        for k, unit in enumerate(("ns", "us", "ms", "s")):
+            hours = moment.cast(pa.timestamp(unit, zone[0] and zone[k % 2]))
+            data = smc.ingest(pa.table({"user": ["a"], "item": hours}), tmp_path / f"in {zone[0]}")
+        assert cells(data) == {("a", "2024-01-01 05:00:00.000000000" + "Z" * bool(zone[0])): 4}
+
+
+def test_a_timestamp_finds_the_id_that_microseconds_once_gave():
+    moments = pd.date_range("2024-01-01", periods=6, freq="h")
+    log = pd.DataFrame({"user": "a", "item": moments.strftime("%Y-%m-%d %H:%M:%S.%f"), "rating": range(6)})
+    model = smc.fit(log, "als", rank=1, penalty=0.1)
+    assert np.array_equal(model.predict("a", pa.array(moments)), model.predict("a", log.item))
+
+
+@pytest.mark.parametrize("width", [8, 12, 32])
+@pytest.mark.parametrize("is_fixed", [True, False])
+def test_raw_bytes_are_ids_in_hex(width, is_fixed):
+    keys = [bytes([k, 255] * (width // 2)) for k in range(2)]
+    table = pa.table(PAIRS | {"user": pa.array(keys, pa.binary(width if is_fixed else -1))})
+    assert smc.ingest(table).row_ids.to_list() == [key.hex() for key in keys]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%d/%m/%Y %H:%M:%S.%f", "%Y-%m-%dT%H:%M:%S,%f%z", "%Y%m%d%H%M%S%f", "%d.%m.%Y %I.%M.%S.%f %p"],
+)
+def test_a_time_format_may_have_fractions_of_a_second(file, spelling):
+    moment = datetime.datetime(2024, 1, 5, 15, 0, 1, 250_000, datetime.UTC)
+    data = smc.ingest(file(f"user;item;time\na;x;{moment:{spelling}}\n"), time_format=spelling)
+    assert next(data.timed.blocks())[1].times.tolist() == [moment.timestamp()]
+
+
+def test_an_orc_time_in_the_year_9999_is_the_latest(tmp_path):
+    times = pa.array(
+        [datetime.datetime(9999, 12, 31), datetime.datetime(2024, 1, 1), None], pa.timestamp("us")
+    )
+    lines = {"user": ["a", "a", "b"], "item": ["x"] * 3, "rating": [5, 1, 2], "time": times}
+    orc.write_table(pa.concat_tables([pa.table(lines)] * 9000), tmp_path / "log")
+    data = smc.ingest(tmp_path / "log", kind="values")
+    assert (cells(data), bool(data.timed)) == ({("a", "x"): 5, ("b", "x"): 2}, True)
+
+
+def test_a_grouped_dask_frame_has_its_ids_in_its_index():
+    import dask.dataframe
+
+    log = dask.dataframe.from_pandas(pd.concat([pd.DataFrame(PAIRS)] * 2).assign(plays=0.5), 2)
+    assert cells(smc.ingest(log.groupby(["user", "item"]).sum())) == CELLS
+    with pytest.raises(smc.InputError, match="Cannot read a Series"):
+        smc.ingest(log.plays)

@@ -99,3 +99,10 @@ def test_what_a_column_holds(cells, numbers, items):
     feature = Feature(pa.array(cells, pa.large_string()))
     np.testing.assert_equal(feature.numbers, numbers)
     assert feature.items[0].to_pylist() == items
+
+
+@pytest.mark.parametrize("first_remark", [0, 9000])
+def test_columns_without_names_after_the_last_named_one_are_passed_over(tmp_path, first_remark):
+    lines = [f"{k},a" + f",,{k}" * (k >= first_remark) for k in range(9003)]
+    (tmp_path / "f.csv").write_text("\n".join(["item,kind,,", *lines]))
+    assert read(tmp_path / "f.csv")[1] == {"kind": ["a"] * 9003}

@@ -115,10 +115,10 @@ def test_a_home_follows_a_restore(site):
         assert site.cells() == totals(table.rows())
 
 
-def mark_deleted(path, rows):
+def mark_deleted(path, rows, partition=""):
     """Commit a deletion vector, as the Delta protocol lays one out. `deltalake` reads them and writes none."""
     commit = map(json.loads, (path / "_delta_log" / f"{0:020}.json").read_text().splitlines())
-    added = next(action["add"] for action in commit if "add" in action)
+    added = next(action["add"] for action in commit if "add" in action and partition in action["add"]["path"])
     bitmap = struct.pack(f"<IIHHI{len(rows)}H", 12346, 1, 0, len(rows) - 1, 16, *rows)
     vector = struct.pack("<IQI", 1681511377, 1, 0) + bitmap
     (path / "vector.bin").write_bytes(
@@ -142,6 +142,102 @@ def test_rows_that_a_deletion_vector_marks_are_gone(site):
     assert (
         site.cells() == cells(smc.ingest(table.path)) == totals(table.rows()) == totals(day(1, ("a b", "c%")))
     )
+
+
+def edit_first_commit(path, edit):
+    commit = path / "_delta_log" / f"{0:020}.json"
+    commit.write_text(edit(commit.read_text()))
+
+
+def test_a_deletion_vector_marks_its_own_file_among_those_of_one_name(tmp_path):
+    table = Delta(tmp_path, partition_by=["date"], configuration={"delta.enableDeletionVectors": "true"})
+    table.append(pa.concat_tables([day(1), day(2)]))
+    for file in list(table.path.glob("*/*.parquet")):
+        edit_first_commit(table.path, lambda text, file=file: text.replace(file.name, "part-0.parquet"))
+        file.rename(file.with_name("part-0.parquet"))
+    for partition in ("01-01", "01-02"):
+        mark_deleted(table.path, [0, 1, 2], partition)
+        assert cells(smc.ingest(table.path)) == totals(table.rows())
+        assert len(table.rows()) == 15
+
+
+def test_delta_finds_columns_by_id_where_it_maps_them_so(tmp_path):
+    table = Delta(tmp_path, configuration={"delta.columnMapping.mode": "name"})
+    table.append(day(1))
+    (file,) = table.path.rglob("part*.parquet")
+    stored = pq.read_schema(file).names[0]
+    edit_first_commit(
+        table.path, lambda text: text.replace('mode":"name', 'mode":"id').replace(stored, "col-elsewhere")
+    )
+    assert cells(smc.ingest(table.path)) == totals(day(1))
+
+
+def ratings(*lines):
+    return pa.Table.from_pandas(
+        pd.DataFrame(lines, columns=["user", "item", "rating", "time"][: len(lines[0])])
+    )
+
+
+@pytest.mark.parametrize("when", [(), (1_700_006_400,)], ids=["no times", "one date"])
+def test_a_tables_order_never_says_which_value_is_the_latest(site, when):
+    table = Delta(site.logs)
+    table.append(ratings(("ann", "x", 1.0, *when), ("bob", "x", 3.0, *when), ("bob", "x", 3.0, *when)))
+    assert site.night().published
+    table.append(ratings(("ann", "x", 5.0, *when)))
+    for job in (site.night, lambda: smc.ingest(table.path)):
+        with pytest.raises(smc.InputError, match=r"'ann', 'x'.*`time`.*duplicates='mean'"):
+            job()
+    assert cells(smc.ingest(table.path, duplicates="mean")) == {("ann", "x"): 3, ("bob", "x"): 3}
+
+
+def test_a_tables_latest_value_is_the_same_in_any_order(tmp_path):
+    lines = [("a", "x", 1.0, 86400 * 20000), ("a", "x", 4.0, 86400 * 20000), ("a", "x", 2.0, 86400 * 20001)]
+    lines += [("b", "x", 2.0, 1_700_000_001), ("b", "x", 3.0, 1_700_000_001), ("b", "x", 5.0, 1_700_000_000)]
+    for k, order in enumerate((lines, lines[::-1])):
+        (table := Delta(tmp_path / str(k))).append(ratings(*order))
+        assert cells(smc.ingest(table.path)) == {("a", "x"): 2, ("b", "x"): 3}
+
+
+@pytest.mark.parametrize("appends", [1, 5])
+def test_an_iceberg_table_that_was_created_again_is_a_stop(tmp_path, appends):
+    old = Iceberg(tmp_path)
+    for number in (1, 2, 3):
+        old.append(day(number))
+    new = Iceberg(tmp_path)
+    for _ in range(appends):
+        new.append(day(9))
+    with pytest.raises(smc.InputError, match="dropped and created again"):
+        smc.ingest(new.path)
+    assert cells(smc.ingest(new.table.metadata_location.removeprefix("file://"))) == totals(new.rows())
+
+
+def test_iceberg_files_from_hive_have_their_partitions_and_earlier_names(tmp_path):
+    iceberg = Iceberg(tmp_path)
+    with iceberg.table.update_spec() as spec:
+        spec.add_identity("date")
+    mapping = {"schema.name-mapping.default": iceberg.table.schema().name_mapping.model_dump_json()}
+    with (
+        iceberg.table.transaction() as change,
+        change.set_properties(mapping).update_snapshot().fast_append() as append,
+    ):
+        for number in (1, 2):
+            pq.write_table(day(number).drop_columns("date"), path := tmp_path / f"{number}.parquet")
+            file = DataFile.from_args(
+                content=DataFileContent.DATA,
+                file_path=f"file://{path}",
+                file_format=FileFormat.PARQUET,
+                partition=Record(19722 + number),
+                record_count=9,
+                file_size_in_bytes=path.stat().st_size,
+            )
+            file.spec_id = iceberg.table.spec().spec_id
+            append.append_data_file(file)
+    with iceberg.table.update_schema() as update:
+        update.rename_column("user", "customer")
+    assert [cells(side) for side in smc.split(iceberg.path, at="2024-01-02")] == [
+        totals(day(1)),
+        totals(day(2)),
+    ]
 
 
 def test_rows_that_an_iceberg_delete_file_marks_are_gone(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from sparsemc.kernels.graph import count_occurrences
 from sparsemc.kernels.sorting import (
     ALL,
     LAST,
+    LATEST,
     MEAN,
     SUM,
     deal_records,
@@ -32,11 +33,11 @@ from sparsemc.store.files import ScratchFolder, flush_tree
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import BlockRecord, Segment, Snapshot, Transaction
 
-_RULES = {"last": LAST, "error": LAST, "sum": SUM, "mean": MEAN, "all": ALL}
+_RULES = {"last": LAST, "error": LAST, "sum": SUM, "mean": MEAN, "all": ALL, "latest": LATEST}
 
 
 class RepeatedCellError(Exception):
-    """Under the rule "error". Its arguments are the cell's row and column, as positions."""
+    """Under the rules "error" and "latest". Its arguments are the cell's row and column, as positions."""
 
 
 @dataclass(frozen=True)
@@ -202,7 +203,7 @@ def _build(
         by_cell = merged_order(records, in_order, by_cell) if in_order else by_cell
         records, counts = records.take(by_cell, axis=0), counts.take(by_cell) if rule == "mean" else counts
     block, repeat = _resolved(records, counts, order.first_row, order.rows, rule)
-    if rule == "error" and repeat >= 0:
+    if rule in ("error", "latest") and repeat >= 0:
         return RepeatedCellError(*divmod(int(records[repeat, 0]), 1 << 32))
     write_block(order.path, block, cols)
     if is_stored:

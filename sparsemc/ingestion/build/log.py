@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
-from sparsemc.errors import DamagedError
+from sparsemc.errors import DamagedError, InputError
 from sparsemc.execution.memory import ID_COPIES, shortage, usable
 from sparsemc.execution.progress import Update, stage
 from sparsemc.execution.runtime import current_runtime
@@ -39,8 +39,8 @@ from sparsemc.ingestion.spelling import check_spelling
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import stored_ids
 from sparsemc.matrix.passes import each, run_pass
-from sparsemc.store.files import write_whole
-from sparsemc.store.locations import Location
+from sparsemc.store.files import members, write_whole
+from sparsemc.store.locations import Location, locate
 from sparsemc.store.snapshots import IdType, Kind, Segment, Snapshot, Transaction
 
 log = logging.getLogger(__name__)
@@ -117,6 +117,11 @@ def write_log(
         first_read, *later = run_pass(_read_run, each(runs)) if on_workers else [_read_run(runs[0], update)]
         inputs.check_unchanged()
         if on_workers and (skipped := sum(read.skipped for read in (first_read, *later))):
+            if not members(locate(inputs.reading.bad_lines or "")):
+                raise InputError(
+                    f"The workers saved {skipped:,} bad lines in a {inputs.reading.bad_lines} of their own. "
+                    "Give --bad-lines a folder that they share."
+                )
             log.warning(
                 "Skipped %s bad lines, which are saved in %s.", f"{skipped:,}", inputs.reading.bad_lines
             )
@@ -139,7 +144,7 @@ def write_log(
 
 
 def _read_run(run: _Run, update: Update = lambda share, detail: None) -> _Read:
-    judge, position, adopted = KindJudge(run.kind), (0, 0), list[Segment]()
+    judge, position, adopted = KindJudge(run.kind, run.inputs.seeks_placeholders), (0, 0), list[Segment]()
     types = (run.old.row_type, run.old.col_type) if run.old else None
     if run.progress and run.progress.is_file():
         with contextlib.suppress(DamagedError):
@@ -215,7 +220,7 @@ def _resumed(
     """Take up the segments of an interrupted run of the same input."""
     note = json.loads(path.read_bytes())
     segments = [Segment(**segment) for segment in note["segments"]]
-    judge = KindJudge(run.kind, **note["judge"])
+    judge = KindJudge(run.kind, run.inputs.seeks_placeholders, **note["judge"])
     lines = np.zeros(sum(s.new_rows for s in (*(run.old.segments if run.old else ()), *segments)), np.int64)
     for segment in segments:
         np.add.at(lines, read_segment(run.root, segment, "row"), 1)

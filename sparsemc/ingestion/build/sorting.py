@@ -56,7 +56,7 @@ def sort_log(
     segments: Sequence[Segment],
     row_lines: Array,
     cols: int,
-    rule: RepeatRule | Literal["all"],
+    rule: RepeatRule | Literal["all", "latest"],
     selection: Selection,
     *,
     fixed_bounds: Array | None = None,

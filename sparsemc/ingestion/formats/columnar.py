@@ -1,4 +1,4 @@
-"""Files of typed columns: Parquet, ORC and Arrow IPC. Only the columns in use are decoded."""
+"""Files of typed columns: Parquet and Arrow IPC. Only the columns in use are decoded."""
 
 import dataclasses
 import functools
@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from sparsemc.execution.memory import require
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.ingestion.formats.frames import arrow_table
-from sparsemc.ingestion.slices import Member
+from sparsemc.ingestion.slices import FileSlice
 from sparsemc.ingestion.tables import (
     SAMPLE_LINES,
     Columns,
@@ -31,13 +31,20 @@ _COMPRESSED_FRAMES = (b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd")
 _USUAL_EXPANSION = 4
 
 
-def parquet_table(source: str, file: BinaryIO, member: Member | None, is_wide: bool) -> Table | None:
+def parquet_table(source: str, file: BinaryIO, file_slice: FileSlice, is_wide: bool) -> Table | None:
     parquet = opened_parquet(file)
     schema, lines = parquet.schema_arrow, parquet.metadata.num_rows
     if not lines:
         return None
     # A table's file may lack a column that was added since, or have it under an earlier name.
-    stored = member.stored_names(schema) if member else schema.names
+    names, stored, member = schema.names, schema.names, file_slice.member
+    if member:
+        in_partition = {name for name, _ in file_slice.partition}
+        found = dict(
+            zip((column.name for column in member.columns), member.stored_names(schema), strict=True)
+        )
+        names = [name for name in found if found[name] or name not in in_partition]
+        stored = [found[name] for name in names]
 
     def read(names: Sequence[str | None], step: int, groups: list[int] | None) -> Iterator[Columns]:
         wanted = [name for name in names if name is not None]
@@ -60,10 +67,9 @@ def parquet_table(source: str, file: BinaryIO, member: Member | None, is_wide: b
         for group in range(parquet.num_row_groups):
             yield from read(names, step, [group])
 
+    table = typed_table(source, names, lines, first, pieces)
     if member:
-        table = typed_table(source, [column.name for column in member.columns], lines, first, pieces)
         return _without_rows(table, np.frombuffer(member.deleted, np.int64)) if member.deleted else table
-    table = typed_table(source, schema.names, lines, first, pieces)
     return index_first(table, schema, is_wide)
 
 
@@ -97,25 +103,6 @@ def _without_rows(table: Table, deleted: np.ndarray) -> Table:
             start = stop
 
     return dataclasses.replace(table, parts=parts)
-
-
-def orc_table(source: str, file: BinaryIO) -> Table | None:
-    from pyarrow import dataset
-
-    fragment = dataset.OrcFileFormat().make_fragment(pa.PythonFile(file, "r"))
-    schema = fragment.physical_schema
-
-    def read(positions: Sequence[int], step: int) -> Iterator[Columns]:
-        names = [schema.names[k] for k in positions]
-        batches = fragment.to_batches(columns=names, batch_size=step, batch_readahead=0, use_threads=False)
-        return (batch.columns for batch in batches)
-
-    def pieces(positions: Sequence[int]) -> Iterator[Columns]:
-        return read(positions, piece_lines((schema.types[k] for k in positions), positions))
-
-    if not (lines := fragment.count_rows()):
-        return None
-    return typed_table(source, schema.names, lines, lambda k: next(read([k], SAMPLE_LINES))[0], pieces)
 
 
 def ipc_table(source: str, file: BinaryIO, is_stream: bool, is_wide: bool) -> Table | None:

@@ -121,7 +121,7 @@ def file_contents(file_slice: FileSlice, reading: Reading) -> Iterator[tuple[Any
             if file_slice.start:
                 stream = stack.enter_context(opened(file_slice.path, reading.encoding, name))
                 later = ByteRange(stream.content, file_slice.start, file_slice.stop), file_slice.first_line
-        found = stream.format.read(Source(name, content, reading, later, file_slice.member))
+        found = stream.format.read(Source(name, content, reading, later, file_slice))
         if isinstance(found, Table) and file_slice.partition and not reading.wide:
             found = found.with_constants(file_slice.partition)
         yield found, stream

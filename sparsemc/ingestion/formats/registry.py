@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparsemc.ingestion.formats.archives import SheetText, is_workbook, load_arrays
-from sparsemc.ingestion.formats.columnar import ipc_table, orc_table, parquet_table
+from sparsemc.ingestion.formats.columnar import ipc_table, parquet_table
 from sparsemc.ingestion.formats.grouped_text import blocks_table, lists_table
 from sparsemc.ingestion.formats.json_lines import json_table
 from sparsemc.ingestion.formats.market import read_market
+from sparsemc.ingestion.formats.orc import orc_table
 from sparsemc.ingestion.formats.text import entries_table
 from sparsemc.ingestion.formats.wide_text import text_table
 from sparsemc.ingestion.reading import Reading
-from sparsemc.ingestion.slices import ByteRange, Member
+from sparsemc.ingestion.slices import ByteRange, FileSlice
 
 _LAYOUTS = {"entries": entries_table, "lists": lists_table, "blocks": blocks_table}
 
@@ -24,14 +25,14 @@ class Source:
 
     Attributes:
         later: Of a file that has grown, the part to read, and the number of its first line.
-        member: What a Delta or Iceberg table says of the file.
+        file_slice: Its path and partition, and what any Delta or Iceberg table says of it.
     """
 
     name: str
     content: Any
     reading: Reading
     later: tuple[ByteRange, int] | None
-    member: Member | None
+    file_slice: FileSlice
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,16 @@ def _read_zip(file: Source) -> Any:
 
 
 PARQUET = Format(
-    lambda file: parquet_table(file.name, file.content, file.member, file.reading.wide), seeks=True
+    lambda file: parquet_table(file.name, file.content, file.file_slice, file.reading.wide), seeks=True
 )
 BINARY_FORMATS = {
     rb"PAR1": PARQUET,
     rb"ARROW1": Format(lambda file: ipc_table(file.name, file.content, False, file.reading.wide), seeks=True),
     rb"\xff{4}": Format(lambda file: ipc_table(file.name, file.content, True, file.reading.wide)),
     # Text may begin with those letters too.
-    rb"(?s)ORC.{0,60}[\x00-\x08]": Format(lambda file: orc_table(file.name, file.content), seeks=True),
+    rb"(?s)ORC.{0,60}[\x00-\x08]": Format(
+        lambda file: orc_table(file.name, file.content, file.file_slice.path), seeks=True
+    ),
     rb"PK\x03\x04": Format(_read_zip, seeks=True),
     rb"\x93NUMPY": Format(_read_arrays, seeks=True),
 }

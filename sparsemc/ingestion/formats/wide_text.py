@@ -30,7 +30,7 @@ def text_table(source: str, stream: Readable, reading: Reading, is_sheet: bool) 
         return None
     first, *rest = lines
     has_header = is_wide_header(source, first, rest, reading) if reading.header is None else reading.header
-    width = first.filled if has_header else max(first.fields, *(line.filled for line in lines[:30]))
+    width = first.fields if has_header else max(first.fields, *(line.filled for line in lines[:30]))
     if width > MOST_COLUMNS:
         raise InputError(
             f"{source} has over {MOST_COLUMNS:,} columns, which is the limit. Give it a line for each entry."
@@ -48,13 +48,15 @@ def text_table(source: str, stream: Readable, reading: Reading, is_sheet: bool) 
     ):
         names, width = ["", *names], width + 1
     layout = Layout(dialect, None, width, first.number - (not has_header))
+    # A header may end in separators, which most lines need not repeat.
+    needed = width - (first.fields - first.filled) * has_header
 
     def parts(positions: Sequence[int]) -> Parts:
         for records in split_stream(source, head, stream, dialect, keep_blank=True):
             records = without_comments(records.select(records.table[:, LINE] > layout.data_after), width)
             yield (
                 [records.column(k) for k in positions],
-                check_widths(source, records, layout, 1 if is_sheet else width),
+                check_widths(source, records, layout, 1 if is_sheet else needed),
             )
 
     sample = Sample(lambda k: [line.cells[k] if k < len(line.cells) else "" for line in body], False)

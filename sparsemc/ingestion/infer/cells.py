@@ -60,3 +60,14 @@ def are_lists(cells: Sequence[str]) -> bool:
     """Say whether most cells are several ids with spaces between."""
     present = filled(cells)
     return 2 * sum(bool(_LIST.match(cell)) for cell in present) > len(present)
+
+
+def are_positions(cells: Sequence[str], ids: Sequence[str]) -> bool:
+    """Say whether the cells number each id's lines from 0 or 1, in any order, as places in a basket do."""
+    by_id = defaultdict(list)
+    for one, cell in zip(ids, cells, strict=False):
+        by_id[one].append(int(cell) if cell.isdecimal() else -1)
+    groups = [sorted(own) for own in by_id.values() if len(own) > 2]
+    numbered = sum(own[0] in (0, 1) and own == list(range(own[0], own[0] + len(own))) for own in groups)
+    # The sample may end inside a group.
+    return numbered >= max(_FEWEST_WITNESSES, 0.9 * len(groups))

@@ -1,5 +1,7 @@
 """Whether a log holds values, counts or bare events."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,15 +9,27 @@ import numpy as np
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.ingestion.batch import Batch
+from sparsemc.ingestion.infer.placeholders import MOST_LEVELS, count_levels, placeholder_advice
 from sparsemc.store.snapshots import Kind
 
 _SAMPLE = 200_000
 
 
 class KindJudge:
-    """Settles the kind on the first batch unless it is given, and holds later batches to it."""
+    """Settles the kind on the first batch unless it is given, and holds later batches to it.
 
-    def __init__(self, given: Kind | None, kind: Kind | None = None, suspect: bool = False) -> None:
+    With `seeks_placeholders`, it also stops at a value that stands apart from a rating scale.
+    """
+
+    def __init__(
+        self,
+        given: Kind | None,
+        seeks_placeholders: bool = False,
+        kind: Kind | None = None,
+        suspect: bool = False,
+        levels: Sequence[tuple[float, int]] = (),
+    ) -> None:
+        self._seeks_placeholders, self._levels = seeks_placeholders, Counter(dict(levels))
         self._given = given
         self.kind, self.suspect = kind or given, suspect
         self._first_source = ""
@@ -41,6 +55,15 @@ class KindJudge:
             raise InputError(f"{batch.source} holds {own}, and earlier input {self.kind}. Pass --kind.")
         elif self.suspect:
             self.watch(batch.value)
+        # A matrix or a wide table has no roles, and says by itself which cells are blank.
+        if self._seeks_placeholders and self.kind == "values" and batch.roles and batch.value is not None:
+            self._count_levels(batch.value)
+
+    def _count_levels(self, values: Array) -> None:
+        # The first few values show that there is no scale, before all are counted.
+        for some in np.split(values, [10 * MOST_LEVELS]):
+            if len(self._levels) <= MOST_LEVELS:
+                self._levels.update(dict(list(count_levels(some).items())[: MOST_LEVELS + 1]))
 
     def watch(self, values: Array) -> None:
         self.suspect = bool(values.min() >= 0 and np.all(values == np.floor(values)))
@@ -51,7 +74,7 @@ class KindJudge:
 
     def verdict(self) -> dict[str, Any]:
         """Return what a judge needs to go on from here, once it has watched the same values."""
-        return {"kind": self.kind, "suspect": self.suspect}
+        return {"kind": self.kind, "suspect": self.suspect, "levels": list(self._levels.items())}
 
     def absorb(self, later: "KindJudge") -> None:
         """Take in the findings of a judge of later input."""
@@ -61,6 +84,7 @@ class KindJudge:
             raise InputError(
                 f"{later._first_source} holds {later.kind}, and earlier input {self.kind}. Pass --kind."
             )
+        self._levels += later._levels
         self.suspect &= later.suspect or later.kind is None
         rate = min(self._rate, later._rate)
         self._sample = [
@@ -76,6 +100,8 @@ class KindJudge:
     def conclude(self, names: str) -> Kind:
         if self.kind is None:
             raise InputError(f"{names}: no entries were found.")
+        if advice := placeholder_advice(self._levels):
+            raise InputError(f"{names}: {advice} If it is a value, pass `--kind values`.")
         if self.suspect:
             median, high = np.percentile(np.concatenate(self._sample), [50, 99])
             if high > 10 * max(median, 1):

@@ -109,6 +109,11 @@ class Name:
         return self.word in _PRICES
 
     @property
+    def is_position(self) -> bool:
+        """Whether it may be a place in a basket or a list, as `add_to_cart_order` is."""
+        return self.word in ("order", "rank", "line", "slot")
+
+    @property
     def is_circumstance(self) -> bool:
         """Whether it tells where or when, or describes a row or column: never a value."""
         return self.word in _CIRCUMSTANCES

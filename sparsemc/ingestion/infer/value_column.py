@@ -3,6 +3,7 @@
 import itertools
 
 from sparsemc.ingestion.events import MOST_TYPES, are_usual_types
+from sparsemc.ingestion.infer.cells import are_positions
 from sparsemc.ingestion.infer.choice import MOST_LEVELS, Choice, Column, DoubtError, Told, preferring
 from sparsemc.ingestion.infer.names import is_index_name
 
@@ -82,7 +83,7 @@ def _only_one_left(choice: Choice) -> Column | None:
     if not numeric or (set(numeric[0].sample) <= {"0", "0.0"} and choice.table.sample.is_whole):
         return None
     # Among several numbers without names, one that merely varies is little to go by.
-    if _is_doubtful(numeric[0]) or (not choice.table.has_header and len(numbers) > 1):
+    if _is_doubtful(choice, numeric[0]) or (not choice.table.has_header and len(numbers) > 1):
         answers: list[Told] = [{"value": False}, {"value": numeric[0].position}]
         if numeric[0].name.role == "time" and choice.is_open("time"):
             answers.append({"time": numeric[0].position, "value": False})
@@ -90,9 +91,11 @@ def _only_one_left(choice: Choice) -> Column | None:
     return numeric[0]
 
 
-def _is_doubtful(column: Column) -> bool:
+def _is_doubtful(choice: Choice, column: Column) -> bool:
     is_mostly_zero = sum(cell in ("0", "0.0") for cell in column.sample) > 0.9 * len(column.sample)
-    return is_mostly_zero or column.is_mostly_blank or column.name.is_price or column.name.role == "time"
+    is_position = column.name.is_position or are_positions(column.sample, choice.chosen["row"].sample)
+    is_other_number = is_position or column.name.is_price or column.name.role == "time"
+    return is_mostly_zero or column.is_mostly_blank or is_other_number
 
 
 def _settle_event_and_value(choice: Choice) -> None:

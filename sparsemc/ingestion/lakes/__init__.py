@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables. Their own libraries say what a table holds, and its files are read like any Parquet."""
