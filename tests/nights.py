@@ -1,10 +1,12 @@
 """A folder of daily logs, and a home that they go to."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import zarr
 
 import sparsemc as smc
 from tests.samples import cells
@@ -46,3 +48,19 @@ class Site:
     def top(self):
         """Find the lists as the docs tell other programs to."""
         return pd.read_parquet(self.home / json.loads((self.home / "current.json").read_text())["top"])
+
+
+def held_lines(home):
+    """Count a home's lines as (user, item, time, value), as plain Zarr shows them."""
+    data, found = smc.open(home / "store"), Counter()
+    for segment in (segment for segment in data.snapshot.segments if segment.lines and not segment.retired):
+        arrays = {
+            name: zarr.open_array(home / "store/segments" / segment.name / name, mode="r")[:]
+            for name in {"row", "col", "time", "value"} & {*segment.array_names}
+        }
+        ids = data.row_ids.take(arrays["row"]).to_pylist(), data.col_ids.take(arrays["col"]).to_pylist()
+        others = (
+            arrays[name].tolist() if name in arrays else [None] * segment.lines for name in ("time", "value")
+        )
+        found.update(zip(*ids, *others, strict=True))
+    return found

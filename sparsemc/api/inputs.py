@@ -30,11 +30,15 @@ INPUT_OPTIONS: tuple[type[Options], ...] = (Reading, Storing)
 def ingest(inputs: Any, store: Address | None = None, **options: Any) -> Matrix:
     """Add the inputs to a store, which is created if need be. If anything fails, the store stays as it was.
 
+    A file that the store already has adds nothing, and one that has grown adds its new lines.
+
     Args:
         inputs: Files or folders of them. In Python, also data frames, sparse matrices and arrays.
         store: The store's folder. In Python, by default a temporary one, which lasts as long as the result.
     """
-    return ingest_inputs(Inputs(inputs, Reading.among(options)), store, Storing.among(options))
+    return ingest_inputs(
+        Inputs(inputs, Reading.among(options)), store, Storing.among(options), is_lasting=store is not None
+    )
 
 
 def only_store(data: Any) -> Matrix | None:

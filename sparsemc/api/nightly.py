@@ -1,5 +1,6 @@
 """The nightly job, and looking after its home."""
 
+import dataclasses
 from typing import Any
 
 from sparsemc.api.fit import FIT_OPTIONS
@@ -10,9 +11,9 @@ from sparsemc.ingestion.features import FeatureFiles
 from sparsemc.ingestion.reading import Reading, Storing
 from sparsemc.methods import METHODS, asked_method
 from sparsemc.nights import history as past
-from sparsemc.nights.arrivals import input_files
 from sparsemc.nights.choosing import is_cleared
 from sparsemc.nights.home import Home, changing_home
+from sparsemc.nights.listing import input_files
 from sparsemc.nights.night import run_night
 from sparsemc.nights.options import NightlyOptions, Request
 from sparsemc.options import takes
@@ -36,17 +37,18 @@ def nightly(inputs: Any, home: Address, **options: Any) -> Summary:
     cleared = [name for name in ("row_features", "col_features") if is_cleared(options.get(name))]
     rows, cols = FeatureFiles.among(options | dict.fromkeys(cleared)).sources(reading)
     features: Any = "" if "row_features" in cleared else rows, "" if "col_features" in cleared else cols
+    reading = dataclasses.replace(reading, event_id=own.event_id)
     request = Request(
         input_files(inputs), own, reading, Storing.among(options), Settings.among(options), features
     )
     with changing_home(home, create=True) as opened, workspace(opened.root, opened.root) as work:
         night = run_night(opened, request, _lasting_method(opened, options), work.checkpoints)
-    if night.is_unreadable:
+    if night.is_stopped:
         raise InputError(" ".join(night.summary.reasons) + " Nothing was published.")
     if night.summary.reasons:
         reasons = " ".join(night.summary.reasons)
         raise RefusedError(f"The night was refused, and nothing was published. {reasons}", night.summary)
-    if own.require_new and not night.had_new_lines:
+    if own.require_new and not night.had_news:
         raise InputError("Nothing is new in the input, and --require-new was given.")
     return night.summary
 

@@ -72,6 +72,8 @@ def _verify_home(home: Home) -> int:
     if home.snapshot is None and has_pointer(home.root):
         raise _lost(home.store)
     home.banned(ledger)
+    for recorded in ledger.line_sets:
+        home.lines(recorded)
     for folder in (home.folder(run) for run in ledger.runs if run.folder):
         _check_summary(folder)
     for run in runs:

@@ -21,7 +21,8 @@ Place: TypeAlias = Callable[[int], str]
 class Batch:
     """`kind` is set where the input itself settles it. `declared` ids exist even without entries.
 
-    `event` is a dictionary array of types. `adds_up` is for a format in which a cell's repeats are summed.
+    `event` is a dictionary array of types. `event_id` has 64-bit hashes. `adds_up` is for
+    a format in which a cell's repeats are summed.
     A source's first batch `is_first`. One `is_inferred` if some lines settled how others are read.
     """
 
@@ -40,6 +41,7 @@ class Batch:
     adds_up: bool = False
     is_first: bool = False
     is_inferred: bool = False
+    event_id: Array | None = None
 
     @staticmethod
     def declaring(source: str, rows: pa.Array, cols: pa.Array) -> "Batch":
@@ -59,10 +61,9 @@ class Batch:
         if keep.all():
             return self
         kept = np.flatnonzero(keep)
-        value, time = (None if array is None else array[kept] for array in (self.value, self.time))
-        ids = {"row": self.row.take(kept), "col": self.col.take(kept)}
-        ids["event"] = None if self.event is None else self.event.take(kept)
-        return dataclasses.replace(self, place=lambda k: self.place(kept[k]), value=value, time=time, **ids)
+        arrays = {name: getattr(self, name) for name in ("row", "col", "value", "time", "event", "event_id")}
+        taken = {name: array.take(kept) for name, array in arrays.items() if array is not None}
+        return dataclasses.replace(self, place=lambda k: self.place(kept[k]), **taken)
 
 
 class Faults:

@@ -20,7 +20,7 @@ from sparsemc.ingestion.numbers import NumberReader
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.tables import Table
 from sparsemc.ingestion.times import TimeReader
-from sparsemc.matrix.ids import as_id_array
+from sparsemc.matrix.ids import as_id_array, id_keys
 from sparsemc.matrix.strings import text_buffers
 from sparsemc.store.snapshots import Kind
 
@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 # Squares of larger values, summed, could overflow.
 LARGEST_VALUE = 1e100
 LONGEST_ID = 4096
+# The column in which a home's copies of files keep their event ids.
+HASHED_EVENT_ID = "hash_of_event_id"
 _MISSING_IDS = pa.array(MISSING_WORDS, pa.large_string())
 # Spaces that a spreadsheet or a web page leaves around an id, and that nobody sees.
 _UNSEEN = "\u00a0\u2007\u202f\u200b\ufeff"
@@ -138,6 +140,7 @@ class Cleaner:
         col = self._ids[1].read(columns["col"], faults)
         event = self._events(columns["event"], faults) if "event" in columns else None
         time = self._times.read(self._plain(columns["time"]), faults) if "time" in columns else None
+        event_id = self._event_ids(columns["event_id"], faults) if "event_id" in columns else None
         value = keep = None
         if "value" in columns:
             value, keep = self._values(self._plain(columns["value"]), faults)
@@ -154,6 +157,7 @@ class Cleaner:
             self._kind,
             skipped=int(np.count_nonzero(~sound)),
             event=event,
+            event_id=event_id,
             roles=self._roles,
             is_inferred=self._numbers.has_inferred or self._times.has_inferred,
         )
@@ -164,6 +168,16 @@ class Cleaner:
         if self._dropped:
             message = worded("%s: dropped %s lines whose value is one of --na-values.")
             log.warning(message, self._source, f"{self._dropped:,}")
+
+    def _event_ids(self, cells: pa.Array, faults: Faults) -> Array:
+        if self._roles.name("event_id") == HASHED_EVENT_ID:
+            return np.asarray(cells)
+        remedy = "Fix it, or pass --no-event-id."
+        ids = checked_ids(cells, self._source, "event", faults, remedy).cast(pa.large_string()).fill_null("")
+        faults.note(
+            flags(pc.is_in(ids, _MISSING_IDS)), lambda k: f"the event id is {shown(ids[k])}. {remedy}"
+        )
+        return id_keys(ids)
 
     def _events(self, cells: pa.Array, faults: Faults) -> pa.DictionaryArray:
         """Return the types, in which case and the spaces around them make no difference."""

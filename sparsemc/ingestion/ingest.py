@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import logging
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from sparsemc.ingestion.build.selection import Selection
 from sparsemc.ingestion.build.sorting import lines_by_row, sort_log
 from sparsemc.ingestion.events import Weights
 from sparsemc.ingestion.infer.roles import Roles, flag
+from sparsemc.ingestion.known_files import without_known_files
 from sparsemc.ingestion.reading import Reading, Storing
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix import matrix
@@ -69,7 +70,10 @@ def ingest_inputs(
     store: Address | None,
     storing: Storing,
     frame: Frame | None = None,
+    *,
+    is_lasting: bool = False,
 ) -> Matrix:
+    """Add inputs to a store, or to a temporary one. One that `is_lasting` notes its files, and takes none twice."""
     temporary = ScratchFolder(current_runtime().scratch) if store is None else None
     root = temporary.path if temporary else locate(store or "").absolute()
     with opening_store(root):
@@ -77,6 +81,9 @@ def ingest_inputs(
         if old and old.ledger:
             raise InputError(f"{root} belongs to a nightly home. Give new files to `sparsemc nightly`.")
         kind, rule = settled_options(root, old, inputs, storing, frame)
+        files = old.files if old else {}
+        if is_lasting:
+            inputs, files = without_known_files(inputs, files)
         with Transaction(root, fingerprint(inputs.fingerprint, kind, old and old.number)) as transaction:
             log = write_log(inputs, transaction, old, kind, frame.declaration() if frame else None)
             if old and not log.segments and log.weights == old.event_weights:
@@ -85,9 +92,9 @@ def ingest_inputs(
                 raise InputError(f"{inputs.names}: no entries were found.")
             if not (old or frame or inputs.are_wide):
                 warn_of_odd_shape(log)
-            with explaining_repeats(inputs, log, rule):
+            with explaining_repeats(inputs, lambda: (log.row_ids, log.col_ids), rule):
                 snapshot = _with_log(transaction, old, inputs, log, rule, frame)
-            transaction.commit(snapshot)
+            transaction.commit(snapshot := dataclasses.replace(snapshot, files=files))
     return Matrix(root, snapshot, log.row_ids, log.col_ids, *stored_views(root, snapshot, temporary))
 
 
@@ -137,7 +144,7 @@ def changes_weights(old: Snapshot, weights: Weights) -> bool:
 
 def columns_to_remember(old: Snapshot | None, reading: Reading, log: Log) -> dict[str, Any] | None:
     """The first choice holds, until flags name other columns."""
-    flags = reading.row, reading.col, reading.value, reading.time, reading.event
+    flags = reading.row, reading.col, reading.value, reading.time, reading.event, reading.event_id
     is_chosen = any(flag is not None and not isinstance(flag, bool) for flag in flags)
     remembered = old.columns if old else None
     return dataclasses.asdict(log.roles) if log.roles and (is_chosen or not remembered) else remembered
@@ -215,11 +222,13 @@ def check_fixed(root: Location, stored: Snapshot, storing: Storing) -> None:
 
 
 @contextlib.contextmanager
-def explaining_repeats(inputs: Inputs, log: Log, rule: RepeatRule | None) -> Iterator[None]:
+def explaining_repeats(
+    inputs: Inputs, ids: Callable[[], tuple[Ids, Ids]], rule: RepeatRule | None
+) -> Iterator[None]:
     try:
         yield
     except RepeatedCellError as repeat:
-        row, col = log.row_ids.text[repeat.args[0]], log.col_ids.text[repeat.args[1]]
+        row, col = (side.text[position] for side, position in zip(ids(), repeat.args, strict=True))
         raise _explain_repeat(inputs, row, col, rule) from None
 
 

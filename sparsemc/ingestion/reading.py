@@ -65,6 +65,8 @@ class Reading(Options):
         None,
         "The folder to save them in. By default a command's output and .bad-lines, or else sparsemc.bad-lines.",
     )
+    # Only a night counts by event ids, so the option is declared there.
+    event_id: str | int | bool | None = False
 
     @property
     def na_numbers(self) -> list[float]:

@@ -97,6 +97,10 @@ class Banned:
     rows: Array
     cols: Array
 
+    @property
+    def keys(self) -> Array:
+        return np.concatenate([self.rows, self.cols])
+
     def allows(self, row: pa.Array, col: pa.Array) -> Array:
         return np.asarray(_outside(row, self.rows) & _outside(col, self.cols))
 

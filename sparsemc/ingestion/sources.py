@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import functools
 import itertools
 import os
 import shutil
@@ -59,12 +58,16 @@ class Inputs:
         self.reading, self._banned = reading, banned
         if reading.wide and len(self.sources) != 1 and not has_parts:
             raise InputError(f"--wide reads one table, and {len(self.sources)} were given.")
-        self._stats = [
-            source.path.stat() if isinstance(source, FileSlice) else None for source in self.sources
-        ]
+        self._set_stats(
+            [source.path.stat() if isinstance(source, FileSlice) else None for source in self.sources]
+        )
+
+    def _set_stats(self, stats: list[os.stat_result | None]) -> None:
+        self._stats = stats
         self._sizes = np.array([stat.st_size if stat else 0 for stat in self._stats])
         self._starts = np.append(0, np.cumsum(self._sizes))
         self._wanted, self._bytes_read = range(len(self.sources)), 0
+        self.are_files = bool(stats) and all(map(self.is_file, range(len(stats))))
         self._salt = "" if self.are_files else uuid.uuid4().hex
 
     @property
@@ -81,18 +84,16 @@ class Inputs:
         """Whether any is a file of a Delta or Iceberg table."""
         return any(isinstance(source, FileSlice) and source.member for source in self.sources)
 
-    @functools.cached_property
-    def are_files(self) -> bool:
-        """Whether any process could read them, and again: pipes and frames will not do."""
-        return bool(self.sources) and all(
-            stat and not S_ISFIFO(stat.st_mode) and not S_ISCHR(stat.st_mode) for stat in self._stats
-        )
+    def is_file(self, number: int) -> bool:
+        """Say whether any process could read a source, and again: pipes and frames will not do."""
+        stat = self._stats[number]
+        return stat is not None and not S_ISFIFO(stat.st_mode) and not S_ISCHR(stat.st_mode)
 
     @property
     def fingerprint(self) -> str:
         """The same for the same unchanged files, read in the same way."""
         files = [
-            (str(s.path.absolute()), s.part, s.member, stat.st_size, stat.st_mtime)
+            (str(s.path.absolute()), s.part, s.start, s.member, stat.st_size, stat.st_mtime)
             for s, stat in zip(self.sources, self._stats, strict=True)
             if stat
         ]
@@ -106,6 +107,13 @@ class Inputs:
         """Return the same sources with other options for reading."""
         other = copy.copy(self)
         other.reading = dataclasses.replace(self.reading, **changes)
+        return other
+
+    def with_sources(self, sources: dict[int, Any]) -> "Inputs":
+        """Return the inputs with only some of their sources, by number, or slices of those."""
+        other = copy.copy(self)
+        other.sources = list(sources.values())
+        other._set_stats([self._stats[number] for number in sources])
         return other
 
     def in_runs(self, count: int) -> list["Inputs"]:

@@ -1,115 +1,167 @@
-"""Setting parts aside, as Parquet files that people can open, for a refusal or a rollback, and releasing them."""
+"""Setting lines aside as Parquet files that people can open, and releasing them."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
+import numpy as np
 import pyarrow as pa
 
-from sparsemc.arrays import Array
 from sparsemc.errors import InputError
-from sparsemc.ingestion.build.segments import segment_arrays
+from sparsemc.ingestion.cleaning import HASHED_EVENT_ID
+from sparsemc.ingestion.digests import Content, scan
 from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.slices import FileSlice
 from sparsemc.matrix.ids import Ids, spelling_runs
-from sparsemc.matrix.matrix import stored_ids
-from sparsemc.nights.arrivals import Arrival, scan
-from sparsemc.nights.contents import arranged
 from sparsemc.nights.home import Home
-from sparsemc.nights.ledger import Ledger, Part, Run
-from sparsemc.nights.surveys import by_part
+from sparsemc.nights.ledger import Ledger, Part
+from sparsemc.nights.line_log import LineLog, Stretch
+from sparsemc.nights.line_sets import Lines
+from sparsemc.nights.listing import InputFile
+from sparsemc.nights.paths import path_key
+from sparsemc.nights.updates import Arrival, Update
 from sparsemc.store.locations import Address, locate
-from sparsemc.store.snapshots import Segment
 from sparsemc.store.tables import TableFile
 
+# What a line that lacks one of the others' columns has there. Without a type, it adds 1, as a view does.
+_MISSING = {"value": 1.0, "time": np.nan, "event": "view"}
 
-def set_aside(home: Home, part: Part, segments: Sequence[Segment], ids: tuple[Ids, Ids], reason: str) -> Part:
-    """Copy a part's entries out of its segments, since the user's file may not last."""
 
-    def tables() -> Iterator[pa.Table]:
-        for segment in segments:
-            arrays = segment_arrays(home.store, segment)
-            for run in spelling_runs(segment.lines, *ids):
-                yield _as_table(
-                    {name: array[run] for name, array in arrays.items()}, ids, segment.event_types
-                )
-
+def set_aside(home: Home, log: LineLog, ids: tuple[Ids, Ids], part: Part, lines: Lines) -> Part:
+    """Copy lines out of their segments, since the user's file may not last. Return their part with its copy."""
+    stretches = log.stretches(lines)
+    has = [set(stretch.segments[0].array_names) for stretch in stretches]
+    names = [name for name in _MISSING if any(name in own for own in has)]
+    names += ["event_id"] * all("event_id" in own for own in has)
     with home.adding("aside", part.name, ".parquet") as path:
-        TableFile(path, [], overwrite=False).write(tables())
-    return dataclasses.replace(part, status="aside", reason=reason, copy=path.name, run=None, accepted=False)
+        TableFile(path, [], overwrite=False).write(
+            table for one in stretches for table in _tables(one, names, ids)
+        )
+    return dataclasses.replace(
+        part,
+        copy=path.name,
+        lines=len(lines),
+        has_event_id="event_id" in names,
+        holds="",
+        size=0,
+        run=None,
+        retired_in=None,
+        stays=False,
+        accepted=False,
+    )
 
 
-def _as_table(arrays: dict[str, Array], ids: tuple[Ids, Ids], event_types: tuple[str, ...]) -> pa.Table:
-    columns = {name: pa.array(array, from_pandas=True) for name, array in arrays.items()}
-    columns |= {name: side.text.take(arrays[name]) for name, side in zip(("row", "col"), ids, strict=True)}
-    if event_types:
-        columns["event"] = pa.array(event_types).take(arrays["event"])
-        # Beside types of event, only a count is read as the value.
-        columns = {"count" if name == "value" else name: cells for name, cells in columns.items()}
-    return pa.table(columns)
+def _tables(stretch: Stretch, names: list[str], ids: tuple[Ids, Ids]) -> Iterator[pa.Table]:
+    arrays = stretch.read(["row", "col", *names])
+    if "event" in arrays:
+        arrays["event"] = np.array(stretch.segments[0].event_types, object)[arrays["event"]]
+    # Beside types of event, only a count is read as the value.
+    headers = {"value": "count" if "event" in names else "value", "event_id": HASHED_EVENT_ID}
+    for run in spelling_runs(len(stretch.lines), *ids):
+        columns = {
+            name: side.text.take(arrays[name][run]) for name, side in zip(("row", "col"), ids, strict=True)
+        }
+        for name in names:
+            cells = arrays[name][run] if name in arrays else [_MISSING[name]] * len(columns["row"])
+            columns[headers.get(name, name)] = pa.array(cells, from_pandas=True, type=_TYPES[name])
+        yield pa.table(columns)
 
 
-def waiting_arrivals(home: Home, ledger: Ledger) -> list[Arrival]:
+_TYPES = {"value": pa.float64(), "time": pa.float64(), "event": pa.string(), "event_id": pa.uint64()}
+
+
+def copy_arrival(home: Home, part: Part) -> Arrival:
+    reading = Reading(event_id=part.has_event_id and HASHED_EVENT_ID)
+    return Arrival(part, FileSlice(home.root / "aside" / part.copy, part.name, reading=reading))
+
+
+def waiting_updates(home: Home, ledger: Ledger) -> list[Update]:
+    """Return the oldest version of each dataset that is to be taken from its copies."""
+    statuses = ("waiting", "undecided") if ledger.on_rewrite else ("waiting",)
+    waiting = [part for part in ledger.parts if part.status in statuses and not part.in_table]
+    oldest = defaultdict[str, list[Part]](list)
+    for part in sorted(waiting, key=lambda part: part.sequence):
+        if not oldest[part.dataset] or oldest[part.dataset][0].batch == part.batch:
+            oldest[part.dataset].append(part)
     return [
-        Arrival(part, FileSlice(home.root / "aside" / part.copy, part.name, reading=Reading()))
-        for part in ledger.parts
-        if part.status == "waiting"
+        Update(
+            dataset,
+            [copy_arrival(home, part) for part in parts],
+            frozenset(key for p in parts for key in p.replaces),
+        )
+        for dataset, parts in oldest.items()
     ]
 
 
 def accepting(
-    ledger: Ledger, files: Address | Sequence[Address], arrivals: list[Arrival], encoding: str | None
-) -> tuple[Ledger, list[Arrival]]:
-    """Release the parts of these files, each known by its path, its name, its copy or its content."""
-    parts, chosen = [*ledger.parts, *(arrival.part for arrival in arrivals)], set[str]()
-    for file in [files] if isinstance(files, str) or not isinstance(files, Sequence) else files:
-        path = locate(file).absolute()
-        content = scan(FileSlice(path), encoding, ()) if path.is_file() else None
-        digest = content.end.digest if content and not isinstance(content, InputError) else None
-        named = [p for p in parts if p.path == str(path) or p.digest == digest or p.copy == path.name]
-        named = named or [part for part in parts if PurePosixPath(part.path).name == str(file)]
-        if not named:
-            raise InputError(
-                f"No file {file} was set aside to --accept. `sparsemc history` lists those that were."
-            )
-        if broken := next((part for part in named if part.status == "unreadable"), None):
-            raise InputError(f"{file} cannot be read, so --accept cannot take it. {broken.reason}")
-        # Of the days of a file that is rewritten daily, only the one that it now holds, or else the last.
-        aside = [part for part in named if part.status != "taken" or part in parts[len(ledger.parts) :]]
-        # One accepted already counts, so that a retry does not go on to release the day before.
-        candidates = sorted(
-            [*aside, *(part for part in named if part.accepted)],
-            key=lambda part: (part.digest == digest, part.sequence),
-        )
-        chosen |= {part.name for part in aside if part.origin == candidates[-1].origin}
-    released = [
-        dataclasses.replace(p, status="waiting", accepted=True) for p in ledger.parts if p.name in chosen
-    ]
-    return ledger.with_parts(released, in_place=True), [
-        dataclasses.replace(a, part=dataclasses.replace(a.part, accepted=a.part.name in chosen))
-        for a in arrivals
-    ]
+    ledger: Ledger, names: Address | Sequence[Address], listed: dict[str, InputFile], encoding: str | None
+) -> tuple[Ledger, set[str]]:
+    """Release the parts of these files, each known by its path, its name, its folder, its copy or its content.
 
-
-def go_back(home: Home, ledger: Ledger, to: Run, reason: Callable[[Part], str | None]) -> list[Part]:
-    """Commit the ledger with the store as a run had it, and return the parts set aside.
-
-    A later part for which there is no `reason` waits to be taken again.
+    Returns:
+        The ledger, and the keys of the listed files that are accepted when they are read.
     """
-    old = home.snapshot
-    assert old is not None
-    segments, ids = by_part(old.segments), stored_ids(home.store, old.segments, (old.row_type, old.col_type))
-    later = []
-    for part in ledger.parts:
-        if part.status == "taken" and part.name in segments and (part.run is None or part.run > to.number):
-            copied = set_aside(home, part, segments[part.name], ids, reason(part) or "")
-            later.append(copied if copied.reason else dataclasses.replace(copied, status="waiting"))
-    # A table's removals are found again, on the next night.
-    kept = (p for p in ledger.parts if p.lines or not p.replaces or (p.run or 0) <= to.number)
-    ledger = dataclasses.replace(ledger, parts=tuple(kept)).with_parts(later, in_place=True)
-    model = home.model(to)
-    with home.transaction() as transaction:
-        snapshot = arranged(transaction, old, ledger, to.choices.window, model.event_weights)
-        snapshot = dataclasses.replace(snapshot, row_type=model.row_ids.type, col_type=model.col_ids.type)
-        home.commit(ledger, snapshot, transaction)
-    return [part for part in later if part.status == "aside"]
+    chosen, keys = list[Part](), set[str]()
+    for name in [names] if isinstance(names, str) or not isinstance(names, Sequence) else names:
+        parts, new = _named(ledger, name, listed, encoding)
+        chosen, keys = chosen + parts, keys | new
+    # Files that replace others together are released together.
+    batches = {(part.dataset, part.batch) for part in chosen if not (part.reading or part.in_table)}
+    batches &= {(part.dataset, part.batch) for part in ledger.parts if part.replaces}
+    chosen += [
+        part
+        for part in ledger.parts
+        if part.status != "taken" and part.copy and (part.dataset, part.batch) in batches
+    ]
+    # A file that was refused among others must be read with those again.
+    unchanged = [p for p in chosen if p.file in listed and ledger.stamps.get(p.file) == listed[p.file].stamp]
+    again = [p for p in unchanged if p.reading and p.file != p.dataset and not (p.in_table or p.start)]
+    ledger = ledger.with_parts(dataclasses.replace(part, status="waiting", accepted=True) for part in chosen)
+    stamps = ledger.stamps.keys() - {part.file for part in chosen if part.in_table}
+    ledger = dataclasses.replace(ledger, stamps={key: ledger.stamps[key] for key in stamps})
+    return ledger.to_read_again(again), keys | {part.file for part in again}
+
+
+def _named(
+    ledger: Ledger, name: Address, listed: dict[str, InputFile], encoding: str | None
+) -> tuple[list[Part], set[str]]:
+    """Return the parts set aside that a name stands for, and the keys of the files that are new tonight."""
+    path = locate(name).absolute()
+    content = scan(FileSlice(path), encoding, ()) if path.is_file() else None
+    digest = content.end.digest if isinstance(content, Content) else None
+
+    def is_named(other: str) -> bool:
+        return f"{other}/".startswith(f"{path}/") or (
+            not path.exists() and PurePosixPath(other).name == str(name)
+        )
+
+    files = {path_key(str(path)), *(key for key, one in listed.items() if is_named(one.file.name))}
+    named = [
+        p
+        for p in ledger.parts
+        if p.file in files or is_named(p.path) or path.name == p.copy or digest == p.digest
+    ]
+    new = {key for key in files & listed.keys() if ledger.stamps.get(key) != listed[key].stamp}
+    if not (named or new):
+        raise InputError(
+            f"No file {name} was set aside to --accept. `sparsemc history` lists those that were."
+        )
+    by_file = defaultdict[str, list[Part]](list)
+    for part in named:
+        # Of the days of a file that is rewritten daily, only the one that it now holds, or else the last.
+        is_meant = part.file not in new or part.in_table or digest == part.digest or path.name == part.copy
+        # One accepted already counts, so that a retry does not go on to release the day before.
+        if is_meant and (part.status != "taken" or (part.accepted and not part.in_table)):
+            by_file[part.file].append(part)
+    chosen = []
+    for parts in by_file.values():
+        last = max(parts, key=lambda part: (part.digest == digest, part.sequence))
+        chosen += [
+            part
+            for part in parts
+            if part.status != "taken" and (part.version == last.version or part.in_table)
+        ]
+    if broken := next((part for part in chosen if part.status == "unreadable"), None):
+        raise InputError(f"{name} cannot be read, so --accept cannot take it. {broken.reason}")
+    return chosen, new

@@ -1,140 +1,154 @@
-"""What the new parts add to a home: their lines and times, what they correct or replace, and what is known."""
+"""The rule for which lines a home holds, applied to tonight's files. docs/nightly.md states it in one table."""
 
-import dataclasses
-import logging
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from sparsemc.arrays import Array
-from sparsemc.ingestion.build.log import Log
-from sparsemc.ingestion.build.segments import segment_arrays, segment_ids, write_segment
-from sparsemc.nights.arrivals import Arrival
-from sparsemc.nights.home import Home
-from sparsemc.nights.ledger import Ledger
-from sparsemc.nights.overlaps import are_same_lines, probes
-from sparsemc.nights.repeats import File, find_repeats, overwritten, supersedes
-from sparsemc.nights.surveys import by_part, known_shares, time_spans
-from sparsemc.nights.whereabouts import Whereabouts
-from sparsemc.store.snapshots import Segment, Snapshot, Transaction
-
-log = logging.getLogger(__name__)
+from sparsemc.nights import repeats
+from sparsemc.nights.corrections import Corrections
+from sparsemc.nights.duplicates import Deduplicator
+from sparsemc.nights.ledger import OnRewrite, Part
+from sparsemc.nights.line_log import LineLog
+from sparsemc.nights.line_sets import Holdings, Lines, union
+from sparsemc.nights.matching import EVENT, EVENT_ID, LINE, matching_lines
+from sparsemc.nights.rolling import is_mostly_later, rolled_off
+from sparsemc.nights.versions import NewFile, NewVersion, Refused
 
 
-def counted_once(
-    home: Home,
-    ledger: Ledger,
-    places: Whereabouts,
-    transaction: Transaction,
-    arrivals: list[Arrival],
-    new: Log,
-) -> tuple[list[Arrival], Log]:
-    """Return the arrivals with their parts filled in, and the log without the lines that the home has."""
-    root, segments = home.store, by_part(new.segments)
-    stored = by_part(home.snapshot.segments if home.snapshot else ())
-    spans = time_spans(root, new.segments)
-    shares = known_shares(root, segments, home.snapshot.shape[1]) if home.snapshot else {}
-    old = [File(part, stored[part.name]) for part in ledger.active if part.name in stored]
-    files, described = list[File](), []
-    for arrival in arrivals:
-        name = arrival.part.name
-        own, (first, last) = segments.get(name, []), spans.get(name, (None, None))
-        arrival = arrival.with_part(lines=sum(s.lines for s in own), newest=last, known_cols=shares.get(name))
-        arrival = _as_correction(home, arrival, File(arrival.part, own, first), [*old, *files])
-        described.append(arrival)
-        if own:
-            files.append(File(arrival.part, own, first))
-    # A table knows what it holds.
-    exempt = {one.part.name for one in described if one.file.member}
-    files = [file for file in files if file.part.name not in exempt]
-    described = _replacing(
-        described,
-        overwritten(root, [f for f in files if not f.part.start], _left(old, ledger, described), places),
-    )
-    repeats = find_repeats(root, _left(files, ledger, described), _left(old, ledger, described), places)
-    new = _with_only(transaction, new, repeats.fresh)
-    segments = by_part(new.segments)
-    described = _in_their_order(ledger, _replacing(described, repeats.replaced))
-    return [_with_lines(one, segments) for one in described], new
+@dataclass(frozen=True)
+class Count:
+    """What the home would hold with all of tonight's files, and those among them that reuse event ids."""
+
+    holdings: Holdings
+    reusing_ids: list[NewFile]
 
 
-def _as_correction(home: Home, arrival: Arrival, file: File, before: list[File]) -> Arrival:
-    origin = arrival.rewrites or arrival.part.origin
-    earlier = [other for other in before if other.part.origin == origin]
-    if arrival.rewrites and earlier:
-        is_correction = arrival.file.member or (file.segments and supersedes(home.store, [file], earlier))
-        if is_correction:
-            log.info("%s is a correction, and replaces its earlier entries.", arrival.part.path)
-            arrival = arrival.with_part(origin=origin, corrects=True)
-    return arrival.with_part(order=earlier[-1].part.order) if arrival.part.corrects and earlier else arrival
+@dataclass(frozen=True)
+class Counter:
+    """The home as it was before tonight.
 
+    Attributes:
+        parts: Its active parts.
+        lines_of: Reads the lines that one of those holds.
+        latest_wins: Whether a cell has the value of its latest line, as opposed to their sum or mean.
+    """
 
-def _left(files: list[File], ledger: Ledger, arrivals: list[Arrival]) -> list[File]:
-    """Return the files that would stand once the arrivals were taken."""
-    taken = ledger.with_parts([dataclasses.replace(one.part, status="taken") for one in arrivals])
-    active = {part.name for part in taken.active}
-    return [file for file in files if file.part.name in active]
+    log: LineLog
+    old: Holdings
+    parts: Sequence[Part]
+    lines_of: Callable[[Part], Lines]
+    on_rewrite: OnRewrite | None
+    latest_wins: bool
 
+    def deduplicate(self, versions: Sequence[NewVersion], refused: Sequence[Refused]) -> Deduplicator:
+        deduplicator = Deduplicator(self.log, self.old.held, self.parts, self.lines_of, refused)
+        deduplicator.deduplicate(versions)
+        return deduplicator
 
-def _replacing(arrivals: list[Arrival], replaced: dict[str, list[str]]) -> list[Arrival]:
-    return [
-        one.with_part(replaces=[*one.part.replaces, *replaced.get(one.part.name, ())]) for one in arrivals
-    ]
+    def count(self, versions: Sequence[NewVersion], refused: Sequence[Refused]) -> Count:
+        """Fill in the versions and their files. Without `on_rewrite`, it counts as if that were "replace"."""
+        files = [file for version in versions for file in version.files]
+        corrections = Corrections(self.log, self.old, self.deduplicate(versions, refused).earlier_in_file)
+        staying_out = union(one.lines for one in refused if not one.is_released)
+        for file in files:
+            file.left_out, file.holds = file.holds & staying_out, file.holds - staying_out
 
+        @functools.cache
+        def of_other_files() -> Lines:
+            replaced = {part.name for version in versions if version.retires for part in version.earlier}
+            return union([self.old.kept, *(self.lines_of(p) for p in self.parts if p.name not in replaced)])
 
-def _in_their_order(ledger: Ledger, arrivals: list[Arrival]) -> list[Arrival]:
-    """A part stands in the log where the last that it replaces stood, so that later repeats still win."""
-    orders = {part.name: part.order for part in ledger.parts}
-    return [
-        one.with_part(order=max(orders[name] for name in one.part.replaces))
-        if one.part.replaces and not one.file.member
-        else one
-        for one in arrivals
-    ]
+        for version in versions:
+            self._compare_units(
+                version,
+                corrections,
+                lambda: union([of_other_files(), *(f.holds for f in files if f.arrival.copies)]),
+            )
+        corrections.by_time(versions, union(self.lines_of(part) for part in self.parts if part.in_table))
+        reusing_ids = corrections.by_event_id(versions)
 
+        new, seen = union(file.holds for file in files), self.old.held.copy()
+        for file in files:
+            file.added = file.holds - seen
+            seen |= file.added
+        losses = {
+            version: self._losses(version, corrections.corrected) for version in versions if version.retires
+        }
+        kept = union([self.old.kept, *(staying for staying, _ in losses.values())])
+        let_go = union(version.before for version in losses) - new - kept
+        dropped = let_go - of_other_files() if let_go else let_go
+        newly_corrected = corrections.corrected - self.old.corrected
+        for version, (_, lost) in losses.items():
+            version.lost, version.all_stay = (
+                (lost & dropped) - corrections.corrected,
+                version.before.isdisjoint(dropped),
+            )
+            version.is_destructive = bool(version.lost) or (version.before - version.holds).intersect(
+                newly_corrected
+            )
+        held, dropped = seen - dropped, dropped - corrections.corrected
+        corrections.restore(dropped, held)
+        return Count(Holdings(held, kept, corrections.corrected), reusing_ids)
 
-def _with_lines(arrival: Arrival, segments: dict[str, list[Segment]]) -> Arrival:
-    lines = sum(segment.lines for segment in segments.get(arrival.part.name, ()))
-    if lines < arrival.part.lines:
-        known = f"{arrival.part.lines - lines:,}"
-        log.info("%s: %s of its lines came in another file, and count once.", arrival.part.path, known)
-    return arrival.with_part(lines=lines)
+    def _compare_units(
+        self, version: NewVersion, corrections: Corrections, held_elsewhere: Callable[[], Lines]
+    ) -> None:
+        """Settle whether rewritten files without times of day correct their earlier version, or are new data."""
+        units = [file for file in version.files if file.is_unit and not file.part.start]
+        if not (units and version.before):
+            return
+        # Without any time, another count for a cell may as well be another day's.
+        may_correct = all(file.has_value for file in units) and (self.latest_wins or version.times.extremes)
+        corrected = corrections.in_rewritten_file(version, units) if may_correct else Lines()
+        rolled, lost = self._lost(version, corrections.corrected | corrected)
+        # The earlier lines stay if that was asked for, or if the file was rotated and its old content is another's.
+        if lost and (self.on_rewrite == "keep" or version.before <= held_elsewhere()):
+            read = union(file.read for file in units)
+            if not repeats.is_same_data(self.log, read, version.before):
+                for file in units:
+                    file.holds, file.left_out = file.read, Lines()
+                return
+        is_edited = corrected or (lost and self.on_rewrite != "keep")
+        if is_edited and self.latest_wins and not (rolled or any(file.left_out for file in units)):
+            # The order of its lines decides between a cell's values, so all are taken anew.
+            corrected = corrected | (version.before & union(file.holds for file in units))
+            for file in units:
+                file.holds = file.read
+        corrections.corrected = (corrections.corrected - (version.holds - version.before)) | corrected
 
+    def _losses(self, version: NewVersion, corrected: Lines) -> tuple[Lines, Lines]:
+        """Return the lines that a version no longer has: those that stay for good, and those that it drops."""
+        if version.update.in_table:
+            return Lines(), version.before - version.holds
+        staying, lost = self._lost(version, corrected)
+        if lost and self.on_rewrite:
+            shares_nothing = version.before.isdisjoint(version.holds)
+            if self.on_rewrite == "keep" or (
+                shares_nothing and is_mostly_later(self.log, version.holds, lost)
+            ):
+                return staying | lost, Lines()
+        return staying, lost
 
-def _with_only(transaction: Transaction, new: Log, fresh: dict[str, Array]) -> Log:
-    """Write anew the segments that lose lines. They keep their ids."""
-    root, segments, row_lines = transaction.root, list(new.segments), new.row_lines.copy()
-    for k, segment in enumerate(new.segments):
-        if (kept := fresh.get(segment.name)) is None or kept.all():
-            continue
-        arrays = segment_arrays(root, segment)
-        np.subtract.at(row_lines, arrays["row"][~kept], 1)
-        arrays = {name: array[kept] for name, array in arrays.items()}
-        name, source = f"{transaction.prefix}-once-{k:06}", (segment.source, segment.part)
-        row_ids, col_ids = segment_ids(root, segment)
-        segments[k] = write_segment(root, name, source, arrays, row_ids, col_ids, segment.event_types)
-        transaction.discard([segment])
-    return dataclasses.replace(new, segments=segments, row_lines=row_lines)
-
-
-def without_false_news(home: Home, ledger: Ledger, snapshot: Snapshot) -> Ledger:
-    """If the files have changed and their lines have not, as in a compaction, let the current run stand for them."""
-    run, old = home.ledger.current, home.snapshot
-    if not (run and old and run.basis == home.ledger.basis(old)):
-        return ledger
-    before, after = ({part.name: part for part in one.active if part.lines} for one in (home.ledger, ledger))
-    left = [part for name, part in before.items() if name not in after]
-    came = [part for name, part in after.items() if name not in before]
-    if not left or sum(part.lines for part in left) != sum(part.lines for part in came):
-        return ledger
-    segments = by_part(snapshot.segments)
-    sides = ([segments[part.name] for part in side if part.name in segments] for side in (left, came))
-    if snapshot.event_weights != old.event_weights or not are_same_lines(
-        *(probes(home.store, s) for s in sides)
-    ):
-        return ledger
-    since = max(part.run or run.number for part in left)
-    ledger = ledger.with_parts([dataclasses.replace(part, run=since) for part in came], in_place=True)
-    same = dataclasses.replace(run, basis=ledger.basis(snapshot))
-    return dataclasses.replace(
-        ledger, runs=tuple(same if one.number == run.number else one for one in ledger.runs)
-    )
+    def _lost(self, version: NewVersion, corrected: Lines) -> tuple[Lines, Lines]:
+        """Return the lines that a version no longer has: those that rolled off or only moved, and the others."""
+        lost, moved = version.before - version.holds, Lines()
+        if any(file.arrival.finishes_line for file in version.files):
+            # All that it can have lost is the line that was unfinished.
+            return moved, moved
+        # A line that was corrected is not lost where the file has its event with the new value.
+        for names in (EVENT, *[EVENT_ID] * any(file.has_event_id for file in version.files)):
+            lost -= (
+                matching_lines(self.log, [lost & corrected], version.holds, names)
+                if lost.intersect(corrected)
+                else Lines()
+            )
+        if lost and sum(file.is_timed for file in version.files) > 1:
+            # A line that one file had twice may now be in two.
+            moved = lost & matching_lines(
+                self.log, [version.before], union(f.read for f in version.files), LINE
+            )
+        if not (lost := lost - moved):
+            return moved, lost
+        now = version.times if all(file.read for file in version.files) else self.log.times(version.holds)
+        rolled = rolled_off(self.log, lost, version.before - lost, now)
+        return moved | rolled, lost - rolled

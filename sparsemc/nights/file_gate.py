@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsemc.arrays import Array
+from sparsemc.ingestion.infer.placeholders import count_levels, placeholder_advice
 from sparsemc.matrix.ids import Ids
 from sparsemc.model.fitted import FittedModel
-from sparsemc.nights.surveys import Sample
+from sparsemc.nights.samples import Sample
 from sparsemc.serving.predicting import predict_positions
 
 FEWEST_ENTRIES = 1000
@@ -129,7 +130,8 @@ def objections(
         part = scored.only(own)
         if reason := _swapped(part):
             swapped.add(name)
-        reason = reason or (_wrong_scale(part, model) if model.kind == "values" else None)
+        if model.kind == "values":
+            reason = reason or _placeholders(samples[name], model) or _wrong_scale(part, model)
         if reason := reason or unrelated(part, usual):
             reasons[name] = reason
         elif len(own) < FEWEST_ENTRIES:
@@ -169,6 +171,19 @@ def _swapped(part: _Scored) -> str | None:
             "likelier the other way round."
         )
     return None
+
+
+def _placeholders(sample: Sample, model: FittedModel) -> str | None:
+    """A value within the range that the model was fitted on has been taken for a value before."""
+    limits = model.baseline.limits
+    if (
+        limits is not None
+        and limits[:, 0].min() <= sample.values.min()
+        and sample.values.max() <= limits[:, 1].max() < np.inf
+    ):
+        return None
+    advice = placeholder_advice(count_levels(sample.values))
+    return advice and f"{advice[0].upper()}{advice[1:]} If it is a value, give this file to --accept."
 
 
 def _wrong_scale(part: _Scored, model: FittedModel) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsemc.advice import worded
 from sparsemc.arrays import Array
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
@@ -20,64 +21,61 @@ from sparsemc.matrix.trees import Group, write_tree
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import read_model
 from sparsemc.model.reshaping import logged_only, without
-from sparsemc.nights.contents import arranged
-from sparsemc.nights.erasing import erased_copy, erased_segments
+from sparsemc.nights.erasing import erased_lines, erased_part
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Ledger, Run
+from sparsemc.nights.redaction import without_ids
 from sparsemc.nights.runs import listing_of, write_model_and_lists
 from sparsemc.nights.screens import Screens
 from sparsemc.report.catalogue import describe_lists
 from sparsemc.report.summary import read_summary, write_summary
-from sparsemc.store.pruning import empty_old_manifests
 from sparsemc.summaries import Summary
 
 log = logging.getLogger(__name__)
 
-_ERASED = "A file could not be read. The message was erased, as it may have held a forgotten id."
-
 
 def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
-    """Return the ledger, and how many ids were erased. A home without data is left for its first commit to change."""
-    if listed is None and listed_cols is None:
-        return home.ledger, 0
-    old, ledger, ids = home.snapshot, home.ledger, home.ids
-    before = home.banned(ledger)
-    rows, cols = _by_side(listed, listed_cols, ids, before)
-    banned = Banned(np.union1d(before.rows, id_keys(rows)), np.union1d(before.cols, id_keys(cols)))
-    if (len(banned.rows), len(banned.cols)) == (len(before.rows), len(before.cols)):
+    """Return the ledger, and how many ids were erased. A home without data is left for its first commit to change.
+
+    Where rows and columns are the same things, a forgotten row is a forgotten column too, whenever it was listed.
+    """
+    old, ledger, before = home.snapshot, home.ledger, home.banned(home.ledger)
+    is_asked = listed is not None or listed_cols is not None
+    if not (is_asked or len(before.rows)):
         return ledger, 0
+    banned, is_graph = before, _is_graph(home)
+    if is_asked:
+        rows, cols = _by_side(listed, listed_cols, home.ids, before, is_graph)
+        banned = Banned(np.union1d(before.rows, id_keys(rows)), np.union1d(before.cols, id_keys(cols)))
+    banned = Banned(banned.rows, np.union1d(banned.rows, banned.cols)) if is_graph else banned
+    if len(banned.keys) == len(before.keys) and not (is_asked and ledger.may_quote_ids):
+        return ledger, 0
+    ids = home.ids
     gone = np.isin(ids[0].keys, banned.rows), np.isin(ids[1].keys, banned.cols)
-    counts = [int(side.sum()) for side in gone]
-    carried = _carried_among(home, banned)
+    counts = [
+        int(side.sum()) + carried for side, carried in zip(gone, _carried_among(home, banned), strict=True)
+    ]
     with home.adding("forgotten", "keys") as path:
         write_tree(path, Group(rows=banned.rows, cols=banned.cols))
-    ledger = dataclasses.replace(ledger, forgotten=path.name)
+    ledger = dataclasses.replace(ledger, forgotten=path.name, may_quote_ids=False)
     if old is None:
         return ledger, 0
     with stage("Forgetting"), home.transaction() as transaction:
-        parts = (
-            dataclasses.replace(p, reason=_ERASED) if p.status == "unreadable" else p for p in ledger.parts
-        )
-        ledger = dataclasses.replace(ledger, parts=tuple(erased_copy(home, part, banned) for part in parts))
-        if any(counts):
-            window = ledger.current.choices.window if ledger.current else None
-            old = arranged(transaction, erased_segments(transaction, old, *gone), ledger, window, {})
-        quotes = any(run.quotes_input for run in ledger.runs)
-        has_features = any(
-            run.choices.features or run.status == "refused" for run in ledger.runs if run.folder
-        )
-        if any(counts) or quotes or has_features or len(banned.cols) > len(before.cols):
-            ledger = dataclasses.replace(
-                ledger, runs=tuple(_erased_run(home, run, gone, banned) for run in ledger.runs)
-            )
-        home.commit(ledger, old, transaction)
-    assert home.snapshot is not None
-    empty_old_manifests(home.store, home.snapshot, whole=1)
-    counts = [logged + further for logged, further in zip(counts, carried, strict=True)]
+        parts = tuple(erased_part(home, part, banned) for part in ledger.parts)
+        ledger = dataclasses.replace(ledger, parts=parts, forgotten_at=old.number + 1)
+        if any(side.any() for side in gone):
+            ledger, old = erased_lines(home, transaction, ledger, gone)
+        runs = tuple(_erased_run(home, run, gone, banned) for run in ledger.runs)
+        home.commit(dataclasses.replace(ledger, runs=runs), old, transaction)
     log.warning(
         "Erased %s rows and %s columns. All the ids listed will stay out.", *(f"{n:,}" for n in counts)
     )
     return home.ledger, sum(counts)
+
+
+def _is_graph(home: Home) -> bool:
+    run = home.ledger.current
+    return run is not None and (home.model(run).excludes_self if run.is_graph is None else run.is_graph)
 
 
 def _carried_among(home: Home, banned: Banned) -> list[int]:
@@ -90,24 +88,32 @@ def _carried_among(home: Home, banned: Banned) -> list[int]:
 
 
 def _by_side(
-    listed: Any, listed_cols: Any, ids: tuple[Ids, Ids], before: Banned
+    listed: Any, listed_cols: Any, ids: tuple[Ids, Ids], before: Banned, is_graph: bool
 ) -> tuple[pa.Array, pa.Array]:
     """Listed ids are rows', unless a header says otherwise, or one is text that only a column has.
 
-    Text that the store has on neither side may be among any night's features, so it is kept out of both.
+    Text that is no column's id may yet come as one, as in a graph or a swapped file, so it is kept out of both sides.
     """
     found, role = read_ids_and_role([] if listed is None else listed, ids[0])
-    is_text = ~flags(pc.match_substring_regex(found, r"^-?\d+$"))
+    is_text = ~flags(pc.match_substring_regex(found, r"^-?\d+(\.0)?$"))
     keys = id_keys(found)
     is_row = (ids[0].positions(found) >= 0) | np.isin(keys, before.rows)
-    may_be_col = (role is None) & is_text & ~is_row
-    is_col = (role == "col") | (may_be_col & ((ids[1].positions(found) >= 0) | np.isin(keys, before.cols)))
+    is_logged_col = ids[1].positions(found) >= 0
+    is_col = (role == "col") | (
+        (role is None) & is_text & ~is_row & (is_logged_col | np.isin(keys, before.cols))
+    )
+    if not is_graph and (both := np.count_nonzero(is_text & ~is_col & is_logged_col)):
+        log.warning(
+            worded(f"{both:,} of the ids are columns too, and stay so. --forget-cols erases columns.")
+        )
     cols = read_id_list([] if listed_cols is None else listed_cols, ids[1])
-    return found.filter(~is_col), pa.concat_arrays([found.filter(is_col | may_be_col), cols])
+    return found.filter(~is_col | is_graph), pa.concat_arrays(
+        [found.filter(is_col | (is_text & ~is_logged_col)), cols]
+    )
 
 
 def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned) -> Run:
-    run = _unquoted(run)
+    run = dataclasses.replace(run, reasons=[without_ids(reason, banned.keys) for reason in run.reasons])
     if not run.folder:
         return run
     old = home.folder(run)
@@ -118,7 +124,7 @@ def _erased_run(home: Home, run: Run, gone: tuple[Array, Array], banned: Banned)
     if any(mask[own > 0].all() for mask, own in zip(masks, degrees, strict=True)):
         if run == home.ledger.current:
             raise InputError("That would forget all of the current model. Remove the home instead.")
-        return dataclasses.replace(run, folder="")
+        return dataclasses.replace(run, folder="", holdings={})
     with home.adding("runs", f"{run.number:06}") as folder:
         summary = _erased_summary(read_summary(old), banned, home.ledger)
         if model:
@@ -141,16 +147,15 @@ def _erased_features(model: FittedModel, banned: Banned) -> FittedModel:
 
 
 def _erased_summary(summary: Summary, banned: Banned, ledger: Ledger) -> Summary:
-    """A summary names ids in its examples, in two tables of columns, and in its reasons."""
+    """A summary names ids in its examples, in two tables of columns, and in the paths in its messages."""
     summary.pop("examples", None)
     for night in (summary.nightly, *summary.nightly.history):
-        night["reasons"] = _unquoted(ledger.runs[night.run - 1]).reasons
+        night["reasons"] = [without_ids(reason, banned.keys) for reason in ledger.runs[night.run - 1].reasons]
+    summary.nightly["notes"] = [without_ids(note, banned.keys) for note in summary.nightly.notes]
+    for file in summary.nightly.files:
+        file["file"] = without_ids(file.file, banned.keys)
     for holder, name in ((summary, "most_listed"), (summary.get("validation") or {}, "by_column")):
         if records := holder.get(name):
             gone = np.isin(id_keys(pa.array([str(record["col"]) for record in records])), banned.cols)
             holder[name] = [record for record, is_gone in zip(records, gone, strict=True) if not is_gone]
     return summary
-
-
-def _unquoted(run: Run) -> Run:
-    return dataclasses.replace(run, reasons=[_ERASED], quotes_input=False) if run.quotes_input else run

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsemc.matrix.times import believable_span
 from sparsemc.nights.ledger import Ledger, Part
-from sparsemc.nights.surveys import Sample
+from sparsemc.nights.samples import Sample
 
 _FEWEST_LINES, _FEWEST_COLS = 100, 20
 _NIGHTS = 7
@@ -15,17 +15,17 @@ _THIN = 0.1
 
 
 def misdated(ledger: Ledger, part: Part) -> str | None:
-    times = np.array([one.newest for one in ledger.active if one.newest is not None])
-    if part.newest is None or part.corrects or part.replaces or part.newest >= believable_span(times)[0]:
+    times = np.array([time for one in ledger.active for time in one.times])
+    if part.newest is None or part.newest >= believable_span(times)[0]:
         return None
     return (
-        f"Its times end at {_spelled(part.newest)}, far before the home's, which reach {_spelled(times.max())}. "
-        "Check their unit."
+        f"Its times end at {spelled_time(part.newest)}, far before the home's, which reach "
+        f"{spelled_time(times.max())}. Check their unit."
     )
 
 
-def _spelled(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=np.clip(seconds, -6e10, 2.5e11)):%Y-%m-%d}"
+def spelled_time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=np.clip(seconds, -6e10, 2.5e11)):%Y-%m-%d %H:%M:%S}"
 
 
 def rekeyed(ledger: Ledger, part: Part, sample: Sample, known_cols: int) -> str | None:
@@ -47,7 +47,7 @@ def rekeyed(ledger: Ledger, part: Part, sample: Sample, known_cols: int) -> str 
 
 def warnings(ledger: Ledger, since: float | None) -> list[str]:
     """Return what is odd about the parts that tonight's run will publish, though no reason to refuse it."""
-    added = [part for part in ledger.pending if not (part.corrects or part.replaces)]
+    added = [part for part in ledger.pending if part.lines and not part.drops]
     if not (added and ledger.current):
         return []
     found = [
@@ -65,9 +65,7 @@ def warnings(ledger: Ledger, since: float | None) -> list[str]:
 
 def _usual_lines(ledger: Ledger) -> float:
     """The first run may have had a long history, so of that only the size of its files counts, if it had several."""
-    parts = [
-        part for part in ledger.parts if part.run and part.lines and not (part.corrects or part.replaces)
-    ]
+    parts = [part for part in ledger.parts if part.run and part.lines and not part.drops]
     by_run = Counter[int]()
     for part in parts:
         by_run[part.run or 0] += part.lines

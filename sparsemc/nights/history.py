@@ -4,9 +4,10 @@ import dataclasses
 
 from sparsemc.advice import worded
 from sparsemc.errors import InputError
-from sparsemc.nights.aside import go_back
+from sparsemc.nights.contents import reclaim
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Ledger
+from sparsemc.nights.undoing import go_back
 from sparsemc.summaries import Summary
 
 
@@ -57,12 +58,14 @@ def roll_back(home: Home, to: int | None) -> Summary:
         )
     undone = [run.number for run in ledger.runs if run.status == "published" and run.number > target.number]
     runs = (
-        dataclasses.replace(r, status="undone", folder="") if r.number in undone else r for r in ledger.runs
+        dataclasses.replace(r, status="undone", folder="", holdings={}) if r.number in undone else r
+        for r in ledger.runs
     )
     ledger = dataclasses.replace(ledger, runs=tuple(runs))
     aside = go_back(
         home, ledger, target, lambda part: f"Run {part.run} was rolled back." if part.run else None
     )
+    reclaim(home)
     return Summary(
         run=target.number, undone=undone, set_aside=list(dict.fromkeys(part.path for part in aside))
     )

@@ -16,11 +16,13 @@ from sparsemc.errors import InputError, SparsemcError
 from sparsemc.ingestion.slices import Banned
 from sparsemc.matrix.ids import Ids
 from sparsemc.matrix.matrix import stored_ids
-from sparsemc.matrix.trees import read_tree
+from sparsemc.matrix.trees import Group, read_tree, write_tree
 from sparsemc.model.fitted import FittedModel
 from sparsemc.model.io import read_model
 from sparsemc.model.reshaping import logged_only
+from sparsemc.nights import format_1, format_2
 from sparsemc.nights.ledger import Choices, Ledger, Run
+from sparsemc.nights.line_sets import Holdings, Lines, as_bytes, as_text, from_text
 from sparsemc.store.arrays import group_metadata
 from sparsemc.store.files import (
     TEMPORARY_PREFIX,
@@ -38,7 +40,11 @@ from sparsemc.store.pointer import point_at
 from sparsemc.store.pruning import empty_old_manifests
 from sparsemc.store.snapshots import Snapshot, Transaction, latest_snapshot
 
-_SWEPT = ("store/segments", "store/blocks", "runs", "aside", "forgotten")
+_SWEPT = ("store/segments", "store/blocks", "runs", "aside", "forgotten", "lines")
+# A set of lines that takes more bytes has a file of its own, which the ledger names after this mark.
+_INLINE_BYTES, _IN_FILE = 200, "@"
+# Older ones keep only their numbers, or their sizes would add up to the square of the home's age.
+_WHOLE_MANIFESTS = 10
 
 
 class Home:
@@ -47,9 +53,12 @@ class Home:
         HOME.read_root(self.root)
         self.store, self._last_read = self.root / "store", functools.lru_cache(1)(_as_fitted)
         self.snapshot = latest_snapshot(self.store) if STORE.is_at(self.store) else None
-        self.ledger = (
-            Ledger.from_json(self.snapshot.ledger) if self.snapshot and self.snapshot.ledger else Ledger()
-        )
+        self.ledger, self._line_sets = Ledger(), dict[str, Lines]()
+        if self.snapshot and (fields := self.snapshot.ledger):
+            fields = fields if "version" in fields else format_1.migrated(fields)
+            if fields["version"] == 2:
+                fields, self.snapshot = format_2.migrated(fields, self.snapshot)
+            self.ledger = Ledger.from_json(fields)
 
     @property
     def ids(self) -> tuple[Ids, Ids]:
@@ -66,8 +75,42 @@ class Home:
     def is_stale(self, choices: Choices) -> bool:
         """Say whether the current run was made from other data or choices than these."""
         assert self.snapshot is not None
+        run, weights = self.ledger.current, self.snapshot.event_weights
+        if not run or run.choices != choices or self.has_news:
+            return True
+        in_use = {event for s in self.snapshot.segments if not s.retired for event in s.event_types}
+        return any(run.event_weights.get(event, weights[event]) != weights[event] for event in in_use)
+
+    @property
+    def has_news(self) -> bool:
+        """Whether other lines count than those that the current run was made from."""
         run = self.ledger.current
-        return not run or run.choices != choices or run.basis != self.ledger.basis(self.snapshot)
+        return run is None or self.holdings().counted != self.holdings(run).counted
+
+    def lines(self, recorded: str) -> Lines:
+        """Read a set of lines that the ledger records. Forgotten lines, which are no longer stored, are left out."""
+        return self._read_lines(recorded) & self._read_lines(self.ledger.stored)
+
+    def _read_lines(self, recorded: str) -> Lines:
+        if recorded not in self._line_sets:
+            self._line_sets[recorded] = (
+                Lines.deserialize(read_tree(self.root / "lines" / recorded[1:])["roaring"].tobytes())
+                if recorded.startswith(_IN_FILE)
+                else from_text(recorded)
+            )
+        return self._line_sets[recorded]
+
+    def record(self, lines: Lines) -> str:
+        """Return what stands for a set of lines in a ledger."""
+        if len(content := as_bytes(lines)) <= _INLINE_BYTES:
+            return as_text(lines)
+        with self.adding("lines", "set") as path:
+            write_tree(path, Group(roaring=np.frombuffer(content, np.uint8)))
+        return _IN_FILE + path.name
+
+    def holdings(self, run: Run | None = None) -> Holdings:
+        """Return what a run held, or else what the home holds."""
+        return Holdings(**{name: self.lines(one) for name, one in (run or self.ledger).holdings.items()})
 
     def banned(self, ledger: Ledger) -> Banned:
         if not ledger.forgotten:
@@ -117,20 +160,27 @@ class Home:
         # These were listed before the commit. So whoever else wrote any of them has lost the race.
         for name in self._present().intersection(self.ledger.garbage):
             remove(self.root / name)
-        empty_old_manifests(self.store, self.snapshot)
+        empty_old_manifests(
+            self.store, max(self.snapshot.number - _WHOLE_MANIFESTS + 1, self.ledger.forgotten_at)
+        )
         self._mark_groups()
 
     def _mark_groups(self) -> None:
-        """Make Zarr groups of the folders above the models and the forgotten ids, so that plain Zarr finds them."""
+        """Make Zarr groups of the folders above the models and the other arrays, so that plain Zarr finds them."""
         runs = [self.folder(run) for run in self.ledger.runs if run.folder]
-        for folder in (self.root / "runs", *runs, self.root / "forgotten"):
+        for folder in (self.root / "runs", *runs, self.root / "forgotten", self.root / "lines"):
             if not (folder / "zarr.json").is_file() and folder.is_dir():
                 write_whole(folder / "zarr.json", group_metadata({}))
 
     def _present(self) -> set[str]:
         swept = {f"{folder}/{one.name}" for folder in _SWEPT for one in members(self.root / folder)}
         swept -= {f"{folder}/zarr.json" for folder in _SWEPT}
-        return swept | {f"store/{m.name}" for m in members(self.store) if m.name.startswith(TEMPORARY_PREFIX)}
+        left = (
+            f"{folder}/{one.name}"
+            for folder in ("store", "store/snapshots")
+            for one in members(self.root / folder)
+        )
+        return swept | {path for path in left if f"/{TEMPORARY_PREFIX}" in path}
 
 
 def _as_fitted(run: Location) -> FittedModel:
@@ -143,6 +193,7 @@ def _needed(ledger: Ledger, snapshot: Snapshot) -> set[str]:
         *(f"store/blocks/{block.name}" for block in snapshot.blocks),
         *(f"runs/{run.folder}" for run in ledger.runs),
         *(f"aside/{part.copy}" for part in ledger.parts),
+        *(f"lines/{recorded[1:]}" for recorded in ledger.line_sets),
         f"forgotten/{ledger.forgotten}",
     }
 

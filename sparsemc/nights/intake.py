@@ -1,224 +1,275 @@
-"""Reading what is new into the store, but for the files that the gate objects to."""
+"""Taking what is new into the store: finding it, reading it, counting it, and committing it with what is set aside."""
 
-import contextlib
 import dataclasses
+import functools
 import logging
-from collections.abc import Callable, Iterator, Sequence
 
 from sparsemc.errors import InputError
-from sparsemc.execution.progress import stage
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.build.census import TooManyIdsError
-from sparsemc.ingestion.build.log import Log, write_log
-from sparsemc.ingestion.events import settled_weights
-from sparsemc.ingestion.infer.kinds import KindJudge
+from sparsemc.ingestion.infer.roles import Roles
 from sparsemc.ingestion.ingest import (
     RepeatError,
     columns_to_remember,
     explaining_repeats,
-    settled_options,
     usual_rule,
     warn_of_odd_shape,
 )
-from sparsemc.ingestion.slices import Banned
-from sparsemc.ingestion.sources import Inputs
-from sparsemc.ingestion.spelling import check_spelling
-from sparsemc.nights import file_gate, habits
-from sparsemc.nights.arrivals import Arrival, check_unchanged
-from sparsemc.nights.aside import set_aside
+from sparsemc.matrix.ids import widest_type
+from sparsemc.matrix.matrix import stored_ids
+from sparsemc.nights import file_gate, questions
+from sparsemc.nights.arrivals import find_updates
+from sparsemc.nights.aside import accepting, waiting_updates
 from sparsemc.nights.contents import arranged
-from sparsemc.nights.counting import counted_once, without_false_news
+from sparsemc.nights.counting import Counter
+from sparsemc.nights.file_checks import FileChecks
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Ledger, Part
+from sparsemc.nights.listing import InputFile, keyed
 from sparsemc.nights.options import Request
-from sparsemc.nights.surveys import by_part, samples
-from sparsemc.nights.whereabouts import Whereabouts, folder_of, is_of_dataset
+from sparsemc.nights.reader import Reader
+from sparsemc.nights.record import Record
+from sparsemc.nights.redaction import without_id_partitions, without_ids, without_quotes
+from sparsemc.nights.screening import Screening
+from sparsemc.nights.taking import Taking
+from sparsemc.nights.tonight import Tonight
+from sparsemc.nights.updates import Arrival, Update
 from sparsemc.store.snapshots import Snapshot, Transaction, opening_store
 
 log = logging.getLogger(__name__)
 
 
+@dataclasses.dataclass(frozen=True)
+class Stop:
+    """Why a file stops the night. Unlike its part's `reason`, the `message` may quote lines, and is never stored."""
+
+    part: Part
+    message: str
+
+
 class Intake:
-    """`ledger` comes to have the arrivals, and `rejected` gathers those that are suspect or unreadable."""
+    """`stops` gathers the files that are suspect, unreadable, or rewritten in a way that needs an answer."""
 
-    def __init__(
-        self, home: Home, ledger: Ledger, request: Request, window: float | None, note: Callable[[str], None]
-    ) -> None:
-        self.home = home
-        self.ledger = ledger
-        self.rejected: list[Part] = []
-        self._request = request
-        self._window = window
-        self._note = note
-        self._places = Whereabouts(ledger, [file.name for file in request.files])
+    def __init__(self, home: Home, ledger: Ledger, request: Request, record: Record) -> None:
+        self.stops: list[Stop] = []
+        self._home, self._request, self._record = home, request, record
+        self._listed, self._ledger = keyed(request.files, ledger)
+        self._reader = Reader(home, request.reading, request.storing, home.banned(ledger))
 
-    @contextlib.contextmanager
-    def reading(self, arrivals: list[Arrival]) -> Iterator[None]:
-        """Read the arrivals that pass, for the block to `commit`. Those are read again if any fails."""
-        is_checked = False
-        with opening_store(self.home.store):
-            while arrivals:
-                inputs = self._inputs(arrivals)
-                job = fingerprint(inputs.fingerprint, self.home.snapshot)
-                with self.home.transaction(job) as transaction:
-                    try:
-                        new = write_log(inputs, transaction, self.home.snapshot, self._kind, None)
-                    except InputError as error:
-                        arrivals = self._readable(arrivals, error)
-                        continue
-                    check_unchanged(arrivals, inputs.reading.encoding)
-                    arrivals, new = counted_once(
-                        self.home, self.ledger, self._places, transaction, arrivals, new
-                    )
-                    if not is_checked and len(passed := self._passed(arrivals, new)) < len(arrivals):
-                        arrivals, is_checked = passed, True
-                        continue
-                    try:
-                        self._sort(transaction, inputs, arrivals, new)
-                    except RepeatError as error:
-                        arrivals = self._without_culprit(arrivals, error)
-                        continue
-                    yield
-                    return
-            with self.home.transaction() as transaction:
-                self._rearrange(transaction)
-                yield
+    def run(self) -> None:
+        options, encoding = self._request.options, self._request.reading.encoding
+        listed = self._listed
+        self._ledger, accepted = accepting(self._ledger, options.accept, listed, encoding)
+        with opening_store(self._home.store):
+            # Versions that waited come first, in their order.
+            tried = set[str]()
+            while updates := [
+                u for u in waiting_updates(self._home, self._ledger) if u.arrivals[0].part.name not in tried
+            ]:
+                tried |= {update.arrivals[0].part.name for update in updates}
+                self._take(updates)
+            self._ledger, again = self._to_read_again(listed)
+            self._ledger, updates = find_updates(listed, self._ledger, encoding, again, self._shown)
+            self._take([_with_accepted(update, accepted) for update in updates])
 
-    def commit(self, ledger: Ledger) -> None:
-        if self._snapshot is not self.home.snapshot or ledger != self.home.ledger:
-            self.home.commit(ledger, self._snapshot, self._transaction)
+    def _to_read_again(self, listed: dict[str, InputFile]) -> tuple[Ledger, set[str]]:
+        """Return the ledger without the files that other options may mend, and the keys of those with more to tell."""
+        ledger, snapshot, event_id = self._ledger, self._home.snapshot, self._request.reading.event_id
+        latest = {
+            part.file: part
+            for part in sorted(ledger.parts, key=lambda part: (part.sequence, bool(part.reading)))
+        }
+        unchanged = [
+            p for key, p in latest.items() if key in listed and ledger.stamps.get(key) == listed[key].stamp
+        ]
+        retried = [
+            part
+            for part in unchanged
+            if part.reading not in ("", self._reader.fingerprint) and not part.accepted
+        ]
+        held = Roles(**snapshot.columns) if snapshot and snapshot.columns else None
+        has_ids = bool(held and "event_id" in held.positions)
+        if held and has_ids and event_id and event_id is not True and not held.is_named("event_id", event_id):
+            raise InputError(
+                f"The home counts by the event ids in {held.name('event_id')!r}. For others, make a new home."
+            )
+        lacking = [
+            p
+            for p in ledger.active
+            if (event_id and not has_ids) or (p.holds_some and ledger.on_rewrite == "replace")
+        ]
+        return ledger.to_read_again(retried), {part.file for part in lacking if latest[part.file].is_active}
 
-    def _sort(self, transaction: Transaction, inputs: Inputs, arrivals: list[Arrival], new: Log) -> None:
-        ledger, stored = self._with_taken(arrivals), self.home.snapshot
-        rule = self._rule or usual_rule(new.kind)
-        old = stored or Snapshot(0, new.kind, rule, "string", "string", (), (), False)
-        old = dataclasses.replace(old, is_unordered=old.is_unordered or inputs.has_tables)
-        with explaining_repeats(inputs, new, rule):
-            snapshot = arranged(transaction, old, ledger, self._window, new.weights, new)
-        if stored is None:
-            warn_of_odd_shape(new)
-        self.ledger = without_false_news(self.home, ledger, snapshot)
-        columns = columns_to_remember(stored, inputs.reading, new)
-        self._snapshot = dataclasses.replace(snapshot, columns=columns)
-        self._transaction = transaction
+    def _shown(self, text: str) -> str:
+        """Return a path, or a message with paths, as it may be stored."""
+        return without_ids(without_id_partitions(text, self._id_names), self._reader.banned.keys)
 
-    def _rearrange(self, transaction: Transaction) -> None:
-        """With no file to read, a new window, new weights or a table's removals may still change the data."""
-        old, weights = self.home.snapshot, self._request.reading.weights
-        if old is None:
-            raise InputError("No entries were found in the input, and the home has none yet.")
-        if weights and not old.event_weights:
-            raise InputError("The home holds no types of event, so --event-weights has nothing to weigh.")
-        self._snapshot = arranged(transaction, old, self.ledger, self._window, weights)
-        self._transaction = transaction
-
-    def _inputs(self, arrivals: Sequence[Arrival]) -> Inputs:
-        banned: Banned | None = self.home.banned(self.ledger) if self.ledger.forgotten else None
-        inputs = Inputs([arrival.file for arrival in arrivals], self._request.reading, banned)
-        self._kind, self._rule = settled_options(
-            self.home.store, self.home.snapshot, inputs, self._request.storing
+    @functools.cached_property
+    def _id_names(self) -> set[str]:
+        reading, snapshot = self._request.reading, self._home.snapshot
+        held = (
+            [Roles(**snapshot.columns).name(role) for role in ("row", "col")]
+            if snapshot and snapshot.columns
+            else []
         )
-        return inputs
+        return {str(reading.row), str(reading.col), *held}
 
-    def _readable(self, arrivals: list[Arrival], cause: InputError) -> list[Arrival]:
-        """Read each alone, to find which cannot be. A new home sets none aside: there, the options may be at fault."""
+    def _take(self, updates: list[Update]) -> None:
+        """Commit the updates. If a file cannot be read, or repeats a cell where none may, begin again without it."""
+        home, stops = self._home, list[Stop]()
+        while True:
+            arrivals = [arrival for update in updates for arrival in update.arrivals if not arrival.copies]
+            inputs = self._reader.inputs(arrivals, home.snapshot)[0]
+            with home.transaction(fingerprint(inputs.fingerprint, home.snapshot)) as transaction:
+                try:
+                    tonight = Tonight(
+                        home, self._ledger, updates, functools.partial(self._reader.read, transaction)
+                    )
+                except InputError as error:
+                    updates = self._readable(updates, error, stops)
+                    continue
+                try:
+                    self._commit(transaction, tonight, updates, arrivals, stops)
+                    return
+                except RepeatError as error:
+                    culprit = next((one for one in arrivals if one.part.name == error.part), None)
+                    if culprit is None or culprit.part.copy or not home.snapshot:
+                        raise
+                    updates = [
+                        self._unreadable(u, culprit, error, stops) if culprit in u.arrivals else u
+                        for u in updates
+                    ]
+
+    def _readable(self, updates: list[Update], cause: InputError, stops: list[Stop]) -> list[Update]:
+        """Read each file alone, to find which cannot be. A new home sets none aside: the options may be at fault."""
         if isinstance(cause, TooManyIdsError):
             raise cause
         readable = []
-        for arrival in arrivals:
-            error = self._fault(arrival)
-            if error and arrival.whole_lines and not self._fault(shorter := arrival.without_last_line()):
-                log.warning(
-                    "%s: its last line is unfinished, and is left for a later night.", arrival.part.path
-                )
-                readable.append(shorter)
-            elif error and self.home.snapshot and not arrival.part.copy:
-                self._reject_unreadable(arrival, error)
-            else:
-                readable.append(arrival)
-        if readable == arrivals:
+        for update in updates:
+            for arrival in update.arrivals:
+                if arrival.copies or arrival.part.copy or not (error := self._reader.fault(arrival)):
+                    continue
+                others = [one for one in update.arrivals if one is not arrival]
+                if arrival.is_unchanged:
+                    update = dataclasses.replace(
+                        update, arrivals=others, replaces=update.replaces - {arrival.part.file}
+                    )
+                elif arrival.whole_lines and not self._reader.fault(shorter := arrival.without_last_line()):
+                    log.warning(
+                        "%s: its last line is unfinished, and is left for a later night.", arrival.file.name
+                    )
+                    update = dataclasses.replace(
+                        update, arrivals=[shorter if one is arrival else one for one in update.arrivals]
+                    )
+                elif self._home.snapshot:
+                    update = self._unreadable(update, arrival, error, stops)
+            readable.append(update)
+        if readable == updates:
             raise cause
         return readable
 
-    def _without_culprit(self, arrivals: list[Arrival], error: RepeatError) -> list[Arrival]:
-        culprit = next((one for one in arrivals if one.part.name == error.part), None)
-        if culprit is None or culprit.part.copy or not self.home.snapshot:
-            raise error
-        self._reject_unreadable(culprit, error)
-        return [arrival for arrival in arrivals if arrival is not culprit]
+    def _unreadable(self, update: Update, arrival: Arrival, error: InputError, stops: list[Stop]) -> Update:
+        reason = self._shown(without_quotes(error.args[0]))
+        arrival = arrival.with_part(status="unreadable", reason=reason, reading=self._reader.fingerprint)
+        stops.append(Stop(arrival.part, error.args[0]))
+        self._ledger = _noting(self._ledger, arrival.part, arrival.stamp)
+        return update.refusing(arrival)
 
-    def _reject_unreadable(self, arrival: Arrival, error: InputError) -> None:
-        tried = fingerprint(self._request.reading, lasting=True)
-        part = dataclasses.replace(arrival.part, status="unreadable", reason=error.args[0], reading=tried)
-        self._reject(dataclasses.replace(arrival, part=part))
-
-    def _fault(self, arrival: Arrival) -> InputError | None:
-        inputs = self._inputs([arrival])
-        judge, (rows, cols), events = KindJudge(self._kind), self.home.ids, set[str]()
-        try:
-            for batch in filter(len, inputs.batches()):
-                judge.check(batch)
-                check_spelling(batch, (rows.positions, cols.positions))
-                events.update(batch.event_types)
-            settled_weights(inputs.names, events, inputs.weights)
-        except InputError as error:
-            return error
-        return None
-
-    def _passed(self, arrivals: list[Arrival], new: Log) -> list[Arrival]:
-        """Put the files through the file gate, and set aside those that it objects to."""
-        segments, last, ids = by_part(new.segments), self.home.ledger.current, (new.row_ids, new.col_ids)
-        checked = {
-            a.part.name: segments[a.part.name] for a in arrivals if a.part.lines and not a.part.accepted
-        }
-        if not (last and checked):
-            return arrivals
-        with stage("Checking the new files"):
-            model, sampled = self.home.model(last), samples(self.home.store, checked)
-            objections = file_gate.objections(model, last.signal, sampled, ids)
-        passed = []
-        for arrival in arrivals:
-            part = arrival.part
-            reason = part.name in checked and (
-                objections.reasons.get(part.name)
-                or habits.misdated(self.home.ledger, part)
-                or habits.rekeyed(self.home.ledger, part, sampled[part.name], model.shape[1])
-            )
-            if reason:
-                part = dataclasses.replace(part, is_swapped=part.name in objections.swapped)
-                part = set_aside(self.home, part, checked[part.name], ids, reason)
-                self._reject(dataclasses.replace(arrival, part=part))
-            else:
-                passed.append(arrival)
-        if objections.has_small_files and passed == arrivals:
-            fewest = f"{file_gate.FEWEST_ENTRIES:,}"
-            self._note(
-                f"The small files have under {fewest} entries, so only their scale and ids were checked."
-            )
-        return passed
-
-    def _reject(self, arrival: Arrival) -> None:
-        self.rejected.append(arrival.part)
-        # The path may yet bring a sound correction of what it held before.
-        files = {arrival.part.path: [arrival.stamp, arrival.rewrites or arrival.part.origin]}
-        ledger = self.ledger.with_parts([arrival.part])
-        self.ledger = dataclasses.replace(ledger, files=ledger.files | files)
-
-    def _with_taken(self, arrivals: list[Arrival]) -> Ledger:
-        files = dict(self.ledger.files)
-        latest = {part.path: part.name for part in sorted(self.ledger.parts, key=lambda part: part.sequence)}
-        files |= self._places.departures(
-            {folder_of(a.part.path) for a in arrivals if is_of_dataset(a.part.path) and not a.file.member}
+    def _commit(
+        self,
+        transaction: Transaction,
+        tonight: Tonight,
+        updates: list[Update],
+        arrivals: list[Arrival],
+        stops: list[Stop],
+    ) -> None:
+        home, ledger, written = self._home, self._ledger, tonight.written
+        inputs, _, rule = self._reader.inputs(arrivals, home.snapshot)
+        old = home.snapshot or (
+            written
+            and Snapshot(0, written.kind, rule or usual_rule(written.kind), "string", "string", (), (), False)
         )
-        for arrival in arrivals:
-            part = arrival.part
-            if not part.copy:
-                # An empty file says nothing about what its path will hold next.
-                origin = part.origin if part.lines else arrival.rewrites or part.origin
-                files[part.path] = [arrival.stamp, origin]
-            elif latest[part.path] == part.name:
-                files[part.path] = [files[part.path][0], part.origin]
-        parts = [
-            dataclasses.replace(arrival.part, status="taken", copy="", reason="") for arrival in arrivals
-        ]
-        return dataclasses.replace(self.ledger.with_parts(parts), files=files)
+        if not old:
+            raise InputError("No entries were found in the input, and the home has none yet.")
+        weights = written.weights if written else self._request.reading.weights
+        if weights and not (written or old.event_weights):
+            raise InputError("The home holds no types of event, so --event-weights has nothing to weigh.")
+        old, segments, stops = (
+            dataclasses.replace(old, is_unordered=old.is_unordered or inputs.has_tables),
+            tonight.old,
+            list(stops),
+        )
+        screening = None
+        if updates:
+            ids = (written.row_ids, written.col_ids) if written else home.ids
+            latest_wins = old.repeat_rule in ("last", "error")
+            counter = Counter(
+                tonight.log, home.holdings(), ledger.active, tonight.lines_of, ledger.on_rewrite, latest_wins
+            )
+            screening = Screening(tonight, counter, checks := FileChecks(home, tonight.log, ids), updates)
+            taking = Taking(home, tonight, screening, ids)
+            ledger = taking.ledger(ledger, self._listed)
+            for rejection in (*screening.rejections, *questions.rejections(screening.undecided)):
+                part = dataclasses.replace(
+                    rejection.part, reading=self._reader.fingerprint * (rejection.part.status == "aside")
+                )
+                part = taking.set_aside(part, rejection.lines)
+                ledger = _noting(
+                    ledger, part, "" if part.in_table or rejection.part.copy else rejection.stamp
+                )
+                stops += [Stop(part, f"{part.path}: {part.reason}")] * (part.status == "aside")
+            stops += [
+                Stop(part, message)
+                for part, message in questions.messages(screening.undecided, tonight.log, ids)
+            ]
+            if not screening.count.holdings.held and stops and not home.snapshot:
+                raise InputError(stops[0].message)
+            segments = taking.segments(transaction, bool(stops or screening.postponed or tonight.set_aside))
+            if checks.has_small_files and not stops:
+                fewest = f"{file_gate.FEWEST_ENTRIES:,}"
+                self._record.note(
+                    f"The small files have under {fewest} entries, so only their scale and ids were checked."
+                )
+        with explaining_repeats(inputs, lambda: stored_ids(home.store, segments, ("string", "string")), rule):
+            snapshot = arranged(transaction, old, segments, ledger, self._record.choices.window, weights)
+        snapshot = self._described(snapshot, tonight)
+        if screening:
+            questions.tell_of(screening, self._record)
+        if stops:
+            ledger = self._record.refusing_files(ledger, [stop.part for stop in stops])
+        if snapshot != home.snapshot or ledger != home.ledger:
+            home.commit(ledger, snapshot, transaction)
+        self._ledger, self.stops = home.ledger, self.stops + stops
+
+    def _described(self, snapshot: Snapshot, tonight: Tonight) -> Snapshot:
+        """Return the snapshot with what reading showed: the ids' types, the lines skipped and the columns' roles."""
+        stored, written, reading = self._home.snapshot, tonight.written, self._request.reading
+        if written:
+            if stored is None:
+                warn_of_odd_shape(written)
+            types = [written.row_ids.type, written.col_ids.type]
+            if stored and snapshot.shape != (len(written.row_ids), len(written.col_ids)):
+                # An id that was left out must not make the others text.
+                ids = stored_ids(self._home.store, snapshot.segments, (stored.row_type, stored.col_type))
+                types = [widest_type(side.text, side.type) for side in ids]
+            columns = columns_to_remember(stored, reading, written)
+            snapshot = dataclasses.replace(
+                snapshot, row_type=types[0], col_type=types[1], skipped=written.skipped, columns=columns
+            )
+        if reading.event_id is False and snapshot.columns:
+            positions = {role: k for role, k in snapshot.columns["positions"].items() if role != "event_id"}
+            snapshot = dataclasses.replace(snapshot, columns=snapshot.columns | {"positions": positions})
+        return snapshot
+
+
+def _with_accepted(update: Update, accepted: set[str]) -> Update:
+    arrivals = [
+        one.with_part(accepted=one.part.file in accepted and not update.in_table) for one in update.arrivals
+    ]
+    return dataclasses.replace(update, arrivals=arrivals)
+
+
+def _noting(ledger: Ledger, part: Part, stamp: str) -> Ledger:
+    """Return the ledger with a part that is not taken, and with any stamp, so that its file is not read again."""
+    stamps = ledger.stamps | ({part.file: stamp} if stamp else {})
+    return dataclasses.replace(ledger.with_parts([part]), stamps=stamps)

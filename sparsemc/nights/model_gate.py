@@ -20,7 +20,7 @@ from sparsemc.matrix.times import sampled_times, with_any_times
 from sparsemc.model.factored import Cells
 from sparsemc.model.fitted import FittedModel
 from sparsemc.nights.ledger import Run
-from sparsemc.nights.surveys import Sample
+from sparsemc.nights.samples import Sample
 from sparsemc.serving.predictor import Predictor, predictors_of
 from sparsemc.serving.sides import popularities, popularity_scorers, scorers
 

@@ -4,20 +4,21 @@ import dataclasses
 import logging
 from dataclasses import dataclass
 
+from sparsemc.advice import worded
 from sparsemc.execution.progress import timing
 from sparsemc.fitting.method import Tunable
 from sparsemc.fitting.plan import planned, reading_for
 from sparsemc.methods.auto import recipe_to_plan
 from sparsemc.nights import habits, model_gate
-from sparsemc.nights.arrivals import find_arrivals
-from sparsemc.nights.aside import accepting, go_back, waiting_arrivals
 from sparsemc.nights.candidate import Candidate, Refit
 from sparsemc.nights.choosing import chosen, chosen_features, chosen_screens
+from sparsemc.nights.contents import reclaim
 from sparsemc.nights.forgetting import forget
 from sparsemc.nights.home import Home
 from sparsemc.nights.intake import Intake
 from sparsemc.nights.options import Request
 from sparsemc.nights.record import Record
+from sparsemc.nights.undoing import go_back
 from sparsemc.store.locations import Location
 from sparsemc.summaries import Summary
 
@@ -26,9 +27,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class NightResult:
+    """`is_stopped` means that a file was unreadable or needs an answer, and that the gate objected to none."""
+
     summary: Summary
-    had_new_lines: bool
-    is_unreadable: bool
+    had_news: bool
+    is_stopped: bool
 
 
 def run_night(home: Home, request: Request, method: Tunable, checkpoints: Location) -> NightResult:
@@ -39,30 +42,31 @@ def run_night(home: Home, request: Request, method: Tunable, checkpoints: Locati
         record = Record(home, choices, screens, stages)
         ledger, forgotten = forget(home, options.forget, options.forget_cols)
 
-        ledger = dataclasses.replace(ledger, keep=options.keep or ledger.keep).trimmed()
-        ledger, arrivals = find_arrivals(request.files, ledger, request.reading)
-        ledger, arrivals = accepting(ledger, options.accept, arrivals, request.reading.encoding)
-        intake = Intake(home, ledger, request, choices.window, record.note)
-        with (
-            reading_for(recipe_to_plan(method)),
-            intake.reading([*waiting_arrivals(home, ledger), *arrivals]),
-        ):
-            # A file that is unreadable, or that the file gate objects to, refuses the night.
-            rejected = intake.rejected
-            intake.commit(record.refusing_files(intake.ledger, rejected) if rejected else intake.ledger)
+        lasting = {"keep": options.keep or ledger.keep, "on_rewrite": options.on_rewrite or ledger.on_rewrite}
+        intake = Intake(home, dataclasses.replace(ledger, **lasting).trimmed(), request, record)  # type: ignore[arg-type]
+        with reading_for(recipe_to_plan(method)):
+            intake.run()
 
-        had_new_lines = bool(home.ledger.pending)
-        if not intake.rejected:
+        # A file that is unreadable, that needs an answer or that the file gate objects to refuses the night.
+        had_news = home.has_news
+        if not intake.stops:
             record.choices, features = chosen_features(home, request, choices)
             if options.retune or home.is_stale(record.choices):
                 refit = Refit.of(home, method, record.choices, features, options.retune)
                 _refit(home, request, refit, record, checkpoints)
+        if home.ledger.current and home.ledger.current.is_graph:
+            # Only now is it known that the rows forgotten earlier are columns too.
+            forgotten += forget(home, None, None)[1]
+        reclaim(home)
     if record.run is None:
         log.info("Nothing is new, so run %d stays.", record.result().run)
-    if not record.result().reasons and (aside := sum(part.status != "taken" for part in home.ledger.parts)):
+    result = Summary(record.result(), forgotten=forgotten)
+    if intake.stops:
+        result["reasons"] = [worded(stop.message) for stop in intake.stops]
+    elif not result.reasons and (aside := sum(part.status != "taken" for part in home.ledger.parts)):
         log.warning("Files set aside: %d. `sparsemc history` lists them.", aside)
-    is_unreadable = {part.status for part in intake.rejected} == {"unreadable"}
-    return NightResult(Summary(record.result(), forgotten=forgotten), had_new_lines, is_unreadable)
+    needs_user = bool(intake.stops) and all(stop.part.status != "aside" for stop in intake.stops)
+    return NightResult(result, had_news, needs_user)
 
 
 def _refit(home: Home, request: Request, refit: Refit, record: Record, checkpoints: Location) -> None:
@@ -89,10 +93,10 @@ def _refit(home: Home, request: Request, refit: Refit, record: Record, checkpoin
 def _refuse(home: Home, refit: Refit, candidate: Candidate, reasons: list[str], record: Record) -> None:
     """The new files are set aside, unless something else changed tonight that may be to blame."""
     ledger, summary = home.ledger, record.describe(refit, candidate, record.to_publish(refit, candidate))
-    if not (refit.last and ledger.pending and refit.has_same_window and not refit.has_new_options):
+    if not (refit.last and ledger.news and refit.has_same_window and not refit.has_new_options):
         record.note("The new entries stay in the store. --force would publish this candidate.")
-        home.commit(record.refusing(ledger, reasons, summary, ledger.pending))
+        home.commit(record.refusing(ledger, reasons, summary, ledger.news))
         return
     reason = f"The candidate of run {ledger.next_run} was refused."
-    files = [dataclasses.replace(part, status="aside", reason=reason) for part in ledger.pending]
+    files = [dataclasses.replace(part, status="aside", reason=reason) for part in ledger.news]
     go_back(home, record.refusing(ledger, reasons, summary, files), refit.last, lambda part: reason)

@@ -9,6 +9,7 @@ from sparsemc.fitting.method import Settings
 from sparsemc.ingestion.features import FeatureSource
 from sparsemc.ingestion.reading import Reading, Storing
 from sparsemc.ingestion.slices import FileSlice
+from sparsemc.nights.ledger import OnRewrite
 from sparsemc.options import Seconds, Several, option
 from sparsemc.serving.listing import USUAL_TOP, Shaping
 
@@ -31,7 +32,13 @@ class NightlyOptions(Shaping):
     similar: int | None = option(
         None, "Write similar.parquet too, with this many columns like each.", least=0
     )
-    accept: Several = option((), "A file that was set aside, to take in after all.")
+    on_rewrite: OnRewrite | None = option(
+        None, "Whether lines that a rewritten file has lost stay or go. The home remembers it."
+    )
+    event_id: str | int | bool | None = option(
+        None, "The column that identifies each event, which then counts once. By default one named event_id."
+    )
+    accept: Several = option((), "A file that was set aside, or a folder of them, to take in after all.")
     forget: Any = option(None, "A file of row ids to erase from the store and all runs, and to keep out.")
     forget_cols: Any = option(None, "The same for column ids.")
     retune: bool = option(False, "Choose the method's options afresh, and fit from cold.")

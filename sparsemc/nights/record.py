@@ -63,15 +63,15 @@ class Record:
         self.notes.append(worded(note))
 
     def warn(self, warning: str) -> None:
-        log.warning("%s", warning)
+        log.warning("%s", warning := worded(warning))
         self.notes.append(warning)
         self.warnings.append(warning)
 
     def publishing(self, refit: Refit, candidate: Candidate) -> Ledger:
         model = self.to_publish(refit, candidate)
         ledger, summary = self.home.ledger, self.describe(refit, candidate, model)
-        number, files = ledger.next_run, ledger.pending
-        ledger = ledger.with_parts([dataclasses.replace(part, run=number) for part in files], in_place=True)
+        number, files = ledger.next_run, ledger.news
+        ledger = ledger.with_parts(dataclasses.replace(part, run=number) for part in ledger.pending)
         with self.home.adding("runs", f"{number:06}") as folder:
             write_model_and_lists(folder, model, self.choices, self.screens)
             run = Run(
@@ -83,7 +83,10 @@ class Record:
                 figures=_for_history(summary),
                 choices=self.choices,
                 growth=refit.growth,
-                basis=ledger.basis(refit.data.snapshot),
+                holdings=ledger.holdings,
+                next_segment=ledger.next_segment,
+                event_weights=refit.data.snapshot.event_weights,
+                is_graph=model.excludes_self,
                 held_share=candidate.split.share,
                 signal=file_gate.signal(candidate.model, candidate.split.sample()),
             )
@@ -91,11 +94,11 @@ class Record:
 
     def refusing_files(self, ledger: Ledger, rejected: list[Part]) -> Ledger:
         reasons = [p.reason if p.status == "unreadable" else f"{p.path}: {p.reason}" for p in rejected]
-        if ledger.pending:
+        if ledger.news:
             self.note(
-                f"The sound files ({len(ledger.pending)}) are in the store, and the next run will use them."
+                f"The sound files ({len(ledger.news)}) are in the store, and the next run will use them."
             )
-        return self.refusing(ledger, reasons, Summary(), [*rejected, *ledger.pending])
+        return self.refusing(ledger, reasons, Summary(), [*rejected, *ledger.news])
 
     def refusing(self, ledger: Ledger, reasons: list[str], summary: Summary, files: list[Part]) -> Ledger:
         if ledger.current and ledger.current.choices != self.choices:
@@ -105,8 +108,7 @@ class Record:
         with self.home.adding("runs", f"{ledger.next_run:06}") as folder:
             said = list(map(worded, reasons))
             run = Run(ledger.next_run, _now(), "refused", folder.name, said, _for_history(summary))
-            quotes_input = any(part.status == "unreadable" for part in files)
-            return self._with_run(ledger, dataclasses.replace(run, quotes_input=quotes_input), summary, files)
+            return self._with_run(ledger, run, summary, files)
 
     def to_publish(self, refit: Refit, candidate: Candidate) -> FittedModel:
         return as_published(candidate.having_seen(refit.data), self.choices, self.screens)
@@ -164,7 +166,7 @@ class Record:
             current=ledger.current.number if ledger.current else None,
             reasons=run.reasons,
             notes=self.notes,
-            files=[Summary(file=p.path, lines=p.lines, status=p.status, corrects=p.corrects) for p in files],
+            files=[Summary(file=p.path, lines=p.lines, status=p.status, corrects=p.drops) for p in files],
             history=run_records(ledger),
         )
         summary = Summary(summary | costs(self.stages, time.monotonic() - self.started), nightly=night)

@@ -8,10 +8,8 @@ from sparsemc.store.arrays import group_metadata
 from sparsemc.store.files import TEMPORARY_PREFIX, VERSION_NAME, members, size_and_age, write_whole
 from sparsemc.store.locations import Location
 from sparsemc.store.locks import Lock
-from sparsemc.store.snapshots import Snapshot, manifest_of, manifests, read_snapshot, unfinished_segments
+from sparsemc.store.snapshots import manifest_of, manifests, read_snapshot, unfinished_segments
 from sparsemc.store.versions import current_version
-
-_WHOLE_MANIFESTS = 10
 
 
 def unneeded_in_store(root: Location, grace: float, writing: bool) -> list[Location]:
@@ -62,13 +60,15 @@ def unneeded_in_store(root: Location, grace: float, writing: bool) -> list[Locat
     return superseded + stale
 
 
-def empty_old_manifests(root: Location, latest: Snapshot, whole: int = _WHOLE_MANIFESTS) -> None:
-    """Keep only the numbers of a home's old manifests, whose sizes would otherwise add up to the square of its age."""
-    number = latest.number - whole
-    while number > 0 and (old := read_snapshot(manifest_of(root, number))).segments:
-        empty = dataclasses.replace(old, segments=(), blocks=(), ledger=None)
-        write_whole(manifest_of(root, number), group_metadata(dataclasses.asdict(empty)))
-        number -= 1
+def empty_old_manifests(root: Location, first_whole: int) -> None:
+    """Keep only the numbers of a home's manifests before this one. The oldest go first, so that a rerun goes on."""
+    whole = []
+    for number in range(first_whole - 1, 0, -1):
+        if not (old := read_snapshot(manifest_of(root, number))).segments:
+            break
+        whole.append(dataclasses.replace(old, segments=(), blocks=(), ledger=None))
+    for empty in reversed(whole):
+        write_whole(manifest_of(root, empty.number), group_metadata(dataclasses.asdict(empty)))
 
 
 def unneeded_in_model(root: Location, grace: float, writing: bool) -> list[Location]:

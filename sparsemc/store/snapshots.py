@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import uuid
 from collections.abc import Iterable, Iterator
@@ -35,7 +36,19 @@ _UNTIDY = (OSError, SparsemcError)
 
 @dataclass(frozen=True)
 class Segment:
-    """A stretch of the log, and how many ids it introduced. If `retired`, only its ids count."""
+    """A stretch of the log, and how many ids it introduced. If `retired`, only its ids count.
+
+    Attributes:
+        event_types: What the numbers in its array `event` stand for.
+        part: The name of the part of a nightly home's ledger that brought it. What follows is for homes too.
+        number: With a line's index, it makes the line's number, which never changes.
+        indexed_lines: If some lines are gone, how many there were. An array `index` then has the others' indices.
+        is_dropped: Its lines do not count, and are kept for a rollback. They share a `number` with those that do.
+        order: Its place in the log, which decides between repeats of a cell.
+        batch: Shared by the segments that were taken together, and higher for later ones.
+        times: The earliest and the latest, if any is known.
+        time_step: What they are all multiples of: a day, a second, or 0.001. It is 0 until it is measured.
+    """
 
     name: str
     source: str
@@ -44,16 +57,26 @@ class Segment:
     new_cols: int
     has_value: bool
     has_time: bool
-    part: str = ""  # its name in a nightly home's ledger
+    part: str = ""
     retired: bool = False
-    event_types: tuple[str, ...] = ()  # what the numbers in its array `event` stand for
+    event_types: tuple[str, ...] = ()
+    has_event_id: bool = False
+    number: int = 0
+    indexed_lines: int = 0
+    is_dropped: bool = False
+    order: int = 0
+    batch: int = 0
+    times: tuple[float, ...] = ()
+    time_step: float = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "event_types", tuple(self.event_types))  # JSON gives a list
+        for name in ("event_types", "times"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))  # JSON gives a list
 
     @property
     def array_names(self) -> list[str]:
         optional = {"value": self.has_value, "time": self.has_time, "event": bool(self.event_types)}
+        optional |= {"event_id": self.has_event_id, "index": bool(self.indexed_lines)}
         return ["row", "col", *(name for name, is_there in optional.items() if is_there)]
 
 
@@ -82,6 +105,9 @@ class Snapshot:
     event_weights: dict[str, float] = dataclasses.field(default_factory=dict)  # those that the blocks add up
     columns: dict[str, Any] | None = None  # which of the input's columns had which role
     is_unordered: bool = False  # some lines came from a Delta or Iceberg table, whose order means nothing
+    files: dict[str, int] = dataclasses.field(
+        default_factory=dict
+    )  # digests of those ingested, with their bytes
 
     @property
     def sorting_rule(self) -> RepeatRule | Literal["latest"]:
@@ -162,10 +188,15 @@ class Transaction:
         self.unfinished = root / f"{TEMPORARY_PREFIX}ingest-{job}"
         self._committed = self._lost_race = False
         self._reshaped = False
+        self._names = itertools.count()
         self._discarded: set[str] = set()
 
     def name(self, index: int) -> str:
         return f"{self.prefix}-{index:06}"
+
+    def new_name(self) -> str:
+        """Return a name for a segment, or the start of several, that no other call has given."""
+        return f"{self.prefix}-s{next(self._names)}"
 
     def discard(self, segments: Iterable[Segment]) -> None:
         """Remove these once the snapshot is committed."""

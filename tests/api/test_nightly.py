@@ -153,7 +153,7 @@ def test_forgotten_ids_are_erased_everywhere_and_stay_out(site, cli, small_block
     site.night(**QUICK)
     log = log.replace({site.top().col.mode()[0]: "secret-item"})
     site.write("0.csv", log[:14000])
-    site.night()
+    site.night(on_rewrite="replace")
     site.write("bad.csv", log[14000:16000].assign(user=log.item, item=log.user))
     with pytest.raises(smc.RefusedError):
         site.night()
@@ -168,7 +168,7 @@ def test_forgotten_ids_are_erased_everywhere_and_stay_out(site, cli, small_block
     rows, cols = zip(*site.cells(), strict=True)
     assert smc.load(site.home).predict_table(rows, cols) == model.predict_table(rows, cols)
     site.write("1.csv", log[13000:15000].replace({"u8": "secret-to-come"}))
-    assert site.night().start == "warm"
+    assert site.night(accept="1.csv").start == "warm"
     smc.rollback(site.home, to=1)
     assert site.night(accept="1.csv").published
     assert "secret" not in all_text(site.home)

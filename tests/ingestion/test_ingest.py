@@ -1,3 +1,4 @@
+import gzip
 from collections import defaultdict
 
 import numpy as np
@@ -175,3 +176,26 @@ def test_the_kind_and_rule_are_fixed_with_the_store(tmp_path):
             smc.ingest(log(("a", "x", 2.0)), tmp_path, **options)
     with pytest.raises(smc.InputError, match="no column of values"):
         smc.ingest(log(("a", "x")), tmp_path)
+
+
+def test_a_file_that_the_store_has_adds_nothing_and_says_so(cli, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    (logs / "a.csv").write_text("user,item\na,x\nb,x\n")
+    first = cli("ingest", "logs", "--store", "store", "--json").json
+    (logs / "copy.csv.gz").write_bytes(gzip.compress((logs / "a.csv").read_bytes()))
+    again = cli("ingest", "logs", "--store", "store", "--json")
+    assert (again.json, "already has logs/a.csv and 1 more" in again.err) == (first, True)
+    (logs / "a.csv").write_text("user,item\na,x\nb,x\na,x\n")
+    (logs / "b.csv").write_text("user,item\nb,x\n")
+    for _ in range(2):
+        assert cells(smc.ingest(logs, "store")) == {("a", "x"): 2, ("b", "x"): 2}
+
+
+def test_a_line_that_was_ingested_unfinished_is_a_stop(tmp_path):
+    (path := tmp_path / "a.csv").write_text("user,item\na,x\nb,x")
+    smc.ingest(path, tmp_path / "store")
+    path.write_text("user,item\na,x\nb,xy\n")
+    with pytest.raises(smc.InputError, match="line 3: the store has the start of this line"):
+        smc.ingest(path, tmp_path / "store")
+    path.write_text("user,item\na,x\nb,x\nc,x\n")
+    assert cells(smc.ingest(path, tmp_path / "store")) == {(user, "x"): 1 for user in "abc"}

@@ -310,4 +310,17 @@ def test_a_home_follows_its_table_again_after_a_rollback(site):
     table.append(day(3))
     table.compact()
     site.night()
+    assert site.cells() == totals(pa.concat_tables([day(1, ["a", "b"]), day(3)]))
+    (aside,) = smc.history(site.home).set_aside
+    site.night(accept=aside.file)
     assert site.cells() == totals(table.rows())
+
+
+def test_a_store_takes_a_tables_new_files_until_it_rewrites_any(tmp_path):
+    table = Delta(tmp_path)
+    for number in (1, 1, 2):
+        table.append(day(number))
+        assert cells(smc.ingest(table.path, tmp_path / "store")) == totals(table.rows())
+    table.compact()
+    with pytest.raises(smc.InputError, match="a store only grows"):
+        smc.ingest(table.path, tmp_path / "store")

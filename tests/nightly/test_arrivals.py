@@ -68,7 +68,7 @@ def test_a_correction_replaces_its_earlier_entries(site):
     site.night()
     corrected = dict(list(BASE.items())[1:]) | {("u1", "i1"): 4}
     site.write("a.csv", HEAD + lines(corrected))
-    site.night()
+    site.night(on_rewrite="replace")
     assert site.cells() == corrected | {("u1", "i1"): 14}
     assert "u0" not in set(site.top().row)
     smc.rollback(site.home)
@@ -82,7 +82,7 @@ def test_a_correction_replaces_its_earlier_entries(site):
 
 def test_a_file_rewritten_with_other_cells_is_new_data(site):
     site.write("a.csv", HEAD + "u0,i0,1\nu7,i0,1\n")
-    site.night()
+    site.night(on_rewrite="keep")
     assert site.cells() == BASE | {("u0", "i0"): 2, ("u7", "i0"): 1}
 
 
@@ -137,14 +137,14 @@ def test_a_mere_header_ties_no_files_together(site):
     site.night()
     for count in (1, 2):
         site.write("c.csv", f"{HEAD}u7,i0,{count}\n")
-        site.night()
+        site.night(on_rewrite="replace")
     assert site.cells() == BASE | {("u7", "i0"): 2}
 
 
 def test_lines_that_a_file_grew_by_can_be_corrected_or_cut(site):
     for tail in ("u7,i0,1\nu8,i0,1\n", "u7,i0,5\n"):
         site.write("a.csv", HEAD + lines(BASE) + tail)
-        site.night()
+        site.night(on_rewrite="replace")
     assert site.cells() == BASE | {("u7", "i0"): 5}
 
 
@@ -157,7 +157,7 @@ def test_an_older_copy_beside_a_new_file_counts_once(site):
 
 def test_accepting_a_correction_keeps_the_lines_added_since(site):
     site.write("a.csv", HEAD + lines(BASE | {("u0", "i0"): 9}))
-    site.night()
+    site.night(on_rewrite="replace")
     smc.rollback(site.home)
     site.append("a.csv", "u7,i0,1\n")
     site.night()
@@ -168,11 +168,11 @@ def test_accepting_a_correction_keeps_the_lines_added_since(site):
 def test_accept_releases_one_day_of_a_daily_file_which_can_then_be_corrected(site):
     for user in ("u7", "u8"):
         site.write("a.csv", f"{HEAD}{user},i0,1\n")
-        site.night()
+        site.night(on_rewrite="keep")
         smc.rollback(site.home)
     assert [site.night(accept="a.csv").published for _ in range(2)] == [True, False]
     site.write("a.csv", f"{HEAD}u8,i0,2\n")
-    site.night()
+    site.night(on_rewrite="replace")
     assert site.cells() == BASE | {("u8", "i0"): 2}
 
 

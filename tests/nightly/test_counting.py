@@ -52,13 +52,19 @@ def days(site, clock):
     return logs
 
 
+def night_with_overlaps(site, clock):
+    """Without times of day, files that overlap others are refused, and the next night goes on without them."""
+    if clock != 1:
+        with pytest.raises(smc.RefusedError, match=r"earlier file.*`event_id`.*`accept`"):
+            site.night()
+    return site.night()
+
+
 def test_a_day_that_is_sent_again_is_nothing_new(site, days):
     shuffled = days[1].sample(frac=1, random_state=0)
     ways = [
         {"again.parquet": days[1]},
         {"shuffled.csv": shuffled[shuffled.columns[::-1]]},
-        {"half-1.parquet": shuffled[:100], "half-2.csv": shuffled[100:]},
-        {"all.parquet": pd.concat(days)},
         {"day-1.csv": shuffled},
     ]
     for files in ways:
@@ -70,6 +76,17 @@ def test_a_day_that_is_sent_again_is_nothing_new(site, days):
     assert smc.verify(site.home).intact
 
 
+def test_days_that_are_split_or_joined_count_once(site, days, clock):
+    shuffled = days[1].sample(frac=1, random_state=0)
+    for files in (
+        {"half-1.parquet": shuffled[:150], "half-2.csv": shuffled[150:]},
+        {"all.parquet": pd.concat(days)},
+    ):
+        for name, log in files.items():
+            save(site, name, log)
+        assert (night_with_overlaps(site, clock).published, site.cells()) == (False, counts(*days))
+
+
 def test_copies_among_a_nights_new_files_count_once(site, days, clock):
     new = day(3, clock)
     for name, log in {"a.csv": new, "b.parquet": new[::-1], "c.parquet": days[0]}.items():
@@ -77,15 +94,15 @@ def test_copies_among_a_nights_new_files_count_once(site, days, clock):
     assert (site.night().published, site.cells()) == (True, counts(*days, new))
 
 
+@pytest.mark.parametrize("clock", [1])
 def test_compaction_is_nothing_new_and_what_it_made_can_be_corrected(site, days):
     everything = pd.concat(days)
     for old in site.logs.iterdir():
         old.unlink()
     save(site, "week.parquet", everything)
     assert (site.night().published, site.cells()) == (False, counts(*days))
-    (site.logs / "week.parquet").unlink()
-    save(site, "week-fixed.parquet", everything[everything.user != "u7"])
-    assert (site.night().published, site.cells()) == (True, counts(everything[everything.user != "u7"]))
+    save(site, "week.parquet", fixed := everything[everything.user != "u7"])
+    assert (site.night(on_rewrite="replace").published, site.cells()) == (True, counts(fixed))
     smc.rollback(site.home)
     assert (site.night().published, site.cells()) == (False, counts(*days))
 
@@ -95,12 +112,13 @@ def test_an_export_of_everything_so_far_adds_only_its_last_day(site, days, clock
     for old in () if keeps_old else site.logs.iterdir():
         old.unlink()
     save(site, "export.parquet", pd.concat([*days, day(3, clock)]))
-    assert (site.night().published, site.cells()) == (True, counts(*days, day(3, clock)))
+    night_with_overlaps(site, clock)
+    assert site.cells() == counts(*days, day(3, clock)[: 300 * (clock == 1)])
 
 
 @pytest.mark.parametrize("folder", ["date=2023-11-16", "output"])
 def test_an_overwritten_partition_replaces_its_vanished_files(site, clock, folder):
-    honest, bot = day(1, clock), day(1, clock, lines=200, seed=1).assign(user="bot")
+    honest, bot = day(1, clock), day(1, clock, lines=200, seed=1).assign(user="bot")[5:]
     save(site, f"{folder}/part-0-aaa.parquet", honest)
     save(site, f"{folder}/part-1-aaa.parquet", bot)
     save(site, "date=2023-11-15/part-0-aaa.parquet", day(0, clock))
@@ -108,7 +126,11 @@ def test_an_overwritten_partition_replaces_its_vanished_files(site, clock, folde
     shutil.rmtree(site.logs)
     for k, log in enumerate((honest[::2], honest[1::2], honest[:0])):
         save(site, f"{folder}/part-{k}-bbb.parquet", log)
-    assert (site.night().published, site.cells()) == (True, counts(day(0, clock), honest))
+    with pytest.raises(
+        smc.InputError, match=rf"(?s){folder} was rewritten, and has lost 195 .*'bot'.*on_rewrite"
+    ):
+        site.night()
+    assert (site.night(on_rewrite="replace").published, site.cells()) == (True, counts(day(0, clock), honest))
     assert "bot" not in set(site.top().row)
 
 
@@ -133,8 +155,11 @@ def test_two_servers_logs_of_one_day_both_count(site, clock):
     assert site.cells() == counts(*logs)
 
 
-@pytest.mark.parametrize("clock", [1, DAY])
-@pytest.mark.parametrize("name", ["kept-{}.parquet", "deleted-{}.parquet", "same.csv", "out/part-{}.parquet"])
+@pytest.mark.parametrize(
+    ("clock", "name"),
+    [(1, "kept-{}.parquet"), (1, "deleted-{}.parquet")]
+    + [(clock, name) for clock in (1, DAY) for name in ("same.csv", "out/part-{}.parquet")],
+)
 def test_exports_of_the_last_few_days_add_up_to_all_days(site, clock, name):
     logs = [day(number, clock) for number in range(6)]
     for first in range(3):
@@ -210,17 +235,17 @@ def test_what_a_home_denies_is_denied_wherever_it_is_served(site, cli, tmp_path)
 
 
 @pytest.mark.parametrize("keeps_old", [False, True])
-def test_files_that_are_joined_as_text_count_once(site, days, keeps_old):
+def test_files_that_are_joined_as_text_count_once(site, days, clock, keeps_old):
     for old in () if keeps_old else list(site.logs.iterdir()):
         old.unlink()
     save(site, "week.csv", pd.concat(days))
-    assert (site.night().published, site.cells()) == (False, counts(*days))
+    assert (night_with_overlaps(site, clock).published, site.cells()) == (False, counts(*days))
 
 
 def test_a_day_and_an_export_that_holds_it_may_come_together(site, days, clock):
     save(site, "day-3.csv", day(3, clock))
     save(site, "export.parquet", pd.concat([*days, day(3, clock)]))
-    assert (site.night().published, site.cells()) == (True, counts(*days, day(3, clock)))
+    assert (night_with_overlaps(site, clock).published, site.cells()) == (True, counts(*days, day(3, clock)))
 
 
 def test_a_day_that_is_sent_again_twice_as_full(site):
@@ -246,5 +271,5 @@ def test_a_folder_of_other_events_in_the_same_cells_replaces_nothing(site, next_
     for number, log in enumerate(logs):
         shutil.rmtree(site.logs)
         save(site, f"out/part-{number}.parquet", log)
-        site.night(**QUICK)
+        site.night(**QUICK, on_rewrite="keep")
     assert site.cells() == counts(*logs)

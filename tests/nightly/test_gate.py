@@ -53,7 +53,7 @@ def test_a_spoiled_file_is_refused_and_blocks_nothing(running, cli, kind):
     assert pd.read_parquet(aside["copy"]).values.tolist() == pd.read_csv(path).values.tolist()
     # The sound file of that night is not lost with its name.
     running.write("today.csv", LOG[17500:17600])
-    assert running.night().entries == len(PAST) + len(NEXT) + 100
+    assert running.night(on_rewrite="keep").entries == len(PAST) + len(NEXT) + 100
     assert smc.load(running.home).shape == (400, 120)
     path.unlink()
     assert running.night(accept="1.csv").entries == len(PAST) + len(NEXT) + 100 + len(NIGHT)

@@ -60,8 +60,8 @@ def test_an_index_out_of_range_never_reaches_a_kernel(store):
 
 
 def test_a_later_format_asks_for_an_upgrade(store):
-    assert json.loads((store / "zarr.json").read_text())["attributes"]["version"] == 2
-    (store / "zarr.json").write_bytes(group_metadata({"format": "sparsemc-store", "version": 3}))
+    assert json.loads((store / "zarr.json").read_text())["attributes"]["version"] == 3
+    (store / "zarr.json").write_bytes(group_metadata({"format": "sparsemc-store", "version": 4}))
     with pytest.raises(smc.InputError, match="Upgrade sparsemc"):
         smc.open(store)
 

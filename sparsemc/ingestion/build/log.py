@@ -100,19 +100,19 @@ class _Read:
 def write_log(
     inputs: Inputs, transaction: Transaction, old: Snapshot | None, kind: Kind | None, declared: Batch | None
 ) -> Log:
+    """Read inputs into new segments, whose ids go on from those of `old`."""
     runtime = current_runtime()
     on_workers = runtime.executor.is_remote and inputs.are_files
     parts = inputs.in_runs(runtime.slots) if on_workers else [inputs]
     memory = runtime.thread_memory if on_workers else runtime.memory
     ahead = _READ_AHEAD * (len(parts) < runtime.slots)
-    runs = []
+    runs, prefix = [], transaction.new_name()
     for k, part in enumerate(parts):
         progress = (
             transaction.unfinished / f"{fingerprint(part.fingerprint, k)}.json" if inputs.are_files else None
         )
         first = (old, declared) if k == 0 else (None, None)
-        prefix = f"{transaction.prefix}-{k:03}"
-        runs.append(_Run(part, transaction.root, prefix, progress, kind, memory, ahead, *first))
+        runs.append(_Run(part, transaction.root, f"{prefix}-{k:03}", progress, kind, memory, ahead, *first))
     with stage("Reading") as update:
         first_read, *later = run_pass(_read_run, each(runs)) if on_workers else [_read_run(runs[0], update)]
         inputs.check_unchanged()
@@ -233,16 +233,14 @@ def _resumed(
 def _joined(first: Log, later: list[_Read], transaction: Transaction) -> Log:
     root, sides = transaction.root, (IdRegistry(first.row_ids), IdRegistry(first.col_ids))
     segments, row_lines = list(first.segments), first.row_lines
-    for number, read in enumerate(later):
+    for read in later:
         positions, orders = ([np.empty(0, np.int32)], [np.empty(0, np.int32)]), []
-        for k, segment in enumerate(read.segments):
+        for segment in read.segments:
             for side, own, ids, id_type in zip(
                 sides, positions, segment_ids(root, segment), read.types, strict=True
             ):
                 own.append(side.positions(Ids(ids, id_type).to_arrow()))
-            orders.append(
-                (segment, f"{transaction.prefix}-j{number:03}-{k:06}", *(side.take_new() for side in sides))
-            )
+            orders.append((segment, transaction.new_name(), *(side.take_new() for side in sides)))
         rows, cols = map(np.concatenate, positions)
         segments += run_pass(_renumber, each(orders), root, rows, cols)
         row_lines = np.pad(row_lines, (0, len(sides[0]) - len(row_lines)))

@@ -67,7 +67,7 @@ class SegmentWriter:
         self.lines = self._lines_at_last_full = sum(segment.lines for segment in segments)
 
     def add(self, batch: Batch) -> None:
-        beside = {"value": batch.value, "time": batch.time, "event": batch.event}
+        beside = {"value": batch.value, "time": batch.time, "event": batch.event, "event_id": batch.event_id}
         extras = {name: array for name, array in beside.items() if array is not None}
         if self._pending and (
             batch.part != self._source[1] or {"row", "col", *extras} != set(self._pending[0])
@@ -114,7 +114,8 @@ class SegmentWriter:
                 self._row_lines = np.pad(self._row_lines, (0, 2 * len(self.rows) - len(self._row_lines)))
             count_occurrences(arrays["row"].view(np.uint32), self._row_lines)
             name = f"{self._prefix}-{len(self.segments):06}"
-            source = PurePosixPath(self._source[0]).name, self._source[1]
+            # A home's ledger has its files' names, which may hold ids that must be erased.
+            source = "" if self._source[1] else PurePosixPath(self._source[0]).name, self._source[1]
             segment = name, source, arrays, new_rows, new_cols, tuple(self._event_types)
             self.segments.append(_record(*segment))
             self._writes.append(functools.partial(write_segment, self._root, *segment))
@@ -150,7 +151,14 @@ def _record(
 ) -> Segment:
     counts = len(arrays["row"]), len(new_rows), len(new_cols)
     return Segment(
-        name, source[0], *counts, "value" in arrays, "time" in arrays, source[1], event_types=event_types
+        name,
+        source[0],
+        *counts,
+        has_value="value" in arrays,
+        has_time="time" in arrays,
+        part=source[1],
+        event_types=event_types,
+        has_event_id="event_id" in arrays,
     )
 
 

@@ -61,7 +61,8 @@ class ColumnChoices:
         positions = [k for k in told.values() if not isinstance(k, bool)]
         if len(set(positions)) < len(positions):
             raise InputError(
-                f"{table.source}: one column cannot serve as two of --row, --col, --value, --time and --event."
+                f"{table.source}: one column cannot serve as two of --row, --col, --value, --time, --event "
+                "and --event-id."
             )
         return told
 
@@ -104,6 +105,6 @@ def _held_choices(held: Roles, table: Table) -> tuple[Told, set[int]]:
     if not {"row", "col"} <= told.keys():
         return {}, set()
     # A time that comes later changes no earlier entry's meaning, but a value or a type would.
-    told |= {role: False for role in ("value", "event") if role not in held.positions}
+    told |= {role: False for role in ("value", "event", "event_id") if role not in held.positions}
     unused = {held.names[k].casefold() for k in held.unused}
     return told, {k for k, name in enumerate(names) if name in unused}

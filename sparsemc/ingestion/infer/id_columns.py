@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from sparsemc.ingestion.infer.cells import are_alike, are_lists, is_fixed_by
+from sparsemc.ingestion.infer.cells import are_alike, are_lists, filled, is_fixed_by
 from sparsemc.ingestion.infer.choice import Choice, Column, Told, preferring
 from sparsemc.ingestion.infer.names import is_index_name
 from sparsemc.ingestion.times import readable_seconds
@@ -34,6 +34,19 @@ def _are_rivals(best: Column, other: Column) -> bool:
     else:
         is_peer = best.name.group == other.name.group
     return is_peer and not are_alike(best.sample, other.sample)
+
+
+def take_event_id(choice: Choice) -> None:
+    """Take a column named `event_id`, unless its first cells show that it is none: blank, or shared by two cells."""
+    named = [
+        c
+        for c in choice.free
+        if (c.name.word, c.name.qualifiers) == ("event", ()) and c.name.suffix in ("id", "uuid")
+    ]
+    if choice.is_open("event_id") and named:
+        ids, rows, cols = (column.sample for column in (named[0], choice.chosen["row"], choice.chosen["col"]))
+        if len(filled(ids)) == len(ids) and len(set(zip(ids, rows, cols, strict=False))) == len(set(ids)):
+            choice.take("event_id", named[0])
 
 
 def candidates(choice: Choice) -> list[Column]:

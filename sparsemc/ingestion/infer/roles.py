@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sparsemc.errors import InputError
 from sparsemc.ingestion.infer.names import parsed
 
-ROLES = ("row", "col", "value", "time", "event")
+ROLES = ("row", "col", "value", "time", "event", "event_id")
 _MOST_LISTED = 30
 
 
@@ -38,6 +38,10 @@ class Roles:
     def name(self, role: str) -> str:
         return self.names[self.positions[role]]
 
+    def is_named(self, role: str, choice: str | int) -> bool:
+        """Say whether a flag's name or position is that of the column with a role."""
+        return str(choice).casefold() in (self.name(role).casefold(), str(self.positions[role] + 1))
+
     def alternative(self, role: str) -> str | None:
         """Return the flag that gives a role to another column named for it."""
         others = [k for k in self.unused if parsed(self.names[k]).role == role]
@@ -47,7 +51,7 @@ class Roles:
         parts = [
             f"{role} = {label(self.positions[role], self.names)}" if role in self.positions else f"no {role}"
             for role in ROLES
-            if role != "event" or role in self.positions
+            if not role.startswith("event") or role in self.positions
         ]
         unused = [label(k, self.names) for k in self.unused]
         if len(unused) > _MOST_LISTED:
@@ -62,6 +66,7 @@ def label(position: int, names: Sequence[str]) -> str:
 
 def flag(role: str, choice: int | bool, names: Sequence[str]) -> str:
     """Spell a choice as it is typed in a shell."""
+    role = role.replace("_", "-")
     if isinstance(choice, bool):
         return f"--{role}" if choice else f"--no-{role}"
     name = names[choice]
@@ -70,6 +75,7 @@ def flag(role: str, choice: int | bool, names: Sequence[str]) -> str:
 
 
 def find_column(source: str, role: str, choice: str | int, names: Sequence[str]) -> int:
+    role = role.replace("_", "-")
     for same in (str, str.casefold):
         matches = [
             k for k, name in enumerate(names) if isinstance(choice, str) and same(name) == same(choice)

@@ -19,5 +19,6 @@ def choose_roles(table: Table, told: Told, spent: Collection[int] = ()) -> Roles
     id_columns.take_others(choice, times, values)
     time_column.take(choice, times)
     value_column.take(choice, values)
+    id_columns.take_event_id(choice)
     used = [role for role in ROLES if role in choice.chosen and told.get(role) is not False]
     return Roles({role: choice.positions[role] for role in used}, list(table.names), table.has_header)

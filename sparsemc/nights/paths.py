@@ -1,0 +1,39 @@
+"""The hashes under which a ledger knows paths. A path may hold an id, as in `user_id=7`, so it is never a key."""
+
+import re
+from pathlib import PurePosixPath
+
+from sparsemc.fingerprints import fingerprint
+from sparsemc.ingestion.listing import partition_of
+
+
+def path_key(path: str) -> str:
+    return fingerprint(path, lasting=True)
+
+
+def is_of_dataset(path: str) -> bool:
+    """Say whether a file is one of those that Spark, Dask or Hive write together, and overwrite together."""
+    name = PurePosixPath(path)
+    return "=" in name.parent.name or bool(re.match(r"part[-._]|\d{6}_\d", name.name))
+
+
+def dataset_key(path: str) -> str:
+    """Return the key of what is rewritten with a file: its folder if it is of a dataset, and else itself."""
+    return path_key(path.rpartition("/")[0] if is_of_dataset(path) else path)
+
+
+def partition_key(path: str) -> str:
+    return fingerprint(partition, lasting=True) if (partition := partition_of(path)) else ""
+
+
+def member_key(dataset: str, path_in_table: str) -> str:
+    """Return the key of a table's file, which stays when the table is moved."""
+    return fingerprint(dataset, path_in_table, lasting=True)
+
+
+def table_keys(path: str, table_id: str) -> dict[str, str]:
+    return {
+        "id": table_id and path_key(table_id),
+        "path": path_key(path),
+        "name": path_key(PurePosixPath(path).name),
+    }

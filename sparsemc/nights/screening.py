@@ -1,0 +1,174 @@
+"""Deciding which of tonight's files are taken: by the gate, by --on-rewrite, and so that none replaces by halves."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sparsemc.ingestion.lakes.tables import appended
+from sparsemc.nights.counting import Count, Counter
+from sparsemc.nights.file_checks import FileChecks
+from sparsemc.nights.ledger import Part
+from sparsemc.nights.line_sets import Lines, union
+from sparsemc.nights.rolling import rolled_off
+from sparsemc.nights.tonight import Tonight
+from sparsemc.nights.updates import Update
+from sparsemc.nights.versions import NewFile, NewVersion, Refused
+
+_REUSED_IDS = (
+    "Its event ids do not tell events apart: one id stands for lines of other rows and columns. Name another "
+    "column with --event-id, or pass --no-event-id. If the later line corrects the earlier, give this file to --accept."
+)
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A file to set aside: its `part`, with a status and a reason, and the `lines` to copy."""
+
+    part: Part
+    stamp: str
+    lines: Lines
+
+
+class Screening:
+    """Counts tonight's files again and again, each time without those that cannot be taken.
+
+    Attributes:
+        versions, count: Those that are taken, and what the home then holds.
+        refused: All the lines that stay out, and those that were let back in.
+        undecided: The versions that have lost lines, which only --on-rewrite can settle.
+        postponed: Those that wait, each with the refused part that it waits for.
+    """
+
+    def __init__(
+        self, tonight: Tonight, counter: Counter, checks: FileChecks, updates: Sequence[Update]
+    ) -> None:
+        self._tonight, self._counter, self._checks = tonight, counter, checks
+        self._updates, self._checked = {update.dataset: update for update in updates}, dict[str, Part]()
+        self.refused, self.rejections = self._refused_before(), list[Rejection]()
+        self.undecided, self.postponed = list[NewVersion](), list[tuple[NewVersion, Part]]()
+        while True:
+            self.versions = [tonight.version(update) for update in self._updates.values()]
+            self.count = counter.count(self.versions, self.refused)
+            if not (self._let_back_in() or self._gate(self.count) or self._postpone() or self._ask()):
+                break
+
+    def checked(self, file: NewFile) -> Part:
+        """Return a file's part, with what the gate measured of it."""
+        return dataclasses.replace(self._checked.get(file.part.name, file.part), reason="", is_swapped=False)
+
+    def _refused_before(self) -> list[Refused]:
+        """A copy has a whole file, so it is counted like one to see what it would add. A table's has only that."""
+        found = []
+        for arrival in self._tonight.set_aside:
+            part, version = (
+                arrival.part,
+                self._tonight.version(
+                    Update(
+                        arrival.part.dataset,
+                        [arrival],
+                        frozenset({arrival.part.file, *arrival.part.replaces}),
+                    )
+                ),
+            )
+            (file,) = version.files
+            if not part.in_table:
+                self._counter.deduplicate([version], [])
+            found.append(Refused(part, file.read if part.in_table else file.read & file.holds, part.accepted))
+        return found
+
+    def _let_back_in(self) -> bool:
+        """Release refused lines that are accepted, or that come again without some of their fellows and now pass."""
+        files = [file for version in self.versions for file in version.files if file.left_out]
+        present, accepted = (
+            union(f.left_out for f in files),
+            union(f.left_out for f in files if f.part.accepted),
+        )
+        released, mended = [one for one in self.refused if one.lines.intersect(accepted)], []
+        for one in self.refused:
+            again, missing = one.lines & present, one.lines - present
+            if again and missing and one.part.copy and one.part.name not in self._checked:
+                self._checked[one.part.name] = one.part
+                if missing != rolled_off(self._tonight.log, missing, again, self._tonight.log.times(again)):
+                    mended.append(one)
+        verdicts = self._checks.against_model(
+            [one.part for one in mended], [one.lines & present for one in mended]
+        )
+        released += [one for one, part in zip(mended, verdicts, strict=True) if not part.reason]
+        for one in released:
+            one.is_released = True
+        return bool(released)
+
+    def _gate(self, count: Count) -> bool:
+        """Check each file once, on the lines that it would add."""
+        accepted = union(one.lines for one in self.refused if one.part.accepted)
+        versions = {file: version for version in self.versions for file in version.files}
+        files = [file for file in versions if file.part.name not in self._checked and file.read]
+        new = self._checks.for_repeats(files, count.holdings.counted & self._counter.old.held)
+        parts = {file: new.get(file, file.part) for file in files}
+        parts |= {f: dataclasses.replace(f.part, reason=_REUSED_IDS) for f in count.reusing_ids if f in parts}
+        judged = {f: lines for f in files if not f.arrival.is_unchanged and (lines := f.added - accepted)}
+        verdicts = self._checks.against_model([parts[file] for file in judged], list(judged.values()))
+        for file, part in zip(judged, verdicts, strict=True):
+            parts[file] = dataclasses.replace(part, reason=part.reason or parts[file].reason)
+        self._checked |= {part.name: part for part in parts.values()}
+        objected = {file: part for file, part in parts.items() if part.reason and not part.accepted}
+        for file, part in objected.items():
+            self._refuse(versions[file], file, part, file.added - accepted)
+        return bool(objected)
+
+    def _refuse(self, version: NewVersion, file: NewFile, part: Part, added: Lines) -> None:
+        """A table's file may hold its history too, so only its new lines are refused. Any other is refused whole."""
+        update = self._updates[version.update.dataset]
+        may_replace = version.is_destructive and not (update.in_table and appended([file.arrival.file]))
+        part = dataclasses.replace(part, status="aside", may_replace=may_replace)
+        if update.in_table:
+            part = dataclasses.replace(part, name=f"{part.name}-refused")
+        else:
+            self._updates[update.dataset] = update.refusing(dataclasses.replace(file.arrival, part=part))
+            # Alone, it cannot stand for a folder's earlier files.
+            part = dataclasses.replace(
+                part, replaces=sorted(update.replaces) if part.file == part.dataset else []
+            )
+        self.refused.append(Refused(part, added))
+        self.rejections.append(Rejection(part, file.arrival.stamp, added if update.in_table else file.read))
+
+    def _postpone(self) -> bool:
+        """Leave for a later night what would drop lines that a refused file may stand for."""
+        blocked = [(v, part) for v in self.versions if v.is_destructive and (part := self._waits_for(v))]
+        for version, _ in blocked:
+            update = self._updates.pop(version.update.dataset)
+            paths = appended([one.file for one in update.arrivals]) if update.in_table else set()
+            if appends := [one for one in update.arrivals if one.file.path in paths]:
+                own = frozenset(one.part.file for one in appends)
+                self._updates[update.dataset] = Update(update.dataset, appends, own, in_table=True)
+        self.postponed += blocked
+        return bool(blocked)
+
+    def _waits_for(self, version: NewVersion) -> Part | None:
+        left_out, update = union(file.left_out for file in version.files), version.update
+        parts = [
+            one.part
+            for one in self.refused
+            if one.part.may_replace and self._may_stand_for(one.lines & left_out, version)
+        ]
+        if update.in_table:
+            appends = appended([one.file for one in update.refused])
+            parts += [one.part for one in update.refused if one.file.path not in appends]
+        else:
+            oldest = min((part.sequence for part in version.earlier), default=0)
+            parts += [one.part for one in update.refused if one.part.sequence > oldest]
+        return parts[0] if parts else None
+
+    def _may_stand_for(self, refused: Lines, version: NewVersion) -> bool:
+        """Lines that are wholly later than those lost, beside others that were retained, were merely appended."""
+        if not (refused and version.lost and version.before.intersect(version.holds)):
+            return bool(refused)
+        theirs, lost = (self._tonight.log.times(lines).extremes for lines in (refused, version.lost))
+        return not (theirs and lost and theirs[0] > lost[1])
+
+    def _ask(self) -> bool:
+        asking = [v for v in self.versions if v.lost and not (self._counter.on_rewrite or v.update.in_table)]
+        for version in asking:
+            del self._updates[version.update.dataset]
+        self.undecided += asking
+        return bool(asking)

@@ -1,0 +1,129 @@
+"""Tonight's lines as they were read, before any is known to be new: the files', and those that were refused before."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from sparsemc.ingestion.build.log import Log
+from sparsemc.nights.aside import copy_arrival
+from sparsemc.nights.home import Home
+from sparsemc.nights.ledger import Ledger, Part
+from sparsemc.nights.line_log import DAY, LineLog, TimeSurvey, surveyed
+from sparsemc.nights.line_sets import Lines, first_lines, union
+from sparsemc.nights.updates import Arrival, Update
+from sparsemc.nights.versions import NewFile, NewVersion
+from sparsemc.store.snapshots import Segment, Snapshot
+
+
+class Tonight:
+    """Reads the updates' files into new segments, and then the copies of any refused lines that they may hold.
+
+    Args:
+        read: Writes arrivals as segments, whose ids go on from a snapshot's.
+
+    Attributes:
+        old, new: The home's segments, and tonight's.
+        written: What was read last, which has all the ids. It is None if there was nothing to read.
+        set_aside: The copies that were read.
+    """
+
+    def __init__(
+        self,
+        home: Home,
+        ledger: Ledger,
+        updates: Sequence[Update],
+        read: Callable[[list[Arrival], Snapshot | None], Log],
+    ) -> None:
+        self._home, self._ledger, self._times = home, ledger, dict[str, TimeSurvey]()
+        self._segments, self._parts_of_file = (
+            defaultdict[str, list[Segment]](list),
+            defaultdict[str, list[Part]](list),
+        )
+        for part in ledger.active:
+            self._parts_of_file[part.file].append(part)
+        self.old, self.new, self.set_aside = (
+            list(home.snapshot.segments if home.snapshot else ()),
+            list[Segment](),
+            list[Arrival](),
+        )
+        self.written: Log | None = None
+        if arrivals := [arrival for update in updates for arrival in update.arrivals if not arrival.copies]:
+            self.written = self._add(read(arrivals, home.snapshot), arrivals)
+            self.set_aside = [copy_arrival(home, part) for part in self._refused_parts(updates, arrivals)]
+        if self.set_aside and self.written and home.snapshot:
+            so_far = dataclasses.replace(
+                home.snapshot,
+                segments=(*self.old, *self.new),
+                row_type=self.written.row_ids.type,
+                col_type=self.written.col_ids.type,
+                event_weights=self.written.weights,
+            )
+            more = self._add(read(self.set_aside, so_far), self.set_aside)
+            self.written = dataclasses.replace(
+                self.written, row_ids=more.row_ids, col_ids=more.col_ids, weights=more.weights
+            )
+        self.old = surveyed(home.store, self.old)[0] if updates else self.old
+        self.log = LineLog(home.store, (*self.old, *self.new))
+
+    def _add(self, written: Log, arrivals: Sequence[Arrival]) -> Log:
+        orders, first = (
+            {one.part.name: one.part.order for one in arrivals},
+            self._ledger.next_segment + len(self.new),
+        )
+        numbered = [
+            dataclasses.replace(s, number=first + k, order=orders[s.part], batch=self._ledger.next_segment)
+            for k, s in enumerate(written.segments)
+        ]
+        numbered, times = surveyed(self._home.store, numbered)
+        self.new, self._times = self.new + numbered, self._times | times
+        for segment in numbered:
+            self._segments[segment.part].append(segment)
+        return written
+
+    def _refused_parts(self, updates: Sequence[Update], arrivals: Sequence[Arrival]) -> list[Part]:
+        """Return the parts set aside whose lines may have moved into tonight's files."""
+        if not (aside := [p for p in self._ledger.parts if p.copy and (p.status == "aside" or p.in_table)]):
+            return []
+        files = list(map(self.file, arrivals))
+        changed = {key for update in updates for key in update.replaces} | {
+            f.part.file for f in files if f.part.in_table
+        }
+        spans = [file.times.extremes for file in files if file.times.step < DAY]
+
+        def may_have_moved(part: Part) -> bool:
+            if part.file in changed or part.in_table:
+                return part.file in changed
+            is_concurrent = part.times and any(
+                low <= part.times[1] and part.times[0] <= high for low, high in spans
+            )
+            return bool(is_concurrent) or (part.has_event_id and any(file.has_event_id for file in files))
+
+        return list(filter(may_have_moved, aside))
+
+    def file(self, arrival: Arrival) -> NewFile:
+        segments = [segment for segment in self._segments[arrival.part.name] if segment.lines]
+        times = self._times.get(arrival.part.name, TimeSurvey())
+        has_event_id = any(segment.has_event_id for segment in segments)
+        return NewFile(
+            arrival.with_part(times=list(times.believable), has_event_id=has_event_id, reason=""),
+            union(first_lines(segment.number, segment.lines) for segment in segments),
+            times,
+            has_event_id,
+            has_value=any(segment.has_value for segment in segments),
+        )
+
+    def version(self, update: Update) -> NewVersion:
+        files = list(map(self.file, update.arrivals))
+        own = {file.part.version for file in files}
+        # An empty file says nothing of what it held, but a table has just what it lists.
+        replaces = (
+            update.replaces if update.in_table or any(f.read or f.arrival.copies for f in files) else ()
+        )
+        earlier = [
+            part for key in sorted(replaces) for part in self._parts_of_file[key] if part.version not in own
+        ]
+        is_latest = not files or all(part.start or part.batch <= files[0].part.batch for part in earlier)
+        return NewVersion(update, files, earlier, union(map(self.lines_of, earlier)), is_latest)
+
+    def lines_of(self, part: Part) -> Lines:
+        return self._home.lines(part.holds)
