@@ -30,7 +30,16 @@ SLOW_FILES = {
     *("test_against_cvxpy.py", "test_cluster.py", "test_contract.py", "test_counting.py", "test_docs.py"),
     *("test_faults.py", "test_filling.py", "test_memory.py", "test_nightly.py", "test_page.py", "test_s3.py"),
     *("test_lakes.py", "test_measurements.py", "test_plan.py", "test_signs_and_drift.py", "test_time.py"),
-    *("test_copula.py", "test_features.py", "test_shaping.py", "test_skew_and_drift.py", "test_histories.py"),
+    *(
+        "test_copula.py",
+        "test_features.py",
+        "test_shaping.py",
+        "test_skew_and_drift.py",
+        "test_histories.py",
+        "test_rewrites.py",
+        "test_forgetting.py",
+        "test_event_ids.py",
+    ),
 }
 # `make test` leaves out the longest runs, and tries each runtime on one method of each family of solvers.
 EXHAUSTIVE = (

@@ -12,6 +12,42 @@ import sparsemc as smc
 from tests.samples import cells
 
 QUICK = {"method": "bayes", "rank": 3, "widen": 1.0}
+PLAIN = {"method": "ranking", "rank": 1, "popularity": 0.03}
+DAY, START = 86400, 1_700_006_400
+
+
+def days(first, stop):
+    """Return 300 events for each of these days, among 100 users and 40 items. A day is the same in every call."""
+    logs = []
+    for day in range(first, stop):
+        random = np.random.default_rng(day)
+        user, time = random.integers(100, size=300), np.sort(random.choice(DAY - 20, 300, replace=False)) + 10
+        item = np.where(
+            random.random(300) < 0.8,
+            user % 4 * 10 + random.integers(10, size=300),
+            random.integers(40, size=300),
+        )
+        logs.append(
+            pd.DataFrame(
+                {
+                    "user": [f"u{k}" for k in user],
+                    "item": [f"i{k}" for k in item],
+                    "time": START + DAY * day + time,
+                }
+            )
+        )
+    return pd.concat(logs, ignore_index=True)
+
+
+def swapped(log):
+    return log.assign(user=log.item, item=log.user)
+
+
+def lines_in(*logs):
+    """Count the logs' lines as `held_lines` does."""
+    log = pd.concat(logs)
+    others = (log[name] if name in log else [None] * len(log) for name in ("time", "plays"))
+    return Counter(zip(log.user, log.item, *others, strict=True))
 
 
 def ratings(rows=400, cols=120, seed=0):
@@ -64,3 +100,17 @@ def held_lines(home):
         )
         found.update(zip(*ids, *others, strict=True))
     return found
+
+
+def files_with(home, text):
+    """Return the files under a folder that have some text in their name, their bytes or what those decode to."""
+
+    def content(path):
+        if path.suffix == ".parquet":
+            return pd.read_parquet(path).to_csv().encode()
+        if path.name == "zarr.json" and path.parent.name == "bytes":
+            return zarr.open_array(path.parent, mode="r")[:].tobytes()
+        return path.read_bytes()
+
+    files = (path for path in home.rglob("*") if path.is_file())
+    return [path for path in files if text.encode() in content(path) or text in str(path.relative_to(home))]

@@ -38,14 +38,16 @@ def find_updates(
         shown: Makes a path fit to be stored.
     """
     changed = {key: one for key, one in listed.items() if key in again or ledger.stamps.get(key) != one.stamp}
-    # What could not be read is tried again once its file changes.
-    ledger = ledger.without_parts(p for p in ledger.parts if p.status == "unreadable" and p.file in changed)
-    finder = _Finder(listed, ledger, shown)
-    if plain := [one for one in changed.values() if not one.file.member]:
+    plain, contents = [one for one in changed.values() if not one.file.member], []
+    if plain:
         with stage("Looking for what is new"):
             contents = _scan_all(plain, encoding, {part.stop for part in ledger.parts})
-        for one, content in contents:
-            finder.add(one, content, one.key in again)
+    # What could not be read is tried again once its content changes.
+    digests = {one.key: content.end.digest for one, content in contents if isinstance(content, Content)}
+    unreadable = [part for part in ledger.parts if part.status == "unreadable" and part.file in changed]
+    finder = _Finder(listed, ledger.without_parts(p for p in unreadable if p.digest != digests.get(p.file)), shown)
+    for one, content in contents:
+        finder.add(one, content, one.key in again)
     for one in changed.values():
         if one.file.member:
             finder.add_member(one)

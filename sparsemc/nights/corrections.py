@@ -28,7 +28,7 @@ class Corrections:
         lost = version.before - version.holds - self.corrected
         return matching_lines(self._log, [lost], self._gained(version, files), EVENT) if lost else lost
 
-    def by_time(self, versions: Sequence[NewVersion], of_tables: Lines) -> None:
+    def by_time(self, versions: Sequence[NewVersion], of_tables: Callable[[], Lines]) -> None:
         """Correct lines with the same ids, time of day and type, in any file but a table's."""
         timed = {v: files for v in versions if (files := [f for f in v.files if f.is_timed and f.has_value])}
         gained = {
@@ -38,7 +38,8 @@ class Corrections:
         }
         for group in overlapping_groups(gained, lambda version: version.times):
             times = TimeSurvey.joined([version.times for version in group])
-            known = self._log.overlapping(times, self._counted) - of_tables
+            known = self._log.overlapping(times, self._counted)
+            known = known - of_tables() if known else known
             if len(group) > 1:
                 # One join shows which few of many files have an event in common with any other.
                 firsts = match(

@@ -64,7 +64,10 @@ class Counter:
                 corrections,
                 lambda: union([of_other_files(), *(f.holds for f in files if f.arrival.copies)]),
             )
-        corrections.by_time(versions, union(self.lines_of(part) for part in self.parts if part.in_table))
+        of_tables = functools.cache(
+            lambda: union(self.lines_of(part) for part in self.parts if part.in_table)
+        )
+        corrections.by_time(versions, of_tables)
         reusing_ids = corrections.by_event_id(versions)
 
         new, seen = union(file.holds for file in files), self.old.held.copy()

@@ -101,11 +101,10 @@ class Deduplicator:
         """A table is as one file, so new lines match only those of its removed files, or of other input."""
         files = [file for file in version.files if not file.has_event_id]
         removed = [version.before, self._refused_in(version)]
-        if any(file.is_timed for file in files):
-            staying = union(
-                self._lines_of(part) for part in self._parts if part.dataset == version.update.dataset
-            )
-            self._by_line([files], removed, apart_from=staying)
+        own = [part for part in self._parts if part.dataset == version.update.dataset]
+        has_company = len(own) < len(self._parts) or len(version.files) < len(self._tonight)
+        if has_company and any(file.is_timed for file in files):
+            self._by_line([files], removed, apart_from=union(map(self._lines_of, own)))
         else:
             self._match([files], removed)
 

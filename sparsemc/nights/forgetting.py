@@ -29,6 +29,7 @@ from sparsemc.nights.runs import listing_of, write_model_and_lists
 from sparsemc.nights.screens import Screens
 from sparsemc.report.catalogue import describe_lists
 from sparsemc.report.summary import read_summary, write_summary
+from sparsemc.store.pruning import empty_old_manifests
 from sparsemc.summaries import Summary
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ def forget(home: Home, listed: Any, listed_cols: Any) -> tuple[Ledger, int]:
     if old is None:
         return ledger, 0
     with stage("Forgetting"), home.transaction() as transaction:
+        empty_old_manifests(home.store, old.number, has_gaps=home.ledger.may_quote_ids)
         parts = tuple(erased_part(home, part, banned) for part in ledger.parts)
         ledger = dataclasses.replace(ledger, parts=parts, forgotten_at=old.number + 1)
         if any(side.any() for side in gone):

@@ -79,13 +79,12 @@ class Intake:
             part.file: part
             for part in sorted(ledger.parts, key=lambda part: (part.sequence, bool(part.reading)))
         }
-        unchanged = [
-            p for key, p in latest.items() if key in listed and ledger.stamps.get(key) == listed[key].stamp
-        ]
         retried = [
             part
-            for part in unchanged
-            if part.reading not in ("", self._reader.fingerprint) and not part.accepted
+            for key, part in latest.items()
+            if key in listed and part.reading not in ("", self._reader.fingerprint) and not part.accepted
+            # A copy may be all that is left of a file that has changed since.
+            if not part.copy or ledger.stamps.get(key) == listed[key].stamp
         ]
         held = Roles(**snapshot.columns) if snapshot and snapshot.columns else None
         has_ids = bool(held and "event_id" in held.positions)

@@ -60,13 +60,17 @@ def unneeded_in_store(root: Location, grace: float, writing: bool) -> list[Locat
     return superseded + stale
 
 
-def empty_old_manifests(root: Location, first_whole: int) -> None:
-    """Keep only the numbers of a home's manifests before this one. The oldest go first, so that a rerun goes on."""
+def empty_old_manifests(root: Location, first_whole: int, *, has_gaps: bool = False) -> None:
+    """Keep only the numbers of a home's manifests before this one.
+
+    The oldest go first, so it need look back only as far as an empty one, unless the home `has_gaps`.
+    """
     whole = []
     for number in range(first_whole - 1, 0, -1):
-        if not (old := read_snapshot(manifest_of(root, number))).segments:
+        if (old := read_snapshot(manifest_of(root, number))).segments:
+            whole.append(dataclasses.replace(old, segments=(), blocks=(), ledger=None))
+        elif not has_gaps:
             break
-        whole.append(dataclasses.replace(old, segments=(), blocks=(), ledger=None))
     for empty in reversed(whole):
         write_whole(manifest_of(root, empty.number), group_metadata(dataclasses.asdict(empty)))
 

@@ -11,9 +11,8 @@ import pytest
 import sparsemc as smc
 from sparsemc.nights import home as homes
 from sparsemc.nights.home import Home
-from sparsemc.store.arrays import read_array
 from tests.faults import run_with_fault
-from tests.nights import QUICK, Site, ratings
+from tests.nights import QUICK, Site, files_with, ratings
 from tests.samples import cells, relative
 
 LOG = ratings()
@@ -132,21 +131,6 @@ def test_a_window_and_a_deny_list_last(site):
     assert set(site.top().col) == set(LOG.item)
 
 
-def all_text(home):
-    """Return every id and text under a folder, decoded."""
-    found = []
-    for path in home.rglob("*"):
-        if path.name == "bytes":
-            found.append(
-                read_array(path, json.loads((path / "zarr.json").read_text())["shape"][0]).tobytes().decode()
-            )
-        elif path.suffix == ".parquet":
-            found.append(pd.read_parquet(path).to_csv())
-        elif path.suffix in (".json", ".html"):
-            found.append(path.read_text())
-    return "".join(found)
-
-
 def test_forgotten_ids_are_erased_everywhere_and_stay_out(site, cli, small_blocks, tmp_path):
     log = LOG.replace({"u7": "secret-user"})
     site.write("0.csv", log[:14000])
@@ -158,12 +142,12 @@ def test_forgotten_ids_are_erased_everywhere_and_stay_out(site, cli, small_block
     with pytest.raises(smc.RefusedError):
         site.night()
     model, entries = smc.load(site.home), site.cells()
-    assert "secret" in all_text(site.home / "runs")
+    assert files_with(site.home / "runs", "secret")
     (tmp_path / "ids.txt").write_text("secret-user\nsecret-item\nsecret-to-come\n")
     assert (
         cli("nightly", site.logs, "--home", site.home, "--forget", "ids.txt", "--json").json["forgotten"] == 2
     )
-    assert "secret" not in all_text(site.home)
+    assert not files_with(site.home, "secret")
     assert site.cells() == {cell: value for cell, value in entries.items() if "secret" not in str(cell)}
     rows, cols = zip(*site.cells(), strict=True)
     assert smc.load(site.home).predict_table(rows, cols) == model.predict_table(rows, cols)
@@ -171,7 +155,7 @@ def test_forgotten_ids_are_erased_everywhere_and_stay_out(site, cli, small_block
     assert site.night(accept="1.csv").start == "warm"
     smc.rollback(site.home, to=1)
     assert site.night(accept="1.csv").published
-    assert "secret" not in all_text(site.home)
+    assert not files_with(site.home, "secret")
     assert smc.verify(site.home).intact
 
 

@@ -51,7 +51,7 @@ class Oracle:
         counted = self.lines()
         old = most(self.files.pop(name) for name in names)
         now = Counter(line.key for own in files.values() for line in own.elements())
-        lost = Counter({line: count for line, count in old.items() if line.key not in now})
+        lost = Counter({line: count for line, count in old.items() if now[line.key] < count})
         rolled = self._rolled(lost, old - lost, most(files.values()))
         other = lost - rolled
         asks = not self.is_answered and any(
@@ -71,7 +71,7 @@ class Oracle:
         return asks
 
     def _rolled(self, lost, retained, new):
-        if any(line.time is None for line in lost):
+        if not lost or any(line.time is None for line in lost):
             return Counter()
         has_moved_on = retained and max(line.time for line in new) > max(line.time for line in retained)
 

@@ -116,7 +116,8 @@ class Exports(History):
     def settle(self):
         before = len(self.set_aside("aside", "unreadable")) if self.steps else 0
         result = self.night()
-        assert bool(questions := self.set_aside("undecided")) == self.asks, (self.steps, result)
+        questions = self.set_aside("undecided")
+        assert bool(questions) == self.asks, (self.steps, result)
         assert (len(self.set_aside("aside", "unreadable")) > before) == bool(self.refusals), (
             self.steps,
             result,

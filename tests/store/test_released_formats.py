@@ -1,13 +1,19 @@
 """What a release wrote must open in every later one. An archive here is never regenerated."""
 
 import dataclasses
+import json
+import re
 import tarfile
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from deltalake import DeltaTable
 
 import sparsemc as smc
+from sparsemc.store.arrays import group_metadata, read_attributes
+from tests.nights import Site, files_with, held_lines
 from tests.samples import cells
 
 FORMAT_1_METHODS = (
@@ -95,6 +101,69 @@ def test_a_home_of_format_2_gives_the_same_answers(tmp_path, name):
     assert smc.verify(folder / "home").intact
     assert cells(smc.open(folder / "home/store")) == cells(smc.ingest(folder / "cells.csv", kind="values"))
     assert_same_answers(smc.load(folder / "home"), folder)
+
+
+@pytest.fixture(params=["in place", "moved"])
+def released_home(request, tmp_path):
+    """Return a function that unpacks a home of format 2. Its ledger has the paths that its logs had then."""
+
+    def site_of(name):
+        folder = unpack("homes-2.tar.xz", tmp_path) / name
+        if request.param == "in place":
+            manifest = max((folder / "home/store/snapshots").glob("0*"))
+            text = re.sub(r'/[^" ]*/logs/', f"{folder}/logs/", json.dumps(read_attributes(manifest)))
+            (manifest / "zarr.json").write_bytes(group_metadata(json.loads(text)))
+        return Site(folder)
+
+    return site_of
+
+
+def test_a_home_of_format_2_goes_on_with_its_files(released_home):
+    """One was corrected, one grew and one rolls. Two are set aside and one waits. u7 is forgotten, and i3 denied."""
+    site = released_home("files")
+    before = held_lines(site.home)
+    assert (site.night().run, site.night().published, held_lines(site.home)) == (6, False, before)
+    rolling = pd.read_csv(site.logs / "rolling.csv")
+    new = pd.DataFrame({"user": ["u7", "u8"], "item": "i1", "time": rolling.time.max() + 5})
+    site.write("rolling.csv", pd.concat([rolling[300:], new]))
+    site.append("growing.csv", "u1,i1,1700500000\n")
+    assert site.night().published
+    before += Counter([("u8", "i1", new.time[0], None), ("u1", "i1", 1700500000, None)])
+    assert (held_lines(site.home), "i3" in set(site.top().col)) == (before, False)
+    site.write("first.csv", pd.read_csv(site.logs / "first.csv").query("user != 'u20'"))
+    site.night(on_rewrite="replace")
+    gone = before - held_lines(site.home)
+    assert ({line[0] for line in gone}, held_lines(site.home) - before) == ({"u20"}, Counter())
+    assert site.night(accept="swapped.csv").published
+    site.night(forget=["u11"])
+    assert not files_with(site.home, "u11")
+    assert (smc.rollback(site.home).run, smc.verify(site.home).intact) == (8, True)
+
+
+def test_a_home_of_format_2_rolls_back_over_a_correction(released_home):
+    site = released_home("untimed")
+    days = [pd.read_csv(site.logs / f"day-{day}.csv") for day in (1, 2, 4)]
+    now = site.cells()
+    assert not site.night().published
+    assert smc.rollback(site.home, to=1).undone == [2, 4]
+    assert (len(site.cells()), site.night().published) == (smc.load(site.home).summary().entries, False)
+    assert len(site.cells()) < len(now)
+    site.night(accept=["day-1.csv", "day-4.csv"], on_rewrite="replace")
+    assert site.cells() == now
+    assert site.cells().items() >= days[2].groupby(["user", "item"]).rating.last().to_dict().items()
+
+
+def test_a_home_of_format_2_goes_on_with_its_table(released_home):
+    """The table was compacted, u5 was deleted, and a day on another scale is set aside."""
+    site = released_home("delta")
+    before, table = held_lines(site.home), DeltaTable(site.logs / "events")
+    table.optimize.compact()
+    assert (site.night().published, held_lines(site.home)) == (False, before)
+    table.delete("user = 'u6'")
+    assert site.night().published
+    assert held_lines(site.home) == Counter(
+        {line: count for line, count in before.items() if line[0] != "u6"}
+    )
 
 
 def test_a_released_home_in_mid_life_gives_the_same_answers_and_goes_on(site):
