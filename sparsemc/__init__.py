@@ -4,7 +4,7 @@ import logging
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The names in __init__.pyi are imported on first use: Numba, Zarr and Dask take seconds to load.
 __getattr__, __dir__, _public = lazy_loader.attach_stub(__name__, __file__)

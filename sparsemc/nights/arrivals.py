@@ -45,7 +45,9 @@ def find_updates(
     # What could not be read is tried again once its content changes.
     digests = {one.key: content.end.digest for one, content in contents if isinstance(content, Content)}
     unreadable = [part for part in ledger.parts if part.status == "unreadable" and part.file in changed]
-    finder = _Finder(listed, ledger.without_parts(p for p in unreadable if p.digest != digests.get(p.file)), shown)
+    finder = _Finder(
+        listed, ledger.without_parts(p for p in unreadable if p.digest != digests.get(p.file)), shown
+    )
     for one, content in contents:
         finder.add(one, content, one.key in again)
     for one in changed.values():
@@ -111,6 +113,10 @@ class _Finder:
             return
         if not self._active(one.key) and is_gone(known, self._listed):
             known = self._rename(known, one)
+        if known.status != "taken" and known.file != one.key and one.dataset != one.key:
+            # A folder is not whole without it, so it must be refused in its own name.
+            self._add_whole(one, content)
+            return
         same_version = [part for part in self._active(known.file) if part.version == known.version]
         is_own = known.file == one.key
         is_cut = is_own and any(part.stop > start.at for part in same_version)
@@ -243,17 +249,19 @@ def _grouped(
             new[dataset],
             {part.file: part for part in sorted(old[dataset], key=lambda part: part.sequence)},
         )
-        unchanged = {key: part for key, part in latest.items() if key in listed and key not in changed}
-        refused = [
-            Arrival(part, listed[key].file) for key, part in unchanged.items() if part.status != "taken"
-        ]
+        arrived = {arrival.part.file for arrival in own}
+        others = {key: part for key, part in latest.items() if key in listed and key not in arrived}
+        refused = [Arrival(part, listed[key].file) for key, part in others.items() if part.status != "taken"]
         replaces = {one.part.file for one in own if not one.part.start} & files
         if dataset in tables:
             # A folder of Parquet files may have been made a table.
             replaces |= (latest.keys() - listed.keys()) | {path_key(one.file.name) for one in own} & files
             refused = [one for one in refused if one.part.status == "unreadable"]
-        elif is_of_dataset(own[0].file.name) and len(refused) == len(unchanged):
-            replaces |= _overwritten(own, latest.keys() - listed.keys())
+        elif is_of_dataset(own[0].file.name):
+            if all(key in changed or part.status != "taken" for key, part in others.items()):
+                replaces |= _overwritten(own, latest.keys() - listed.keys())
+            # What a refused file had before may have moved to the others.
+            replaces |= {one.part.file for one in refused if replaces}
         if own or replaces:
             updates.append(Update(dataset, own, frozenset(replaces), dataset in tables, refused))
     return updates

@@ -81,7 +81,7 @@ class Counter:
         let_go = union(version.before for version in losses) - new - kept
         dropped = let_go - of_other_files() if let_go else let_go
         newly_corrected = corrections.corrected - self.old.corrected
-        for version, (_, lost) in losses.items():
+        for version, (staying, lost) in losses.items():
             version.lost, version.all_stay = (
                 (lost & dropped) - corrections.corrected,
                 version.before.isdisjoint(dropped),
@@ -89,6 +89,12 @@ class Counter:
             version.is_destructive = bool(version.lost) or (version.before - version.holds).intersect(
                 newly_corrected
             )
+            has_lost_units = (
+                any(file.is_unit for file in version.files)
+                and version.before.intersect(version.holds)
+                and staying
+            )
+            version.needs_all_files = version.is_destructive or bool(has_lost_units)
         held, dropped = seen - dropped, dropped - corrections.corrected
         corrections.restore(dropped, held)
         return Count(Holdings(held, kept, corrections.corrected), reusing_ids)

@@ -119,7 +119,7 @@ class Screening:
     def _refuse(self, version: NewVersion, file: NewFile, part: Part, added: Lines) -> None:
         """A table's file may hold its history too, so only its new lines are refused. Any other is refused whole."""
         update = self._updates[version.update.dataset]
-        may_replace = version.is_destructive and not (update.in_table and appended([file.arrival.file]))
+        may_replace = version.needs_all_files and not (update.in_table and appended([file.arrival.file]))
         part = dataclasses.replace(part, status="aside", may_replace=may_replace)
         if update.in_table:
             part = dataclasses.replace(part, name=f"{part.name}-refused")
@@ -134,7 +134,7 @@ class Screening:
 
     def _postpone(self) -> bool:
         """Leave for a later night what would drop lines that a refused file may stand for."""
-        blocked = [(v, part) for v in self.versions if v.is_destructive and (part := self._waits_for(v))]
+        blocked = [(v, part) for v in self.versions if v.needs_all_files and (part := self._waits_for(v))]
         for version, _ in blocked:
             update = self._updates.pop(version.update.dataset)
             paths = appended([one.file for one in update.arrivals]) if update.in_table else set()
@@ -155,8 +155,7 @@ class Screening:
             appends = appended([one.file for one in update.refused])
             parts += [one.part for one in update.refused if one.file.path not in appends]
         else:
-            oldest = min((part.sequence for part in version.earlier), default=0)
-            parts += [one.part for one in update.refused if one.part.sequence > oldest]
+            parts += [one.part for one in update.refused]
         return parts[0] if parts else None
 
     def _may_stand_for(self, refused: Lines, version: NewVersion) -> bool:

@@ -63,6 +63,7 @@ class NewVersion:
         lost: The lines that it no longer has, that have not rolled off, and that no other file has.
         is_destructive: Taking it would drop or correct some of the earlier lines, unless they are to be kept.
         all_stay: None of the earlier lines is dropped.
+        needs_all_files: It is destructive, or has lost lines that could not be known again if a later file had them.
     """
 
     update: Update
@@ -73,6 +74,7 @@ class NewVersion:
     lost: Lines = field(default_factory=Lines)
     is_destructive: bool = False
     all_stay: bool = False
+    needs_all_files: bool = False
 
     @property
     def holds(self) -> Lines:

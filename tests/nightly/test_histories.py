@@ -8,7 +8,7 @@ import itertools
 import os
 import random
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pandas as pd
 import pyarrow as pa
@@ -77,7 +77,7 @@ class History:
 
 
 class Exports(History):
-    """`datasets` has the lines of each file or Spark folder that is there. `scopes` tell units' lines apart."""
+    """`datasets` has the lines of each file or Spark folder that is there. Those in one `scope` share their values."""
 
     def __init__(self, site, seed):
         super().__init__(site, seed)
@@ -131,7 +131,7 @@ class Exports(History):
         self.check(self.oracle.lines())
         self.asks, self.refusals, self.oracle.night = False, 0, self.oracle.night + 1
 
-    def write(self, name, lines):
+    def write(self, name, lines, like=None):
         """Write a file, or a folder of up to three, and return what the oracle is to see of each."""
         lines = [line._replace(plays=self.plays.get((self.scopes[name], line.key), 1)) for line in lines]
         self.datasets[name], path = lines, self.site.logs / name
@@ -148,13 +148,24 @@ class Exports(History):
         for file, own in files.items():
             frame, path = self.frame(own), self.site.logs / file
             frame.to_csv(path, index=False) if file.endswith(".csv") else frame.to_parquet(path)
-        return {(name, k): self.seen(name, own) for k, own in enumerate(files.values())}
+        return dict(
+            zip(((name, k) for k in itertools.count()), self.seen(files.values(), like or name), strict=False)
+        )
 
-    def seen(self, name, lines):
-        sound = [line for line in lines if line.user[0] == "u"]
-        if self.is_unit:
-            return Counter(line._replace(event=self.scopes[name]) for line in sound)
-        return Counter(set(sound) if self.has_ids else sound)
+    def seen(self, files, like):
+        """Without times of day, a line is an event of its own unless the earlier version, or the original, has it."""
+        files = [[line for line in lines if line.user[0] == "u"] for lines in files]
+        if not self.is_unit:
+            return [Counter(set(lines) if self.has_ids else lines) for lines in files]
+        events = defaultdict(list)
+        for line in sorted(
+            (line for part in self.parts.get(like, ()) for line in self.oracle.files[part]), reverse=True
+        ):
+            events[line[1:4]].append(line.event)
+        return [
+            Counter(x._replace(event=(events[x[1:4]] or [next(self.numbers)]).pop()) for x in lines)
+            for lines in files
+        ]
 
     def new_name(self, scope=None):
         name = f"export-{next(self.numbers)}" + self.random.choice((".csv", ".parquet")) * (
@@ -163,8 +174,8 @@ class Exports(History):
         self.scopes[name] = scope or (name if self.is_unit else None)
         return name
 
-    def create(self, lines, scope=None):
-        files = self.write(name := self.new_name(scope), lines)
+    def create(self, lines, like=None):
+        files = self.write(name := self.new_name(like and self.scopes[like]), lines, like)
         self.parts[name] = list(files)
         self.oracle.add(files)
 
@@ -240,9 +251,9 @@ class Exports(History):
             copy = f"copy-{next(self.numbers)}" + (".csv.gz" if name.endswith(".csv") else ".parquet")
             (self.site.logs / copy).write_bytes(gzip.compress(content) if name.endswith(".csv") else content)
             self.scopes[copy] = self.scopes[name]
-            self.oracle.files[copy] = self.seen(name, lines)
+            self.oracle.files[copy] = self.oracle.files[name, 0]
         elif self.layout == "files" or not self.is_unit:
-            self.create(self.random.sample(lines, len(lines)), self.scopes[name])
+            self.create(self.random.sample(lines, len(lines)), name)
 
     def delete(self):
         name, _ = self.pick()
