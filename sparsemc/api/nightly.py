@@ -13,7 +13,7 @@ from sparsemc.methods import METHODS, asked_method
 from sparsemc.nights import history as past
 from sparsemc.nights.choosing import is_cleared
 from sparsemc.nights.home import Home, changing_home
-from sparsemc.nights.listing import input_files
+from sparsemc.nights.intake.listing import input_files
 from sparsemc.nights.night import run_night
 from sparsemc.nights.options import NightlyOptions, Request
 from sparsemc.options import takes

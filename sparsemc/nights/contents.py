@@ -13,8 +13,8 @@ from sparsemc.ingestion.ingest import changes_weights
 from sparsemc.matrix.times import believable_span
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Ledger
-from sparsemc.nights.line_sets import by_segment, union
-from sparsemc.nights.log_edits import edited
+from sparsemc.nights.lines.edits import edited
+from sparsemc.nights.lines.sets import by_segment, union
 from sparsemc.store.snapshots import Segment, Snapshot, Transaction
 
 

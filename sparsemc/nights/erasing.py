@@ -12,7 +12,7 @@ from sparsemc.ingestion.slices import Banned
 from sparsemc.nights.contents import arranged
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Ledger, Part
-from sparsemc.nights.log_edits import edited
+from sparsemc.nights.lines.edits import edited
 from sparsemc.nights.redaction import without_ids
 from sparsemc.store.snapshots import Snapshot, Transaction
 from sparsemc.store.tables import TableFile

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from sparsemc.nights.line_sets import as_text, first_lines, union
+from sparsemc.nights.lines.sets import as_text, first_lines, union
 from sparsemc.nights.paths import dataset_key, member_key, partition_key, path_key, table_keys
 from sparsemc.nights.redaction import without_quotes
 from sparsemc.store.snapshots import Snapshot

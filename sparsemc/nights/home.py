@@ -22,7 +22,7 @@ from sparsemc.model.io import read_model
 from sparsemc.model.reshaping import logged_only
 from sparsemc.nights import format_1, format_2
 from sparsemc.nights.ledger import Choices, Ledger, Run
-from sparsemc.nights.line_sets import Holdings, Lines, as_bytes, as_text, from_text
+from sparsemc.nights.lines.sets import Holdings, Lines, as_bytes, as_text, from_text
 from sparsemc.store.arrays import group_metadata
 from sparsemc.store.files import (
     TEMPORARY_PREFIX,

@@ -242,6 +242,11 @@ class Ledger:
         names = {part.name for part in parts}
         return dataclasses.replace(self, parts=tuple(part for part in self.parts if part.name not in names))
 
+    def noting(self, part: Part, stamp: str) -> "Ledger":
+        """Return the ledger with a part that is not taken, and with any stamp, so that its file is not read again."""
+        stamps = self.stamps | ({part.file: stamp} if stamp else {})
+        return dataclasses.replace(self.with_parts([part]), stamps=stamps)
+
     def to_read_again(self, parts: list[Part]) -> "Ledger":
         """Return the ledger as if these parts had not been found."""
         files = {part.file for part in parts}

@@ -15,7 +15,7 @@ from sparsemc.nights.choosing import chosen, chosen_features, chosen_screens
 from sparsemc.nights.contents import reclaim
 from sparsemc.nights.forgetting import forget
 from sparsemc.nights.home import Home
-from sparsemc.nights.intake import Intake
+from sparsemc.nights.intake.intake import Intake
 from sparsemc.nights.options import Request
 from sparsemc.nights.record import Record
 from sparsemc.nights.undoing import go_back

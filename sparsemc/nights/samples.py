@@ -7,8 +7,8 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.matrix.passes import each
-from sparsemc.nights.line_log import LineLog, Stretch, visit_stretches
-from sparsemc.nights.line_sets import Lines
+from sparsemc.nights.lines.log import LineLog, Stretch, visit_stretches
+from sparsemc.nights.lines.sets import Lines
 
 # In lines. Scoring a million takes a few seconds, and the gate's checks have full power on far fewer.
 _MOST_IN_ALL, _MOST_EACH, _FEWEST_EACH = 1_000_000, 50_000, 2000

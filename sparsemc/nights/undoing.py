@@ -4,13 +4,13 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable
 
-from sparsemc.nights.aside import set_aside
 from sparsemc.nights.contents import arranged
 from sparsemc.nights.home import Home
+from sparsemc.nights.intake.aside import set_aside
 from sparsemc.nights.ledger import Ledger, Part, Run
-from sparsemc.nights.line_log import LineLog
-from sparsemc.nights.line_sets import by_segment, union
-from sparsemc.nights.log_edits import edited
+from sparsemc.nights.lines.edits import edited
+from sparsemc.nights.lines.log import LineLog
+from sparsemc.nights.lines.sets import by_segment, union
 
 
 def go_back(home: Home, ledger: Ledger, to: Run, reason: Callable[[Part], str | None]) -> list[Part]:

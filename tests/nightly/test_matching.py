@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import sparsemc as smc
-from sparsemc.nights.line_sets import Lines, as_text, by_segment, from_text, union
+from sparsemc.nights.lines.sets import Lines, as_text, by_segment, from_text, union
 from tests.nights import PLAIN, START, held_lines, lines_in
 
 
@@ -32,14 +32,14 @@ def counted_over_two_nights(site, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_many_buckets_and_segments_give_the_most_of_each_line(site, seed, small_blocks, monkeypatch):
-    monkeypatch.setattr("sparsemc.nights.matching._MOST_RECORDS", 700)
+    monkeypatch.setattr("sparsemc.nights.lines.matching._MOST_RECORDS", 700)
     monkeypatch.setattr("sparsemc.ingestion.fields.CHUNK_BYTES", 4096)
     found, expected = counted_over_two_nights(site, seed)
     assert found == expected
 
 
 def test_workers_count_the_same(site, client, monkeypatch):
-    monkeypatch.setattr("sparsemc.nights.matching._MOST_RECORDS", 2000)
+    monkeypatch.setattr("sparsemc.nights.lines.matching._MOST_RECORDS", 2000)
     with smc.runtime(client=client):
         found, expected = counted_over_two_nights(site, 0)
     assert found == expected

@@ -183,9 +183,9 @@ def test_a_night_reads_only_the_segments_of_its_own_times(site, monkeypatch):
         site.write(f"{day}.csv", days(day, day + 1))
     site.night(**PLAIN)
     site.write("late.csv", pd.concat([days(1, 2)[:1], days(5, 7)]))
-    read, real = set(), smc.nights.line_log.read_segment
+    read, real = set(), smc.nights.lines.log.read_segment
     monkeypatch.setattr(
-        "sparsemc.nights.line_log.read_segment",
+        "sparsemc.nights.lines.log.read_segment",
         lambda root, s, name: read.add(s.number) or real(root, s, name),
     )
     site.night()

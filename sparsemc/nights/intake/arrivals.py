@@ -11,8 +11,8 @@ from sparsemc.execution.progress import stage
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.digests import Content, Mark, scan
 from sparsemc.matrix.passes import each, run_pass
+from sparsemc.nights.intake.listing import InputFile, is_gone
 from sparsemc.nights.ledger import Ledger, Part
-from sparsemc.nights.listing import InputFile, is_gone
 from sparsemc.nights.paths import is_of_dataset, partition_key, path_key
 from sparsemc.nights.updates import Arrival, Update, stamp_of
 from sparsemc.store.files import members

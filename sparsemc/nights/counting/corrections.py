@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from sparsemc.nights.line_log import DAY, LineLog, TimeSurvey
-from sparsemc.nights.line_sets import Holdings, Lines, union
-from sparsemc.nights.matching import EVENT, EVENT_ID, LINE, match, matching_lines
-from sparsemc.nights.versions import NewFile, NewVersion, overlapping_groups
+from sparsemc.nights.counting.versions import NewFile, NewVersion, overlapping_groups
+from sparsemc.nights.lines.log import DAY, LineLog, TimeSurvey
+from sparsemc.nights.lines.matching import EVENT, EVENT_ID, LINE, match, matching_lines
+from sparsemc.nights.lines.sets import Holdings, Lines, union
 
 
 class Corrections:
@@ -26,7 +26,7 @@ class Corrections:
     def in_rewritten_file(self, version: NewVersion, files: Sequence[NewFile]) -> Lines:
         """Return the lines that files without times of day correct. Only their own earlier version can have those."""
         lost = version.before - version.holds - self.corrected
-        return matching_lines(self._log, [lost], self._gained(version, files), EVENT) if lost else lost
+        return matching_lines(self._log, [lost], self._gained(version, files), EVENT)
 
     def by_time(self, versions: Sequence[NewVersion], of_tables: Callable[[], Lines]) -> None:
         """Correct lines with the same ids, time of day and type, in any file but a table's."""
@@ -96,7 +96,7 @@ class Corrections:
 
         if differing(repeats, file.distinct, "col"):
             return True
-        earlier = matching_lines(self._log, [replaced], gained, EVENT_ID) if replaced else replaced
+        earlier = matching_lines(self._log, [replaced], gained, EVENT_ID)
         return bool(differing(differing(earlier, gained, "col"), gained, "row"))
 
     def restore(self, dropped: Lines, held: Lines) -> None:
@@ -104,4 +104,4 @@ class Corrections:
         self.corrected &= held
         by_id = self._log.where(lambda segment: segment.has_event_id, self.corrected)
         for names, lines in ((EVENT_ID, by_id), (EVENT, self.corrected - by_id)) if dropped else ():
-            self.corrected -= matching_lines(self._log, [lines], dropped, names) if lines else lines
+            self.corrected -= matching_lines(self._log, [lines], dropped, names)

@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from sparsemc.nights.ledger import Part
-from sparsemc.nights.line_log import DAY, TimeSurvey
-from sparsemc.nights.line_sets import Lines, union
+from sparsemc.nights.lines.log import DAY, TimeSurvey
+from sparsemc.nights.lines.sets import Lines, union
 from sparsemc.nights.updates import Arrival, Update
 
 Item = TypeVar("Item")
@@ -60,6 +60,7 @@ class NewVersion:
 
     Attributes:
         retires: False for a version that is accepted after a later one, and so replaces nothing.
+        unfinished: The earlier lines of its files whose last line was taken before it was finished.
         lost: The lines that it no longer has, that have not rolled off, and that no other file has.
         is_destructive: Taking it would drop or correct some of the earlier lines, unless they are to be kept.
         all_stay: None of the earlier lines is dropped.
@@ -70,7 +71,8 @@ class NewVersion:
     files: list[NewFile]
     earlier: list[Part]
     before: Lines
-    retires: bool = True
+    retires: bool
+    unfinished: Lines
     lost: Lines = field(default_factory=Lines)
     is_destructive: bool = False
     all_stay: bool = False

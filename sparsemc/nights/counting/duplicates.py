@@ -4,11 +4,11 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from sparsemc.nights.counting.versions import NewFile, NewVersion, Refused, overlapping_groups
 from sparsemc.nights.ledger import Part
-from sparsemc.nights.line_log import LineLog, Stretch, TimeSurvey
-from sparsemc.nights.line_sets import Lines, union
-from sparsemc.nights.matching import EVENT_ID, LINE, LineKey, match
-from sparsemc.nights.versions import NewFile, NewVersion, Refused, overlapping_groups
+from sparsemc.nights.lines.log import LineLog, Stretch, TimeSurvey
+from sparsemc.nights.lines.matching import EVENT_ID, LINE, LineKey, match
+from sparsemc.nights.lines.sets import Lines, union
 
 
 class Deduplicator:

@@ -11,10 +11,10 @@ import scipy
 
 from sparsemc.arrays import Array
 from sparsemc.matrix.passes import each
-from sparsemc.nights.duplicates import checksum_of
-from sparsemc.nights.line_log import LineLog, Stretch, visit_stretches
-from sparsemc.nights.line_sets import Lines, as_numbers, from_numbers
-from sparsemc.nights.matching import LINE, LineKey
+from sparsemc.nights.counting.duplicates import checksum_of
+from sparsemc.nights.lines.log import LineLog, Stretch, visit_stretches
+from sparsemc.nights.lines.matching import LINE, LineKey
+from sparsemc.nights.lines.sets import Lines, as_numbers, from_numbers
 
 # Lines are sampled from each file, and looked for among all the earlier ones.
 _SAMPLE_IN_ALL, _SAMPLE_OF_EACH = 200_000, 5000

@@ -1,17 +1,19 @@
 """Tonight's lines as they were read, before any is known to be new: the files', and those that were refused before."""
 
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from sparsemc.ingestion.build.log import Log
-from sparsemc.nights.aside import copy_arrival
+from sparsemc.matrix.ids import Ids
+from sparsemc.nights.counting.versions import NewFile, NewVersion
 from sparsemc.nights.home import Home
+from sparsemc.nights.intake.aside import copy_arrival
 from sparsemc.nights.ledger import Ledger, Part
-from sparsemc.nights.line_log import DAY, LineLog, TimeSurvey, surveyed
-from sparsemc.nights.line_sets import Lines, first_lines, union
+from sparsemc.nights.lines.log import DAY, LineLog, TimeSurvey, surveyed
+from sparsemc.nights.lines.sets import Lines, first_lines, union
 from sparsemc.nights.updates import Arrival, Update
-from sparsemc.nights.versions import NewFile, NewVersion
 from sparsemc.store.snapshots import Segment, Snapshot
 
 
@@ -46,6 +48,7 @@ class Tonight:
             list[Segment](),
             list[Arrival](),
         )
+        self.updates = updates
         self.written: Log | None = None
         if arrivals := [arrival for update in updates for arrival in update.arrivals if not arrival.copies]:
             self.written = self._add(read(arrivals, home.snapshot), arrivals)
@@ -64,6 +67,11 @@ class Tonight:
             )
         self.old = surveyed(home.store, self.old)[0] if updates else self.old
         self.log = LineLog(home.store, (*self.old, *self.new))
+
+    @functools.cached_property
+    def ids(self) -> tuple[Ids, Ids]:
+        """The rows' and the columns', with tonight's."""
+        return (self.written.row_ids, self.written.col_ids) if self.written else self._home.ids
 
     def _add(self, written: Log, arrivals: Sequence[Arrival]) -> Log:
         orders, first = (
@@ -123,7 +131,9 @@ class Tonight:
             part for key in sorted(replaces) for part in self._parts_of_file[key] if part.version not in own
         ]
         is_latest = not files or all(part.start or part.batch <= files[0].part.batch for part in earlier)
-        return NewVersion(update, files, earlier, union(map(self.lines_of, earlier)), is_latest)
+        finishing = {file.part.file for file in files if file.arrival.finishes_line}
+        unfinished = union(self.lines_of(part) for part in earlier if part.file in finishing)
+        return NewVersion(update, files, earlier, union(map(self.lines_of, earlier)), is_latest, unfinished)
 
     def lines_of(self, part: Part) -> Lines:
         return self._home.lines(part.holds)

@@ -9,17 +9,16 @@ import numpy as np
 
 from sparsemc.arrays import Array
 from sparsemc.ingestion.lakes.tables import appended
-from sparsemc.matrix.ids import Ids
-from sparsemc.nights.aside import set_aside
+from sparsemc.nights.counting.versions import NewFile, NewVersion
 from sparsemc.nights.home import Home
+from sparsemc.nights.intake.aside import set_aside
+from sparsemc.nights.intake.listing import is_gone
+from sparsemc.nights.intake.screening import Screening
+from sparsemc.nights.intake.tonight import Tonight
 from sparsemc.nights.ledger import Ledger, Part
-from sparsemc.nights.line_log import Stretch
-from sparsemc.nights.line_sets import Holdings, Lines, by_segment, union
-from sparsemc.nights.listing import is_gone
-from sparsemc.nights.log_edits import closed_up, edited
-from sparsemc.nights.screening import Screening
-from sparsemc.nights.tonight import Tonight
-from sparsemc.nights.versions import NewFile, NewVersion
+from sparsemc.nights.lines.edits import closed_up, edited
+from sparsemc.nights.lines.log import Stretch
+from sparsemc.nights.lines.sets import Holdings, Lines, by_segment, union
 from sparsemc.store.snapshots import Segment, Transaction
 
 log = logging.getLogger(__name__)
@@ -28,8 +27,8 @@ log = logging.getLogger(__name__)
 class Taking:
     """Only those of tonight's lines that the home comes to hold are stored, so their numbers close up."""
 
-    def __init__(self, home: Home, tonight: Tonight, screening: Screening, ids: tuple[Ids, Ids]) -> None:
-        self._home, self._tonight, self._screening, self._ids = home, tonight, screening, ids
+    def __init__(self, home: Home, tonight: Tonight, screening: Screening) -> None:
+        self._home, self._tonight, self._screening = home, tonight, screening
         self._old = home.holdings()
         self._added = screening.count.holdings.held - self._old.held
         by_number = by_segment(self._added)
@@ -44,10 +43,11 @@ class Taking:
     def _as_stored(self, lines: Lines) -> Lines:
         return closed_up(lines, self._thinned)
 
-    def segments(self, transaction: Transaction, has_refusals: bool) -> list[Segment]:
+    def segments(self, transaction: Transaction) -> list[Segment]:
         """Return the home's segments with tonight's. Ids that only refused lines have are left out."""
         orders = {f.part.name: _order(v, f) for v in self._screening.versions for f in v.files}
         new = [dataclasses.replace(s, order=orders.get(s.part, s.order)) for s in self._tonight.new]
+        has_refusals = self._screening.rejections or self._screening.postponed or self._tonight.set_aside
         gone = self._unused_ids() if has_refusals else None
         numbers = {segment.number for segment in new} if gone else self._thinned.keys()
         segments, _ = edited(
@@ -59,7 +59,7 @@ class Taking:
 
     def _unused_ids(self) -> list[Array] | None:
         known = self._home.snapshot.shape if self._home.snapshot else (0, 0)
-        gone = [np.arange(len(ids)) >= count for ids, count in zip(self._ids, known, strict=True)]
+        gone = [np.arange(len(ids)) >= count for ids, count in zip(self._tonight.ids, known, strict=True)]
         for used in self._tonight.log.visit(_new_ids, self._added, known):
             gone[0][used[0]] = gone[1][used[1]] = False
         return gone if any(side.any() for side in gone) else None
@@ -77,8 +77,22 @@ class Taking:
         )
         return [part for own in moved if is_gone(own[0], listed) for part in own]
 
-    def ledger(self, ledger: Ledger, listed: Collection[str]) -> Ledger:
-        """Return the ledger with the versions that are taken. `listed` has the keys of tonight's input files."""
+    def ledger(self, ledger: Ledger, listed: Collection[str], reading: str) -> Ledger:
+        """Return the ledger with the versions that are taken, and the files that are set aside.
+
+        Args:
+            listed: The keys of tonight's input files.
+            reading: A fingerprint of the options that they were read with.
+        """
+        ledger = self._with_taken(ledger, listed)
+        for rejection in self._screening.rejections:
+            part = dataclasses.replace(rejection.part, reading=reading * (rejection.part.status == "aside"))
+            # A table's file has its stamp once it is taken, and a copy has none.
+            stamp = "" if part.in_table or part.copy else rejection.stamp
+            ledger = ledger.noting(self._set_aside(part, rejection.lines), stamp)
+        return ledger
+
+    def _with_taken(self, ledger: Ledger, listed: Collection[str]) -> Ledger:
         parts = [
             dataclasses.replace(part, retired_in=ledger.next_run) for part in self._compacted(ledger, listed)
         ]
@@ -152,7 +166,7 @@ class Taking:
     def _still_refused(self, file: NewFile) -> list[Part]:
         """Return the parts set aside whose lines are now in this file of a table, with just those lines."""
         return [
-            self.set_aside(
+            self._set_aside(
                 dataclasses.replace(
                     one.part, name=f"{file.part.name}-{k}", file=file.part.file, may_replace=False
                 ),
@@ -162,8 +176,8 @@ class Taking:
             if one.part.copy and one.part.in_table and (lines := one.lines & file.left_out)
         ]
 
-    def set_aside(self, part: Part, lines: Lines) -> Part:
-        return set_aside(self._home, self._tonight.log, self._ids, part, lines)
+    def _set_aside(self, part: Part, lines: Lines) -> Part:
+        return set_aside(self._home, self._tonight.log, self._tonight.ids, part, lines)
 
 
 def _order(version: NewVersion, file: NewFile) -> int:

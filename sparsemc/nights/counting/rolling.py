@@ -3,8 +3,8 @@
 import numpy as np
 
 from sparsemc.matrix.passes import each
-from sparsemc.nights.line_log import DAY, LineLog, Stretch, TimeSurvey, known_times, visit_stretches
-from sparsemc.nights.line_sets import Lines, from_numbers, union
+from sparsemc.nights.lines.log import DAY, LineLog, Stretch, TimeSurvey, known_times, visit_stretches
+from sparsemc.nights.lines.sets import Lines, from_numbers, union
 
 
 def rolled_off(log: LineLog, lost: Lines, retained: Lines, now: TimeSurvey) -> Lines:

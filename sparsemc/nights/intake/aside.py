@@ -15,10 +15,10 @@ from sparsemc.ingestion.reading import Reading
 from sparsemc.ingestion.slices import FileSlice
 from sparsemc.matrix.ids import Ids, spelling_runs
 from sparsemc.nights.home import Home
+from sparsemc.nights.intake.listing import InputFile
 from sparsemc.nights.ledger import Ledger, Part
-from sparsemc.nights.line_log import LineLog, Stretch
-from sparsemc.nights.line_sets import Lines
-from sparsemc.nights.listing import InputFile
+from sparsemc.nights.lines.log import LineLog, Stretch
+from sparsemc.nights.lines.sets import Lines
 from sparsemc.nights.paths import path_key
 from sparsemc.nights.updates import Arrival, Update
 from sparsemc.store.locations import Address, locate

@@ -14,7 +14,7 @@ from sparsemc.arrays import Array
 from sparsemc.ingestion.build.segments import read_segment
 from sparsemc.matrix.passes import Blockwise, each, run_pass
 from sparsemc.matrix.times import believable_span
-from sparsemc.nights.line_sets import INDEX_BITS, Lines, as_numbers, by_segment, first_lines, union
+from sparsemc.nights.lines.sets import INDEX_BITS, Lines, as_numbers, by_segment, first_lines, union
 from sparsemc.store.locations import Location
 from sparsemc.store.snapshots import Segment
 

@@ -12,8 +12,8 @@ from sparsemc.execution.memory import require
 from sparsemc.execution.runtime import current_runtime
 from sparsemc.kernels.matching import first_equals, mix_in
 from sparsemc.matrix.passes import Reduction, each, even_cuts, run_pass
-from sparsemc.nights.line_log import DAY, FINEST_TIME_STEP, LineLog, Stretch, known_times, visit_stretches
-from sparsemc.nights.line_sets import Lines, from_numbers, union
+from sparsemc.nights.lines.log import DAY, FINEST_TIME_STEP, LineLog, Stretch, known_times, visit_stretches
+from sparsemc.nights.lines.sets import Lines, from_numbers, union
 from sparsemc.store.arrays import read_array, write_array
 from sparsemc.store.files import ScratchFolder
 from sparsemc.store.locations import Location
@@ -133,7 +133,8 @@ def match(
 
 def matching_lines(log: LineLog, known: Sequence[Lines], lines: Lines, names: Sequence[str]) -> Lines:
     """Return the known lines that the others match, one for one. The two must have no line in common."""
-    return match(log, known, [[lines]], names)[0] & union(known)
+    every = union(known)
+    return match(log, known, [[lines]], names)[0] & every if every else every
 
 
 def _time_step(stretches: Sequence[Stretch]) -> float:

@@ -13,8 +13,8 @@ from sparsemc.ingestion.reading import Reading, Storing
 from sparsemc.ingestion.slices import Banned
 from sparsemc.ingestion.sources import Inputs
 from sparsemc.ingestion.spelling import check_spelling
-from sparsemc.nights.arrivals import check_unchanged
 from sparsemc.nights.home import Home
+from sparsemc.nights.intake.arrivals import check_unchanged
 from sparsemc.nights.updates import Arrival
 from sparsemc.store.snapshots import Kind, RepeatRule, Snapshot, Transaction
 

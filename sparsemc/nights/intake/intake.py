@@ -7,6 +7,7 @@ import logging
 from sparsemc.errors import InputError
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.build.census import TooManyIdsError
+from sparsemc.ingestion.build.log import Log
 from sparsemc.ingestion.infer.roles import Roles
 from sparsemc.ingestion.ingest import (
     RepeatError,
@@ -15,36 +16,28 @@ from sparsemc.ingestion.ingest import (
     usual_rule,
     warn_of_odd_shape,
 )
+from sparsemc.ingestion.sources import Inputs
 from sparsemc.matrix.ids import widest_type
 from sparsemc.matrix.matrix import stored_ids
-from sparsemc.nights import file_gate, questions
-from sparsemc.nights.arrivals import find_updates
-from sparsemc.nights.aside import accepting, waiting_updates
 from sparsemc.nights.contents import arranged
-from sparsemc.nights.counting import Counter
-from sparsemc.nights.file_checks import FileChecks
 from sparsemc.nights.home import Home
-from sparsemc.nights.ledger import Ledger, Part
-from sparsemc.nights.listing import InputFile, keyed
+from sparsemc.nights.intake import messages
+from sparsemc.nights.intake.arrivals import find_updates
+from sparsemc.nights.intake.aside import accepting, waiting_updates
+from sparsemc.nights.intake.listing import InputFile, keyed
+from sparsemc.nights.intake.messages import Stop
+from sparsemc.nights.intake.reader import Reader
+from sparsemc.nights.intake.screening import Screening
+from sparsemc.nights.intake.taking import Taking
+from sparsemc.nights.intake.tonight import Tonight
+from sparsemc.nights.ledger import Ledger
 from sparsemc.nights.options import Request
-from sparsemc.nights.reader import Reader
 from sparsemc.nights.record import Record
 from sparsemc.nights.redaction import without_id_partitions, without_ids, without_quotes
-from sparsemc.nights.screening import Screening
-from sparsemc.nights.taking import Taking
-from sparsemc.nights.tonight import Tonight
 from sparsemc.nights.updates import Arrival, Update
 from sparsemc.store.snapshots import Snapshot, Transaction, opening_store
 
 log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class Stop:
-    """Why a file stops the night. Unlike its part's `reason`, the `message` may quote lines, and is never stored."""
-
-    part: Part
-    message: str
 
 
 class Intake:
@@ -128,7 +121,7 @@ class Intake:
                     updates = self._readable(updates, error, stops)
                     continue
                 try:
-                    self._commit(transaction, tonight, updates, arrivals, stops)
+                    self._commit(transaction, tonight, inputs, stops)
                     return
                 except RepeatError as error:
                     culprit = next((one for one in arrivals if one.part.name == error.part), None)
@@ -171,74 +164,46 @@ class Intake:
         reason = self._shown(without_quotes(error.args[0]))
         arrival = arrival.with_part(status="unreadable", reason=reason, reading=self._reader.fingerprint)
         stops.append(Stop(arrival.part, error.args[0]))
-        self._ledger = _noting(self._ledger, arrival.part, arrival.stamp)
+        self._ledger = self._ledger.noting(arrival.part, arrival.stamp)
         return update.refusing(arrival)
 
-    def _commit(
-        self,
-        transaction: Transaction,
-        tonight: Tonight,
-        updates: list[Update],
-        arrivals: list[Arrival],
-        stops: list[Stop],
-    ) -> None:
-        home, ledger, written = self._home, self._ledger, tonight.written
-        inputs, _, rule = self._reader.inputs(arrivals, home.snapshot)
-        old = home.snapshot or (
-            written
-            and Snapshot(0, written.kind, rule or usual_rule(written.kind), "string", "string", (), (), False)
-        )
-        if not old:
-            raise InputError("No entries were found in the input, and the home has none yet.")
-        weights = written.weights if written else self._request.reading.weights
-        if weights and not (written or old.event_weights):
-            raise InputError("The home holds no types of event, so --event-weights has nothing to weigh.")
-        old, segments, stops = (
-            dataclasses.replace(old, is_unordered=old.is_unordered or inputs.has_tables),
-            tonight.old,
-            list(stops),
-        )
-        screening = None
-        if updates:
-            ids = (written.row_ids, written.col_ids) if written else home.ids
-            latest_wins = old.repeat_rule in ("last", "error")
-            counter = Counter(
-                tonight.log, home.holdings(), ledger.active, tonight.lines_of, ledger.on_rewrite, latest_wins
-            )
-            screening = Screening(tonight, counter, checks := FileChecks(home, tonight.log, ids), updates)
-            taking = Taking(home, tonight, screening, ids)
-            ledger = taking.ledger(ledger, self._listed)
-            for rejection in (*screening.rejections, *questions.rejections(screening.undecided)):
-                part = dataclasses.replace(
-                    rejection.part, reading=self._reader.fingerprint * (rejection.part.status == "aside")
-                )
-                part = taking.set_aside(part, rejection.lines)
-                ledger = _noting(
-                    ledger, part, "" if part.in_table or rejection.part.copy else rejection.stamp
-                )
-                stops += [Stop(part, f"{part.path}: {part.reason}")] * (part.status == "aside")
-            stops += [
-                Stop(part, message)
-                for part, message in questions.messages(screening.undecided, tonight.log, ids)
-            ]
-            if not screening.count.holdings.held and stops and not home.snapshot:
+    def _commit(self, transaction: Transaction, tonight: Tonight, inputs: Inputs, stops: list[Stop]) -> None:
+        home, record, old = self._home, self._record, self._base(tonight.written, inputs)
+        ledger, segments, screening = self._ledger, tonight.old, None
+        if tonight.updates:
+            screening = Screening(home, tonight, ledger, latest_wins=old.repeat_rule in ("last", "error"))
+            stops = [*stops, *messages.stops(screening, tonight)]
+            if stops and not (home.snapshot or screening.count.holdings.held):
                 raise InputError(stops[0].message)
-            segments = taking.segments(transaction, bool(stops or screening.postponed or tonight.set_aside))
-            if checks.has_small_files and not stops:
-                fewest = f"{file_gate.FEWEST_ENTRIES:,}"
-                self._record.note(
-                    f"The small files have under {fewest} entries, so only their scale and ids were checked."
-                )
-        with explaining_repeats(inputs, lambda: stored_ids(home.store, segments, ("string", "string")), rule):
-            snapshot = arranged(transaction, old, segments, ledger, self._record.choices.window, weights)
+            taking = Taking(home, tonight, screening)
+            ledger = taking.ledger(ledger, self._listed, self._reader.fingerprint)
+            segments = taking.segments(transaction)
+
+        weights = tonight.written.weights if tonight.written else self._request.reading.weights
+        ids = functools.partial(stored_ids, home.store, segments, ("string", "string"))
+        with explaining_repeats(inputs, ids, old.repeat_rule):
+            snapshot = arranged(transaction, old, segments, ledger, record.choices.window, weights)
         snapshot = self._described(snapshot, tonight)
         if screening:
-            questions.tell_of(screening, self._record)
+            messages.tell_of(screening, record)
         if stops:
-            ledger = self._record.refusing_files(ledger, [stop.part for stop in stops])
+            ledger = record.refusing_files(ledger, [stop.part for stop in stops])
         if snapshot != home.snapshot or ledger != home.ledger:
             home.commit(ledger, snapshot, transaction)
         self._ledger, self.stops = home.ledger, self.stops + stops
+
+    def _base(self, written: Log | None, inputs: Inputs) -> Snapshot:
+        """Return the snapshot that tonight's goes on from, which for a new home is empty."""
+        old, rule = self._home.snapshot, self._request.storing.duplicates
+        if old is None and written:
+            old = Snapshot(
+                0, written.kind, rule or usual_rule(written.kind), "string", "string", (), (), False
+            )
+        if old is None:
+            raise InputError("No entries were found in the input, and the home has none yet.")
+        if self._request.reading.weights and not (written or old.event_weights):
+            raise InputError("The home holds no types of event, so --event-weights has nothing to weigh.")
+        return dataclasses.replace(old, is_unordered=old.is_unordered or inputs.has_tables)
 
     def _described(self, snapshot: Snapshot, tonight: Tonight) -> Snapshot:
         """Return the snapshot with what reading showed: the ids' types, the lines skipped and the columns' roles."""
@@ -266,9 +231,3 @@ def _with_accepted(update: Update, accepted: set[str]) -> Update:
         one.with_part(accepted=one.part.file in accepted and not update.in_table) for one in update.arrivals
     ]
     return dataclasses.replace(update, arrivals=arrivals)
-
-
-def _noting(ledger: Ledger, part: Part, stamp: str) -> Ledger:
-    """Return the ledger with a part that is not taken, and with any stamp, so that its file is not read again."""
-    stamps = ledger.stamps | ({part.file: stamp} if stamp else {})
-    return dataclasses.replace(ledger.with_parts([part]), stamps=stamps)

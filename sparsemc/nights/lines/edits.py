@@ -11,8 +11,8 @@ import pyarrow as pa
 from sparsemc.arrays import Array
 from sparsemc.ingestion.build.segments import segment_ids, write_segment
 from sparsemc.matrix.passes import each, run_pass
-from sparsemc.nights.line_log import Stretch, extremes, known_times
-from sparsemc.nights.line_sets import (
+from sparsemc.nights.lines.log import Stretch, extremes, known_times
+from sparsemc.nights.lines.sets import (
     INDEX_BITS,
     Lines,
     as_numbers,

@@ -7,13 +7,14 @@ import numpy as np
 
 from sparsemc.execution.progress import stage
 from sparsemc.matrix.ids import Ids
-from sparsemc.nights import file_gate, habits, repeats
+from sparsemc.nights import file_gate, habits
+from sparsemc.nights.counting import repeats
+from sparsemc.nights.counting.versions import NewFile, overlapping_groups
 from sparsemc.nights.home import Home
 from sparsemc.nights.ledger import Part
-from sparsemc.nights.line_log import DAY, LineLog, TimeSurvey
-from sparsemc.nights.line_sets import Lines
+from sparsemc.nights.lines.log import DAY, LineLog, TimeSurvey
+from sparsemc.nights.lines.sets import Lines
 from sparsemc.nights.samples import samples
-from sparsemc.nights.versions import NewFile, overlapping_groups
 
 # How many of the latest files show what share of a file's lines usually came before.
 _RECENT_FILES = 7

@@ -1,19 +1,23 @@
 """Deciding which of tonight's files are taken: by the gate, by --on-rewrite, and so that none replaces by halves."""
 
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sparsemc.ingestion.lakes.tables import appended
-from sparsemc.nights.counting import Count, Counter
-from sparsemc.nights.file_checks import FileChecks
-from sparsemc.nights.ledger import Part
-from sparsemc.nights.line_sets import Lines, union
-from sparsemc.nights.rolling import rolled_off
-from sparsemc.nights.tonight import Tonight
+from sparsemc.nights.counting.rolling import rolled_off
+from sparsemc.nights.counting.rule import Count, Counter
+from sparsemc.nights.counting.versions import NewFile, NewVersion, Refused
+from sparsemc.nights.home import Home
+from sparsemc.nights.intake.file_checks import FileChecks
+from sparsemc.nights.intake.tonight import Tonight
+from sparsemc.nights.ledger import Ledger, Part
+from sparsemc.nights.lines.sets import Lines, union
 from sparsemc.nights.updates import Update
-from sparsemc.nights.versions import NewFile, NewVersion, Refused
 
+ANSWERS = (
+    "If those events did happen, pass `--on-rewrite keep`. If the new version corrects them, pass "
+    "`--on-rewrite replace`. The home remembers the answer."
+)
 _REUSED_IDS = (
     "Its event ids do not tell events apart: one id stands for lines of other rows and columns. Name another "
     "column with --event-id, or pass --no-event-id. If the later line corrects the earlier, give this file to --accept."
@@ -39,10 +43,12 @@ class Screening:
         postponed: Those that wait, each with the refused part that it waits for.
     """
 
-    def __init__(
-        self, tonight: Tonight, counter: Counter, checks: FileChecks, updates: Sequence[Update]
-    ) -> None:
-        self._tonight, self._counter, self._checks = tonight, counter, checks
+    def __init__(self, home: Home, tonight: Tonight, ledger: Ledger, latest_wins: bool) -> None:
+        log, updates = tonight.log, tonight.updates
+        counter = Counter(
+            log, home.holdings(), ledger.active, tonight.lines_of, ledger.on_rewrite, latest_wins
+        )
+        self._tonight, self._counter, self.checks = tonight, counter, FileChecks(home, log, tonight.ids)
         self._updates, self._checked = {update.dataset: update for update in updates}, dict[str, Part]()
         self.refused, self.rejections = self._refused_before(), list[Rejection]()
         self.undecided, self.postponed = list[NewVersion](), list[tuple[NewVersion, Part]]()
@@ -90,7 +96,7 @@ class Screening:
                 self._checked[one.part.name] = one.part
                 if missing != rolled_off(self._tonight.log, missing, again, self._tonight.log.times(again)):
                     mended.append(one)
-        verdicts = self._checks.against_model(
+        verdicts = self.checks.against_model(
             [one.part for one in mended], [one.lines & present for one in mended]
         )
         released += [one for one, part in zip(mended, verdicts, strict=True) if not part.reason]
@@ -103,11 +109,11 @@ class Screening:
         accepted = union(one.lines for one in self.refused if one.part.accepted)
         versions = {file: version for version in self.versions for file in version.files}
         files = [file for file in versions if file.part.name not in self._checked and file.read]
-        new = self._checks.for_repeats(files, count.holdings.counted & self._counter.old.held)
+        new = self.checks.for_repeats(files, count.holdings.counted & self._counter.old.held)
         parts = {file: new.get(file, file.part) for file in files}
         parts |= {f: dataclasses.replace(f.part, reason=_REUSED_IDS) for f in count.reusing_ids if f in parts}
         judged = {f: lines for f in files if not f.arrival.is_unchanged and (lines := f.added - accepted)}
-        verdicts = self._checks.against_model([parts[file] for file in judged], list(judged.values()))
+        verdicts = self.checks.against_model([parts[file] for file in judged], list(judged.values()))
         for file, part in zip(judged, verdicts, strict=True):
             parts[file] = dataclasses.replace(part, reason=part.reason or parts[file].reason)
         self._checked |= {part.name: part for part in parts.values()}
@@ -169,5 +175,17 @@ class Screening:
         asking = [v for v in self.versions if v.lost and not (self._counter.on_rewrite or v.update.in_table)]
         for version in asking:
             del self._updates[version.update.dataset]
+            # It is copied, so that nothing is lost if it is rewritten again before the answer comes.
+            replaces, reason = sorted(version.update.replaces), f"It {loss_text(version)}. {ANSWERS}"
+            for k, file in enumerate(file for file in version.files if file.read or file.holds):
+                part = dataclasses.replace(
+                    file.part, status="undecided", reason=reason, replaces=[] if k else replaces
+                )
+                self.rejections.append(Rejection(part, file.arrival.stamp, file.read or file.holds))
         self.undecided += asking
         return bool(asking)
+
+
+def loss_text(version: NewVersion) -> str:
+    which = " that are not its oldest" if version.times.extremes else ""
+    return f"was rewritten, and has lost {len(version.lost):,} of its lines{which}"

@@ -1,0 +1,42 @@
+"""What becomes of the lines that a rewritten file no longer has."""
+
+from dataclasses import dataclass, field
+
+from sparsemc.nights.counting.rolling import is_mostly_later, rolled_off
+from sparsemc.nights.counting.versions import NewVersion
+from sparsemc.nights.ledger import OnRewrite
+from sparsemc.nights.lines.log import LineLog
+from sparsemc.nights.lines.matching import EVENT, EVENT_ID, LINE, matching_lines
+from sparsemc.nights.lines.sets import Lines, union
+
+
+@dataclass(frozen=True)
+class Loss:
+    """`staying` lines stay for good. `going` lines go, unless another file has them. Corrected ones are in neither."""
+
+    staying: Lines = field(default_factory=Lines)
+    going: Lines = field(default_factory=Lines)
+
+
+def loss_of(log: LineLog, version: NewVersion, corrected: Lines, on_rewrite: OnRewrite | None) -> Loss:
+    """Sort the lines that a version lacks. Without an answer, those that "replace" would drop are going."""
+    holds = version.holds
+    lost = version.before - holds
+    if version.update.in_table or not lost:
+        return Loss(going=lost)
+    # A file that finishes its last line has lost only the start of that line.
+    lost -= version.unfinished
+    for names in (EVENT, EVENT_ID) if any(file.has_event_id for file in version.files) else (EVENT,):
+        lost -= matching_lines(log, [lost & corrected], holds, names)
+    staying = Lines()
+    if lost and sum(file.is_timed for file in version.files) > 1:
+        # A line that one file had twice may now be in two.
+        staying = lost & matching_lines(log, [version.before], union(f.read for f in version.files), LINE)
+    if lost := lost - staying:
+        now = version.times if all(file.read for file in version.files) else log.times(holds)
+        staying |= rolled_off(log, lost, version.before - lost, now)
+    if (lost := lost - staying) and on_rewrite:
+        is_next_period = version.before.isdisjoint(holds) and is_mostly_later(log, holds, lost)
+        if on_rewrite == "keep" or is_next_period:
+            return Loss(staying | lost)
+    return Loss(staying, lost)

@@ -1,0 +1,1 @@
+"""From a night's input files to one commit of the store. Start at `intake.py`."""
