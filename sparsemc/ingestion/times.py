@@ -180,7 +180,8 @@ class TimeReader:
             return lambda text: _formatted(text, spelling)
         if np.isfinite(numbers := _epoch_times(present[:200])).mean() >= 0.5:
             if self._of_dates and _SPREADSHEET_DAYS[0] < np.nanmedian(numbers) < _SPREADSHEET_DAYS[1]:
-                return lambda text: (_epoch_times(text) - _SPREADSHEET_1970) * 86400
+                # A fraction of a day falls just short of its second as often as not.
+                return lambda text: np.round((_epoch_times(text) - _SPREADSHEET_1970) * 86400, 3)
             return _epoch_times
         first_days = _split_clock(present[:200])[0]
         rivals = max(

@@ -29,7 +29,8 @@ def erased_lines(
     segments, erased = edited(
         transaction, old.segments, {s.number for s in old.segments}, stored, counted, gone
     )
-    ledger = dataclasses.replace(ledger, stored=home.record(stored - erased))
+    parts = tuple(dataclasses.replace(p, size=len(home.lines(p.holds) - erased)) for p in ledger.parts)
+    ledger = dataclasses.replace(ledger, parts=parts, stored=home.record(stored - erased))
     window = ledger.current.choices.window if ledger.current else None
     return ledger, arranged(transaction, dataclasses.replace(old, blocks=()), segments, ledger, window, {})
 

@@ -36,7 +36,7 @@ class Part:
         times: Its earliest and its latest, without stray ones.
         run: The first published run that had it.
         retired_in: The first run for which a later version had taken its place.
-        stays: It is retired, and all its lines stayed. So a copy of it is still nothing new.
+        stays: It is retired, and all its lines stay for good. So a copy of it is still nothing new.
         copy: The name of its lines under `aside/`.
         reading: If a check or the reader refused it, a fingerprint of the options with which it was tried.
         may_replace: It is set aside, and would have taken the place of earlier lines, which stay meanwhile.

@@ -6,6 +6,10 @@ from pathlib import PurePosixPath
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.listing import partition_of
 
+_WRITE_ID = re.compile(
+    r"part-\d+-(tid-\d+-)?(?P<spark>[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})|(?P<arrow>[0-9a-f]{32})-\d+\."
+)
+
 
 def path_key(path: str) -> str:
     return fingerprint(path, lasting=True)
@@ -20,6 +24,12 @@ def is_of_dataset(path: str) -> bool:
 def dataset_key(path: str) -> str:
     """Return the key of what is rewritten with a file: its folder if it is of a dataset, and else itself."""
     return path_key(path.rpartition("/")[0] if is_of_dataset(path) else path)
+
+
+def write_id(path: str) -> str | None:
+    """Return the UUID that Spark, or PyArrow, puts in the names of all the files of one write."""
+    found = _WRITE_ID.match(PurePosixPath(path).name)
+    return found and (found["spark"] or found["arrow"])
 
 
 def partition_key(path: str) -> str:

@@ -101,3 +101,11 @@ def test_old_manifests_are_emptied_after_a_death_at_the_commit(site, monkeypatch
     assert files_with(site.home / "store/snapshots", SECRET)
     site.night()
     assert not files_with(site.home, SECRET)
+
+
+def test_a_copy_is_still_known_without_the_forgotten_lines(site):
+    site.write("a.csv", log := LOG.drop(columns="time"))
+    site.night(**PLAIN)
+    site.night(forget=[SECRET])
+    log.to_parquet(site.logs / "a.parquet")
+    assert not site.night().published

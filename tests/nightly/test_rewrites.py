@@ -1,6 +1,7 @@
 """Files that overlap, roll on and are corrected, and replacements that come with a file that is refused."""
 
 import shutil
+import uuid
 from collections import Counter
 
 import numpy as np
@@ -94,6 +95,33 @@ def test_a_repeated_line_may_move_to_another_part(site):
     assert (site.night().published, holds(site, log)) == (False, True)
 
 
+def overwrite(site, log, parts, name="part-{k}-{job}.csv"):
+    shutil.rmtree(site.logs / "out", ignore_errors=True)
+    (site.logs / "out").mkdir()
+    job = uuid.uuid4()
+    for k in range(parts):
+        site.write("out/" + name.format(k=k, job=job), log[k::parts])
+
+
+@pytest.mark.parametrize("has_times", [True, False])
+def test_a_folder_holds_each_write_whole_however_it_is_cut(site, has_times):
+    log = days(0, 2).iloc[np.repeat(np.arange(600), 1 + (np.arange(600) % 9 == 4))]
+    log = log if has_times else log.drop(columns="time")
+    fixed = log[log.user != log.user.iloc[5]]
+    for version, parts in ((log, 2), (log, 3), (fixed, 3), (log, 2), (fixed, 1)):
+        overwrite(site, version, parts)
+        site.night(**PLAIN, on_rewrite="replace")
+        assert holds(site, version)
+
+
+def test_a_repeat_that_moved_to_another_part_can_still_be_dropped(site):
+    log = pd.concat([days(0, 1)[:101], days(0, 1)[100:]])
+    for version, parts in ((log, 1), (log, 2), (fixed := log.drop(100), 2)):
+        overwrite(site, version, parts, "part-{k}.csv")
+        site.night(**PLAIN, on_rewrite="replace")
+    assert holds(site, fixed)
+
+
 def test_times_count_to_the_millisecond_unless_a_file_has_only_seconds(site):
     log = days(0, 1).assign(time=lambda log: log.time + 0.25)
     site.write("a.csv", log)
@@ -101,6 +129,13 @@ def test_times_count_to_the_millisecond_unless_a_file_has_only_seconds(site):
     site.night(**PLAIN)
     site.write("c.csv", days(0, 1))
     assert (site.night().published, holds(site, log, later)) == (False, True)
+
+
+def test_a_spreadsheets_day_counts_are_the_same_times(site):
+    site.write("a.csv", log := days(0, 1).rename(columns={"time": "date"}))
+    site.night(**PLAIN)
+    site.write("b.csv", log.assign(date=(25569 + log.date / DAY).round(10)))
+    assert (site.night().published, holds(site, days(0, 1))) == (False, True)
 
 
 @pytest.mark.parametrize("blank", [np.nan, 0])

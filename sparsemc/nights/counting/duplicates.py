@@ -9,6 +9,7 @@ from sparsemc.nights.ledger import Part
 from sparsemc.nights.lines.log import LineLog, Stretch, TimeSurvey
 from sparsemc.nights.lines.matching import EVENT_ID, LINE, LineKey, match
 from sparsemc.nights.lines.sets import Lines, union
+from sparsemc.nights.paths import write_id
 
 
 class Deduplicator:
@@ -38,7 +39,7 @@ class Deduplicator:
     def deduplicate(self, versions: Sequence[NewVersion]) -> None:
         files = [file for version in versions for file in version.files]
         self._tonight = {file.part.name: file for file in files}
-        before = {file: version.before for version in versions for file in version.files}
+        version_of = {file: version for version in versions for file in version.files}
         for file in files:
             file.holds = file.read
             self._of_version[file.part.version].append(file.part.name)
@@ -48,8 +49,12 @@ class Deduplicator:
                 self._of_table(version)
         whole = [file for file in files if not (file.part.start or file.part.in_table)]
         for group in overlapping_groups((file for file in whole if file.is_timed), lambda file: file.times):
+            # The files of one write are as one, since it deals a line's repeats among them.
+            writes = defaultdict[str, list[NewFile]](list)
+            for file in group:
+                writes[write_id(file.part.path) or file.part.name].append(file)
             self._by_line(
-                [[file] for file in group], [union({id(before[f]): before[f] for f in group}.values())]
+                list(writes.values()), [union(version.before for version in {version_of[f] for f in group})]
             )
         copies = self._copies([file for file in whole if file.is_unit], versions)
         for version in versions:

@@ -12,10 +12,17 @@ from sparsemc.nights.lines.sets import Lines, union
 
 @dataclass(frozen=True)
 class Loss:
-    """`staying` lines stay for good. `going` lines go, unless another file has them. Corrected ones are in neither."""
+    """The lines that a version lacks, but for those that it corrects.
+
+    Attributes:
+        staying: Those that stay for good.
+        going: Those that go, unless another file has them.
+        moved: The repeats of a line that one file had twice, and two files now have once each. It still holds those.
+    """
 
     staying: Lines = field(default_factory=Lines)
     going: Lines = field(default_factory=Lines)
+    moved: Lines = field(default_factory=Lines)
 
 
 def loss_of(log: LineLog, version: NewVersion, corrected: Lines, on_rewrite: OnRewrite | None) -> Loss:
@@ -28,15 +35,14 @@ def loss_of(log: LineLog, version: NewVersion, corrected: Lines, on_rewrite: OnR
     lost -= version.unfinished
     for names in (EVENT, EVENT_ID) if any(file.has_event_id for file in version.files) else (EVENT,):
         lost -= matching_lines(log, [lost & corrected], holds, names)
-    staying = Lines()
+    staying = moved = Lines()
     if lost and sum(file.is_timed for file in version.files) > 1:
-        # A line that one file had twice may now be in two.
-        staying = lost & matching_lines(log, [version.before], union(f.read for f in version.files), LINE)
-    if lost := lost - staying:
+        moved = lost & matching_lines(log, [version.before], union(f.read for f in version.files), LINE)
+    if lost := lost - moved:
         now = version.times if all(file.read for file in version.files) else log.times(holds)
-        staying |= rolled_off(log, lost, version.before - lost, now)
+        staying = rolled_off(log, lost, version.before - lost, now)
     if (lost := lost - staying) and on_rewrite:
         is_next_period = version.before.isdisjoint(holds) and is_mostly_later(log, holds, lost)
         if on_rewrite == "keep" or is_next_period:
-            return Loss(staying | lost)
-    return Loss(staying, lost)
+            return Loss(staying | lost, moved=moved)
+    return Loss(staying, lost, moved)

@@ -46,7 +46,7 @@ class Overlap:
     @property
     def objection(self) -> str | None:
         if self.leading:
-            found = f"It begins with the last {self.leading:,} lines of an earlier file"
+            found = f"Its first {self.leading:,} lines are an earlier file's, in the same order"
         elif self.p_value < _TO_REFUSE:
             found = (
                 f"{self.share:.0%} of its lines are in earlier files, against {self.expected:.0%} by chance"
@@ -55,8 +55,8 @@ class Overlap:
             return None
         return (
             f"{found}, and without times of day they cannot be told from new events. If files overlap, name a column "
-            "that identifies each event with --event-id. If these are new events, give this file to --accept. "
-            "If it has none, leave it set aside."
+            "that identifies each event with --event-id, or export only the new lines. If it has none, leave it set "
+            "aside. If all are new events, give this file to --accept."
         )
 
 

@@ -72,6 +72,9 @@ class Counter:
             held |= file.added
         corrected = corrections.corrected
         losses = {v: loss_of(self.log, v, corrected, self.on_rewrite) for v in versions if v.retires}
+        for version, loss in losses.items():
+            if loss.moved:
+                version.files[0].holds = version.files[0].holds | loss.moved
         kept = union([self.old.kept, *(loss.staying for loss in losses.values())])
         let_go = union(version.before for version in losses) - union(file.holds for file in files) - kept
         dropped = let_go - elsewhere() if let_go else let_go
@@ -116,7 +119,7 @@ def _note_loss(
     version: NewVersion, loss: Loss, dropped: Lines, corrected: Lines, corrected_tonight: Lines
 ) -> None:
     version.lost = (loss.going & dropped) - corrected
-    version.all_stay = version.before.isdisjoint(dropped)
+    version.all_stay = version.before <= loss.staying
     version.is_destructive = bool(version.lost) or corrected_tonight.intersect(version.before - version.holds)
     is_partial = bool(loss.staying) and version.before.intersect(version.holds)
     version.needs_all_files = version.is_destructive or (is_partial and any(f.is_unit for f in version.files))

@@ -63,7 +63,7 @@ class NewVersion:
         unfinished: The earlier lines of its files whose last line was taken before it was finished.
         lost: The lines that it no longer has, that have not rolled off, and that no other file has.
         is_destructive: Taking it would drop or correct some of the earlier lines, unless they are to be kept.
-        all_stay: None of the earlier lines is dropped.
+        all_stay: All the earlier lines stay for good.
         needs_all_files: It is destructive, or has lost lines that could not be known again if a later file had them.
     """
 

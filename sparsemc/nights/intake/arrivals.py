@@ -111,7 +111,7 @@ class _Finder:
         if known is None or not (is_known or content.is_text):
             self._add_whole(one, content)
             return
-        if not self._active(one.key) and is_gone(known, self._listed):
+        if known.retired_in is None and not self._active(one.key) and is_gone(known, self._listed):
             known = self._rename(known, one)
         if known.status != "taken" and known.file != one.key and one.dataset != one.key:
             # A folder is not whole without it, so it must be refused in its own name.
@@ -140,8 +140,9 @@ class _Finder:
         partition = partition_key(one.file.name)
         for mark in sorted((*content.marks, content.last_break, content.end), key=lambda mark: -mark.at):
             parts = [self._parts[name] for name in self._of_content.get((mark.digest, partition), ())]
-            # A file that is put back as it once was has been rewritten.
-            parts = [p for p in parts if p.retired_in is None or (p.stays and p.file != one.key)]
+            # A file that is put back as it once was has been rewritten, and so may a folder have been.
+            is_apart = one.dataset == one.key
+            parts = [p for p in parts if p.retired_in is None or (p.stays and is_apart and p.file != one.key)]
             if mark.at < content.end.at:
                 # Any file may begin with a mere header.
                 parts = [

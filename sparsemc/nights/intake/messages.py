@@ -71,7 +71,8 @@ def tell_of(screening: Screening, record: Record) -> None:
                 f"{_name(version)} has {len(left_out):,} lines that were set aside, and those stay out."
             )
     for version, part in screening.postponed:
+        remedy = "Mend or remove its lines" if part.in_table else "Mend or remove that file"
         record.warn(
             f"What replaces the earlier lines of {_name(version)} is not taken, because {part.path} is part of it and "
-            "was set aside. Mend or remove that, or give it to --accept."
+            f"was set aside. {remedy}{', or give it to --accept' * (part.status != 'unreadable')}."
         )
