@@ -89,9 +89,10 @@ class Home:
 
     def lines(self, recorded: str) -> Lines:
         """Read a set of lines that the ledger records. Forgotten lines, which are no longer stored, are left out."""
-        return self._read_lines(recorded) & self._read_lines(self.ledger.stored)
+        return self.recorded_lines(recorded) & self.recorded_lines(self.ledger.stored)
 
-    def _read_lines(self, recorded: str) -> Lines:
+    def recorded_lines(self, recorded: str) -> Lines:
+        """Read such a set as it was recorded. It must not be changed."""
         if recorded not in self._line_sets:
             self._line_sets[recorded] = (
                 Lines.deserialize(read_tree(self.root / "lines" / recorded[1:])["roaring"].tobytes())

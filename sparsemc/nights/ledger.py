@@ -31,6 +31,8 @@ class Part:
         ends_mid_line: Its last line had no line break, and may have been unfinished.
         holds: The set of the lines that it has, wherever they first came from.
         holds_some: `holds` may lack lines that came in another file first, as in a home of format 2.
+        had: If it was ever set aside, the set of its lines under the numbers that they had then. Without times of
+            day, only this tells which lines of its copy are also another's.
         size, lines: How many lines it holds; and how many it added, or has in its `copy`.
         drops: It corrected lines, or had some dropped.
         times: Its earliest and its latest, without stray ones.
@@ -64,6 +66,7 @@ class Part:
     has_event_id: bool = False
     holds: str = ""
     holds_some: bool = False
+    had: str = ""
     size: int = 0
     lines: int = 0
     drops: bool = False
@@ -229,7 +232,7 @@ class Ledger:
         holdings = (self.holdings, *(run.holdings for run in self.runs))
         return {
             self.stored,
-            *(part.holds for part in self.parts),
+            *(one for part in self.parts for one in (part.holds, part.had)),
             *(one for own in holdings for one in own.values()),
         }
 

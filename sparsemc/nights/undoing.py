@@ -42,7 +42,7 @@ def go_back(home: Home, ledger: Ledger, to: Run, reason: Callable[[Part], str | 
                 part = dataclasses.replace(
                     part, status="aside" if why else "waiting", reason=why or "", may_replace=part.drops
                 )
-                copies.append(set_aside(home, log, ids, part, lines))
+                copies.append(set_aside(home, log, ids, part, lines, lines))
     # What changed nothing, and a table's removals, are found again on the next night.
     noted = {part.name for part in copies if not part.in_table}
     ledger = ledger.to_read_again([part for part in later if part.name not in noted])

@@ -49,6 +49,7 @@ class Update:
     Attributes:
         replaces: The `Part.file` of each file that has been rewritten, or has made way for the arrivals.
         refused: Its files that are there but were not taken, and so may have some of the replaced files' lines.
+        is_overtaken: It was set aside, and a later version has been taken since. So it replaces nothing.
     """
 
     dataset: str
@@ -56,6 +57,7 @@ class Update:
     replaces: frozenset[str] = frozenset()
     in_table: bool = False
     refused: list[Arrival] = field(default_factory=list)
+    is_overtaken: bool = False
 
     def refusing(self, arrival: Arrival) -> "Update":
         others = [one for one in self.arrivals if one.part.name != arrival.part.name]

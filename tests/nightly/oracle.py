@@ -34,7 +34,7 @@ class Oracle:
     def lines(self):
         """An event counts as often as the one file that has it most often, with its latest value."""
         holders = [*self.files.values(), self.kept]
-        counts = most(Counter(line.key for line in own.elements()) for own in holders)
+        counts = most(Counter({line.key: count}) for line, count in most(holders).items())
         latest = {line.key: line for line in sorted(most(holders), key=lambda line: line.plays)}
         return Counter({latest[key]: count for key, count in counts.items()})
 

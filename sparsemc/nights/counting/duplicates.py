@@ -56,10 +56,13 @@ class Deduplicator:
             self._by_line(
                 list(writes.values()), [union(version.before for version in {version_of[f] for f in group})]
             )
-        copies = self._copies([file for file in whole if file.is_unit], versions)
+        for file in files:
+            if file.is_unit and file.related:
+                self._match([[file]], [file.related])
+        copies = self._copies([file for file in whole if file.is_unit and not file.related], versions)
         for version in versions:
             if units := [f for f in version.files if f.is_unit and not f.part.start and f not in copies]:
-                self._match([units], [version.before, self._refused_in(version)])
+                self._match([units], [version.before - version.holds, self._refused_in(version)])
         for file in sorted(files, key=lambda file: file.part.sequence):
             if names := file.arrival.copies or copies.get(file):
                 file.holds = union(map(self._holds, names))
@@ -84,9 +87,12 @@ class Deduplicator:
         return self._lines_of(self._named[name]) if name in self._named else Lines()
 
     def _match(self, groups: list[list[NewFile]], known: list[Lines]) -> None:
-        found = match(self._log, known, [[file.read for file in group] for group in groups], LINE)
+        """Match those of the files' lines that have not been matched yet."""
+        found = match(
+            self._log, known, [[file.holds & file.read for file in group] for group in groups], LINE
+        )
         for file, holds in zip((file for group in groups for file in group), found, strict=True):
-            file.holds = holds
+            file.holds = (file.holds - file.read) | holds
 
     def _by_line(
         self, groups: list[list[NewFile]], preferred: list[Lines], apart_from: Lines | None = None

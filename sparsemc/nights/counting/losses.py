@@ -31,6 +31,9 @@ def loss_of(log: LineLog, version: NewVersion, corrected: Lines, on_rewrite: OnR
     lost = version.before - holds
     if version.update.in_table or not lost:
         return Loss(going=lost)
+    if version.files and all(file.arrival.copies or file.part.start for file in version.files):
+        # Another file has been moved onto it, as when logs are rotated, so it is as one that was deleted.
+        return Loss(staying=lost)
     # A file that finishes its last line has lost only the start of that line.
     lost -= version.unfinished
     for names in (EVENT, EVENT_ID) if any(file.has_event_id for file in version.files) else (EVENT,):

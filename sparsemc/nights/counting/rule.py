@@ -47,7 +47,7 @@ class Counter:
     def count(self, versions: Sequence[NewVersion], refused: Sequence[Refused]) -> Count:
         """Fill in the versions and their files. Without `on_rewrite`, it counts as if that were "replace"."""
         files = [file for version in versions for file in version.files]
-        replaced = {part.name for version in versions if version.retires for part in version.earlier}
+        replaced = {part.name for version in versions for part in version.earlier}
         # These may be all of the home's sets, so they are read only if something is lost or corrected.
         elsewhere = functools.cache(
             lambda: self._lines(lambda part: part.name not in replaced) | self.old.kept
@@ -71,7 +71,7 @@ class Counter:
             file.added = file.holds - held
             held |= file.added
         corrected = corrections.corrected
-        losses = {v: loss_of(self.log, v, corrected, self.on_rewrite) for v in versions if v.retires}
+        losses = {v: loss_of(self.log, v, corrected, self.on_rewrite) for v in versions}
         for version, loss in losses.items():
             if loss.moved:
                 version.files[0].holds = version.files[0].holds | loss.moved

@@ -21,6 +21,7 @@ class NewFile:
 
     Attributes:
         read: Its own, in tonight's segments.
+        related: If it was set aside, the held lines that some of its own were the same as then.
         distinct: With event ids, those that are the last of their id.
         holds: The same lines, with each that the home had already in place of its own.
         added: Those of `holds` that are new to the home, and that no earlier file brought tonight.
@@ -32,6 +33,7 @@ class NewFile:
     times: TimeSurvey
     has_event_id: bool
     has_value: bool
+    related: Lines
     distinct: Lines = field(default_factory=Lines)
     holds: Lines = field(default_factory=Lines)
     added: Lines = field(default_factory=Lines)
@@ -59,7 +61,6 @@ class NewVersion:
     Counting fills in the fields that have defaults.
 
     Attributes:
-        retires: False for a version that is accepted after a later one, and so replaces nothing.
         unfinished: The earlier lines of its files whose last line was taken before it was finished.
         lost: The lines that it no longer has, that have not rolled off, and that no other file has.
         is_destructive: Taking it would drop or correct some of the earlier lines, unless they are to be kept.
@@ -71,7 +72,6 @@ class NewVersion:
     files: list[NewFile]
     earlier: list[Part]
     before: Lines
-    retires: bool
     unfinished: Lines
     lost: Lines = field(default_factory=Lines)
     is_destructive: bool = False

@@ -11,11 +11,11 @@ from sparsemc.execution.progress import stage
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.digests import Content, Mark, scan
 from sparsemc.matrix.passes import each, run_pass
+from sparsemc.nights.intake.grouping import grouped
 from sparsemc.nights.intake.listing import InputFile, is_gone
 from sparsemc.nights.ledger import Ledger, Part
-from sparsemc.nights.paths import is_of_dataset, partition_key, path_key
+from sparsemc.nights.paths import partition_key
 from sparsemc.nights.updates import Arrival, Update, stamp_of
-from sparsemc.store.files import members
 from sparsemc.store.locations import Location
 
 log = logging.getLogger(__name__)
@@ -45,15 +45,14 @@ def find_updates(
     # What could not be read is tried again once its content changes.
     digests = {one.key: content.end.digest for one, content in contents if isinstance(content, Content)}
     unreadable = [part for part in ledger.parts if part.status == "unreadable" and part.file in changed]
-    finder = _Finder(
-        listed, ledger.without_parts(p for p in unreadable if p.digest != digests.get(p.file)), shown
-    )
+    ledger = ledger.without_parts(part for part in unreadable if part.digest != digests.get(part.file))
+    finder = _Finder(listed, ledger, {one.key: content for one, content in contents}, shown)
     for one, content in contents:
         finder.add(one, content, one.key in again)
     for one in changed.values():
         if one.file.member:
             finder.add_member(one)
-    return finder.ledger, _grouped(finder.arrivals, listed, changed, finder.ledger)
+    return grouped(finder.arrivals, listed, changed, finder.ledger)
 
 
 def _scan_all(
@@ -76,30 +75,39 @@ def _scan_all(
 class _Finder:
     """Gathers the `arrivals`. A file that was only touched or renamed changes just the `ledger`."""
 
-    def __init__(self, listed: dict[str, InputFile], ledger: Ledger, shown: Callable[[str], str]) -> None:
+    def __init__(
+        self,
+        listed: dict[str, InputFile],
+        ledger: Ledger,
+        contents: dict[str, Content | InputError],
+        shown: Callable[[str], str],
+    ) -> None:
         self.arrivals = list[Arrival]()
-        self._listed, self._shown, self._before = listed, shown, ledger
-        self._parts, self._stamps = dict[str, Part](), dict(ledger.stamps)
-        self._of_content, self._of_file = (
-            defaultdict[tuple[str, str], list[str]](list),
-            defaultdict[str, list[str]](list),
-        )
+        self._listed, self._before, self._contents, self._shown = listed, ledger, contents, shown
+        self._parts, self._stamps, self._renamed = dict[str, Part](), dict(ledger.stamps), dict[str, str]()
+        self._of_content = defaultdict[tuple[str, str], list[str]](list)
+        self._of_file = defaultdict[str, list[str]](list)
         self._next_part = ledger.next_part
+        self._in_question = {part.dataset for part in ledger.parts if part.status == "undecided"}
+        self._thinned = {part.dataset for part in ledger.active if part.file not in listed}
         for part in ledger.parts:
             self._index(part)
 
     @property
     def ledger(self) -> Ledger:
         parts = tuple(self._parts[part.name] for part in self._before.parts)
+        if self._renamed:
+            parts = tuple(
+                dataclasses.replace(p, replaces=[self._renamed.get(k, k) for k in p.replaces]) for p in parts
+            )
         return dataclasses.replace(self._before, parts=parts, stamps=self._stamps, next_part=self._next_part)
 
     def add_member(self, one: InputFile) -> None:
-        is_unchanged = self._stamps.get(one.key) == one.stamp
-        self._arrive(
-            Arrival(
-                self._new_part(one, Mark(1, one.stamp, 0)), one.file, one.stamp, is_unchanged=is_unchanged
-            )
+        part, is_unchanged = (
+            self._new_part(one, Mark(1, one.stamp, 0)),
+            self._stamps.get(one.key) == one.stamp,
         )
+        self._arrive(Arrival(part, one.file, one.stamp, is_unchanged=is_unchanged))
 
     def add(self, one: InputFile, content: Content | InputError, again: bool) -> None:
         if isinstance(content, InputError):
@@ -107,33 +115,49 @@ class _Finder:
             self._arrive(Arrival(self._new_part(one, Mark(0, one.stamp, 0)), one.file, one.stamp))
             return
         known, start = self._longest_known_start(one, content)
-        is_known = known is not None and start.at == content.end.at
-        if known is None or not (is_known or content.is_text):
+        has_grown = start.at < content.end.at
+        if known is None or self._must_be_read_whole(one, content, known, has_grown):
             self._add_whole(one, content)
             return
-        if known.retired_in is None and not self._active(one.key) and is_gone(known, self._listed):
+        goes_on = has_grown and known.ends_mid_line and not start.break_follows
+        version = [part for part in self._active(known.file) if part.version == known.version]
+        is_cut = any(part.stop > start.at for part in version)
+        has_left = is_gone(known, self._listed) or (goes_on and self._has_moved_on(known))
+        if has_left and known.retired_in is None and not (is_cut or self._active(one.key)):
             known = self._rename(known, one)
-        if known.status != "taken" and known.file != one.key and one.dataset != one.key:
+        is_own = known.file == one.key
+        if known.status != "taken" and not is_own and one.dataset != one.key:
             # A folder is not whole without it, so it must be refused in its own name.
             self._add_whole(one, content)
-            return
-        same_version = [part for part in self._active(known.file) if part.version == known.version]
-        is_own = known.file == one.key
-        is_cut = is_own and any(part.stop > start.at for part in same_version)
-        if is_cut or (again and known.is_active):
-            self._add_whole(one, content, is_unchanged=is_known and is_own and not is_cut)
-        elif not is_known and known.ends_mid_line and not start.break_follows:
+        elif is_own and is_cut:
+            self._add_whole(one, content)
+        elif goes_on:
             self._add_whole(one, content, finishes_line=is_own and known.is_active)
+        elif again and known.is_active:
+            self._add_whole(one, content, is_unchanged=is_own and not has_grown)
         else:
-            version = known.version if is_own else None
-            if copied := tuple(part.name for part in same_version if part.stop <= start.at and not is_own):
+            name = known.version if is_own else None
+            if copied := tuple(part.name for part in version if part.stop <= start.at and not is_own):
                 copy = dataclasses.replace(self._new_part(one, start), ends_mid_line=known.ends_mid_line)
                 self._arrive(Arrival(copy, one.file, one.stamp, copied))
-                version = copy.version
-            elif is_known:
+                name = copy.version
+            elif not has_grown:
                 self._stamps[one.key] = one.stamp
-            if not is_known:
-                self._add_growth(one, content, known, start, version)
+            if has_grown:
+                self._add_growth(one, content, known, start, name)
+
+    def _must_be_read_whole(self, one: InputFile, content: Content, known: Part, has_grown: bool) -> bool:
+        """Say whether a file that begins with a known part is a new version all the same."""
+        # Put back as it was, it overtakes the version that is in question.
+        is_restored = one.dataset in self._in_question and known.is_active and known.dataset == one.dataset
+        # A folder's part that grew as others went may have been joined with them.
+        may_be_joined = one.dataset != one.key and one.dataset in self._thinned
+        return is_restored or (has_grown and (may_be_joined or not content.is_text))
+
+    def _has_moved_on(self, known: Part) -> bool:
+        """Say whether a part's file no longer begins with it."""
+        content = self._contents.get(known.file)
+        return isinstance(content, Content) and all(mark.digest != known.digest for mark in content.marks)
 
     def _longest_known_start(self, one: InputFile, content: Content) -> tuple[Part | None, Mark]:
         """Return the part that ends furthest into a file's content, preferring the file's own, and that place."""
@@ -159,6 +183,7 @@ class _Finder:
 
     def _rename(self, known: Part, to: InputFile) -> Part:
         self._stamps.pop(known.file, None)
+        self._renamed[known.file] = to.key
         for name in self._of_file.pop(known.file):
             path = self._shown(to.file.name)
             self._parts[name] = dataclasses.replace(
@@ -231,49 +256,6 @@ class _Finder:
 
 def _has_rested(path: Location) -> bool:
     return time.time() - path.stat().st_mtime > _RESTING_SECONDS
-
-
-def _grouped(
-    arrivals: list[Arrival], listed: dict[str, InputFile], changed: Collection[str], ledger: Ledger
-) -> list[Update]:
-    """Gather the arrivals by dataset, each with the files that they take the place of."""
-    tables = {one.dataset for one in listed.values() if one.file.member}
-    new, old = defaultdict[str, list[Arrival]](list), defaultdict[str, list[Part]](list)
-    for arrival in arrivals:
-        new[arrival.part.dataset].append(arrival)
-    for part in ledger.parts:
-        if part.retired_in is None:
-            old[part.dataset].append(part)
-    files, updates = {part.file for part in ledger.parts}, []
-    for dataset in dict.fromkeys([*new, *sorted(tables)]):
-        own, latest = (
-            new[dataset],
-            {part.file: part for part in sorted(old[dataset], key=lambda part: part.sequence)},
-        )
-        arrived = {arrival.part.file for arrival in own}
-        others = {key: part for key, part in latest.items() if key in listed and key not in arrived}
-        refused = [Arrival(part, listed[key].file) for key, part in others.items() if part.status != "taken"]
-        replaces = {one.part.file for one in own if not one.part.start} & files
-        if dataset in tables:
-            # A folder of Parquet files may have been made a table.
-            replaces |= (latest.keys() - listed.keys()) | {path_key(one.file.name) for one in own} & files
-            refused = [one for one in refused if one.part.status == "unreadable"]
-        elif is_of_dataset(own[0].file.name):
-            if all(key in changed or part.status != "taken" for key, part in others.items()):
-                replaces |= _overwritten(own, latest.keys() - listed.keys())
-            # What a refused file had before may have moved to the others.
-            replaces |= {one.part.file for one in refused if replaces}
-        if own or replaces:
-            updates.append(Update(dataset, own, frozenset(replaces), dataset in tables, refused))
-    return updates
-
-
-def _overwritten(arrivals: list[Arrival], unlisted: set[str]) -> set[str]:
-    """Return a folder's files that were not listed, if all of them are gone and other whole files have come."""
-    if not unlisted or all(arrival.part.start for arrival in arrivals):
-        return set()
-    present = {path_key(str(member)) for member in members(arrivals[0].file.path.parent)}
-    return unlisted if unlisted.isdisjoint(present) else set()
 
 
 def check_unchanged(arrivals: Iterable[Arrival], encoding: str | None) -> None:

@@ -18,7 +18,7 @@ from sparsemc.nights.home import Home
 from sparsemc.nights.intake.listing import InputFile
 from sparsemc.nights.ledger import Ledger, Part
 from sparsemc.nights.lines.log import LineLog, Stretch
-from sparsemc.nights.lines.sets import Lines
+from sparsemc.nights.lines.sets import Lines, union
 from sparsemc.nights.paths import path_key
 from sparsemc.nights.updates import Arrival, Update
 from sparsemc.store.locations import Address, locate
@@ -28,7 +28,7 @@ from sparsemc.store.tables import TableFile
 _MISSING = {"value": 1.0, "time": np.nan, "event": "view"}
 
 
-def set_aside(home: Home, log: LineLog, ids: tuple[Ids, Ids], part: Part, lines: Lines) -> Part:
+def set_aside(home: Home, log: LineLog, ids: tuple[Ids, Ids], part: Part, lines: Lines, had: Lines) -> Part:
     """Copy lines out of their segments, since the user's file may not last. Return their part with its copy."""
     stretches = log.stretches(lines)
     has = [set(stretch.segments[0].array_names) for stretch in stretches]
@@ -44,6 +44,7 @@ def set_aside(home: Home, log: LineLog, ids: tuple[Ids, Ids], part: Part, lines:
         lines=len(lines),
         has_event_id="event_id" in names,
         holds="",
+        had=home.record(had | home.recorded_lines(part.had)),
         size=0,
         run=None,
         retired_in=None,
@@ -76,22 +77,35 @@ def copy_arrival(home: Home, part: Part) -> Arrival:
     return Arrival(part, FileSlice(home.root / "aside" / part.copy, part.name, reading=reading))
 
 
-def waiting_updates(home: Home, ledger: Ledger) -> list[Update]:
-    """Return the oldest version of each dataset that is to be taken from its copies."""
+def waiting_updates(home: Home, ledger: Ledger) -> tuple[Ledger, list[Update]]:
+    """Return the versions that are next to be taken from their copies: the oldest of each dataset.
+
+    Under "replace", one in question that a later version has overtaken is only left out of the ledger returned.
+    """
+    rewritten = {p.dataset: p.batch for p in sorted(ledger.active, key=lambda part: part.batch) if p.replaces}
+    if ledger.on_rewrite == "replace":
+        overtaken = [
+            p for p in ledger.parts if p.status == "undecided" and p.batch < rewritten.get(p.dataset, 0)
+        ]
+        ledger = ledger.to_read_again(overtaken)
     statuses = ("waiting", "undecided") if ledger.on_rewrite else ("waiting",)
-    waiting = [part for part in ledger.parts if part.status in statuses and not part.in_table]
-    oldest = defaultdict[str, list[Part]](list)
-    for part in sorted(waiting, key=lambda part: part.sequence):
-        if not oldest[part.dataset] or oldest[part.dataset][0].batch == part.batch:
-            oldest[part.dataset].append(part)
-    return [
-        Update(
-            dataset,
-            [copy_arrival(home, part) for part in parts],
-            frozenset(key for p in parts for key in p.replaces),
-        )
-        for dataset, parts in oldest.items()
-    ]
+    batches = defaultdict[tuple[str, int], list[Part]](list)
+    for part in sorted(ledger.parts, key=lambda part: part.sequence):
+        if part.status in statuses and not part.in_table:
+            batches[part.dataset, part.batch].append(part)
+    updates, datasets, lines = [], set(), Lines()
+    for (dataset, batch), parts in batches.items():
+        # One that shares lines with an earlier one is compared with that, once it is taken.
+        had = union(home.recorded_lines(part.had) for part in parts)
+        if dataset not in datasets and had.isdisjoint(lines):
+            replaces = frozenset(key for part in parts for key in part.replaces)
+            arrivals = [copy_arrival(home, part) for part in parts]
+            updates.append(
+                Update(dataset, arrivals, replaces, is_overtaken=batch < rewritten.get(dataset, 0))
+            )
+        datasets.add(dataset)
+        lines |= had
+    return ledger, updates
 
 
 def accepting(
@@ -114,13 +128,31 @@ def accepting(
         for part in ledger.parts
         if part.status != "taken" and part.copy and (part.dataset, part.batch) in batches
     ]
-    # A file that was refused among others must be read with those again.
-    unchanged = [p for p in chosen if p.file in listed and ledger.stamps.get(p.file) == listed[p.file].stamp]
-    again = [p for p in unchanged if p.reading and p.file != p.dataset and not (p.in_table or p.start)]
+    again = _to_read_again(ledger, chosen, listed)
     ledger = ledger.with_parts(dataclasses.replace(part, status="waiting", accepted=True) for part in chosen)
     stamps = ledger.stamps.keys() - {part.file for part in chosen if part.in_table}
     ledger = dataclasses.replace(ledger, stamps={key: ledger.stamps[key] for key in stamps})
     return ledger.to_read_again(again), keys | {part.file for part in again}
+
+
+def _to_read_again(ledger: Ledger, chosen: list[Part], listed: dict[str, InputFile]) -> list[Part]:
+    """Return the chosen parts that are still their files' last, and so can be read from those with all their lines.
+
+    The parts of a batch are read in the same way, since they may replace other files together.
+    """
+    names = {part.name for part in chosen}
+    last_other = {
+        p.file: p.sequence for p in sorted(ledger.parts, key=lambda p: p.sequence) if p.name not in names
+    }
+    from_copies = {
+        (part.dataset, part.batch)
+        for part in chosen
+        if part.in_table
+        or part.file not in listed
+        or ledger.stamps.get(part.file) != listed[part.file].stamp
+        or part.sequence < last_other.get(part.file, 0)
+    }
+    return [part for part in chosen if (part.dataset, part.batch) not in from_copies]
 
 
 def _named(

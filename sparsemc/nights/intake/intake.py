@@ -54,16 +54,20 @@ class Intake:
         listed = self._listed
         self._ledger, accepted = accepting(self._ledger, options.accept, listed, encoding)
         with opening_store(self._home.store):
-            # Versions that waited come first, in their order.
-            tried = set[str]()
-            while updates := [
-                u for u in waiting_updates(self._home, self._ledger) if u.arrivals[0].part.name not in tried
-            ]:
-                tried |= {update.arrivals[0].part.name for update in updates}
-                self._take(updates)
+            self._take_waiting()
             self._ledger, again = self._to_read_again(listed)
             self._ledger, updates = find_updates(listed, self._ledger, encoding, again, self._shown)
             self._take([_with_accepted(update, accepted) for update in updates])
+
+    def _take_waiting(self) -> None:
+        """Take the versions that are accepted or answered for from their copies, in their order."""
+        tried = set[str]()
+        while True:
+            self._ledger, updates = waiting_updates(self._home, self._ledger)
+            if not (updates := [update for update in updates if update.arrivals[0].part.name not in tried]):
+                return
+            tried |= {update.arrivals[0].part.name for update in updates}
+            self._take(updates)
 
     def _to_read_again(self, listed: dict[str, InputFile]) -> tuple[Ledger, set[str]]:
         """Return the ledger without the files that other options may mend, and the keys of those with more to tell."""

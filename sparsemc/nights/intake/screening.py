@@ -26,11 +26,12 @@ _REUSED_IDS = (
 
 @dataclass(frozen=True)
 class Rejection:
-    """A file to set aside: its `part`, with a status and a reason, and the `lines` to copy."""
+    """A file to set aside: its `part`, with a status and a reason, the `lines` to copy, and `Part.had`."""
 
     part: Part
     stamp: str
     lines: Lines
+    had: Lines
 
 
 class Screening:
@@ -48,7 +49,12 @@ class Screening:
         counter = Counter(
             log, home.holdings(), ledger.active, tonight.lines_of, ledger.on_rewrite, latest_wins
         )
-        self._tonight, self._counter, self.checks = tonight, counter, FileChecks(home, log, tonight.ids)
+        self._home, self._tonight, self._counter, self.checks = (
+            home,
+            tonight,
+            counter,
+            FileChecks(home, log, tonight.ids),
+        )
         self._updates, self._checked = {update.dataset: update for update in updates}, dict[str, Part]()
         self.refused, self.rejections = self._refused_before(), list[Rejection]()
         self.undecided, self.postponed = list[NewVersion](), list[tuple[NewVersion, Part]]()
@@ -64,22 +70,22 @@ class Screening:
 
     def _refused_before(self) -> list[Refused]:
         """A copy has a whole file, so it is counted like one to see what it would add. A table's has only that."""
-        found = []
-        for arrival in self._tonight.set_aside:
-            part, version = (
-                arrival.part,
-                self._tonight.version(
-                    Update(
-                        arrival.part.dataset,
-                        [arrival],
-                        frozenset({arrival.part.file, *arrival.part.replaces}),
-                    )
-                ),
-            )
+        found = list[Refused]()
+        for arrival in sorted(self._tonight.set_aside, key=lambda arrival: arrival.part.sequence):
+            part, had = arrival.part, self._home.recorded_lines(arrival.part.had)
+            # A home of format 2 has not recorded what its copies had.
+            replaces = frozenset(() if had else (part.file, *part.replaces))
+            version = self._tonight.version(Update(part.dataset, [arrival], replaces))
             (file,) = version.files
+            file.holds = file.read
             if not part.in_table:
-                self._counter.deduplicate([version], [])
-            found.append(Refused(part, file.read if part.in_table else file.read & file.holds, part.accepted))
+                sharing = [
+                    one
+                    for one in found
+                    if not file.is_unit or had.intersect(self._home.recorded_lines(one.part.had))
+                ]
+                self._counter.deduplicate([version], sharing)
+            found.append(Refused(part, file.read & file.holds, part.accepted))
         return found
 
     def _let_back_in(self) -> bool:
@@ -136,7 +142,8 @@ class Screening:
                 part, replaces=sorted(update.replaces) if part.file == part.dataset else []
             )
         self.refused.append(Refused(part, added))
-        self.rejections.append(Rejection(part, file.arrival.stamp, added if update.in_table else file.read))
+        lines, had = (added, Lines()) if update.in_table else (file.read, file.holds)
+        self.rejections.append(Rejection(part, file.arrival.stamp, lines, had))
 
     def _postpone(self) -> bool:
         """Leave for a later night what would drop lines that a refused file may stand for."""
@@ -181,7 +188,9 @@ class Screening:
                 part = dataclasses.replace(
                     file.part, status="undecided", reason=reason, replaces=[] if k else replaces
                 )
-                self.rejections.append(Rejection(part, file.arrival.stamp, file.read or file.holds))
+                self.rejections.append(
+                    Rejection(part, file.arrival.stamp, file.read or file.holds, file.holds)
+                )
         self.undecided += asking
         return bool(asking)
 

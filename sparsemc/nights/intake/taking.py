@@ -89,7 +89,7 @@ class Taking:
             part = dataclasses.replace(rejection.part, reading=reading * (rejection.part.status == "aside"))
             # A table's file has its stamp once it is taken, and a copy has none.
             stamp = "" if part.in_table or part.copy else rejection.stamp
-            ledger = ledger.noting(self._set_aside(part, rejection.lines), stamp)
+            ledger = ledger.noting(self._set_aside(part, rejection.lines, rejection.had), stamp)
         return ledger
 
     def _with_taken(self, ledger: Ledger, listed: Collection[str]) -> Ledger:
@@ -98,11 +98,10 @@ class Taking:
         ]
         stamps, gone = dict(ledger.stamps), set[str]()
         for version in self._screening.versions:
-            if version.retires:
-                stays = version.all_stay and any(file.is_unit for file in version.files)
-                parts += [
-                    dataclasses.replace(p, retired_in=ledger.next_run, stays=stays) for p in version.earlier
-                ]
+            stays = version.all_stay and any(file.is_unit for file in version.files)
+            parts += [
+                dataclasses.replace(p, retired_in=ledger.next_run, stays=stays) for p in version.earlier
+            ]
             if version.update.in_table:
                 gone |= version.update.replaces | {file.part.file for file in version.files}
                 parts += [part for file in version.files for part in self._still_refused(file)]
@@ -140,6 +139,7 @@ class Taking:
             else ()
         )
         accepted = union(one.lines for one in self._screening.refused if one.part.accepted)
+        restored = self._old.corrected - self._holdings.corrected
         for file in version.files:
             _tell_of(file)
             if file.read or file.holds or is_table or file.part.copy:
@@ -150,11 +150,14 @@ class Taking:
                     reading="",
                     may_replace=False,
                     order=_order(version, file),
-                    replaces=[] if parts or is_table else sorted(version.update.replaces),
+                    replaces=[]
+                    if parts or is_table or version.update.is_overtaken
+                    else sorted(version.update.replaces),
                     holds=self._home.record(self._as_stored(file.holds)),
                     size=len(file.holds),
                     lines=len(file.added),
-                    drops=version.is_destructive and file.arrival.file.path not in appends,
+                    drops=(version.is_destructive and file.arrival.file.path not in appends)
+                    or file.holds.intersect(restored),
                     times=file.part.times
                     if file.read
                     else list(self._tonight.log.times(file.holds).believable),
@@ -171,13 +174,17 @@ class Taking:
                     one.part, name=f"{file.part.name}-{k}", file=file.part.file, may_replace=False
                 ),
                 lines,
+                Lines(),
             )
             for k, one in enumerate(self._screening.refused)
             if one.part.copy and one.part.in_table and (lines := one.lines & file.left_out)
         ]
 
-    def _set_aside(self, part: Part, lines: Lines) -> Part:
-        return set_aside(self._home, self._tonight.log, self._tonight.ids, part, lines)
+    def _set_aside(self, part: Part, lines: Lines, had: Lines) -> Part:
+        had = self._as_stored(had & self._screening.count.holdings.held) | (
+            had - self._screening.count.holdings.held
+        )
+        return set_aside(self._home, self._tonight.log, self._tonight.ids, part, lines, had)
 
 
 def _order(version: NewVersion, file: NewFile) -> int:

@@ -96,15 +96,16 @@ class Tonight:
         changed = {key for update in updates for key in update.replaces} | {
             f.part.file for f in files if f.part.in_table
         }
-        spans = [file.times.extremes for file in files if file.times.step < DAY]
+        spans = [file.times.extremes for file in files if file.times.extremes]
+        are_timed = any(file.times.step < DAY for file in files)
 
         def may_have_moved(part: Part) -> bool:
-            if part.file in changed or part.in_table:
+            if part.in_table or not (part.times or part.has_event_id):
                 return part.file in changed
-            is_concurrent = part.times and any(
-                low <= part.times[1] and part.times[0] <= high for low, high in spans
-            )
-            return bool(is_concurrent) or (part.has_event_id and any(file.has_event_id for file in files))
+            if not part.times:
+                return any(file.has_event_id for file in files)
+            is_concurrent = any(low <= part.times[1] and part.times[0] <= high for low, high in spans)
+            return is_concurrent and (are_timed or part.has_event_id or part.file in changed)
 
         return list(filter(may_have_moved, aside))
 
@@ -118,22 +119,27 @@ class Tonight:
             times,
             has_event_id,
             has_value=any(segment.has_value for segment in segments),
+            related=self._related(arrival.part) if arrival.part.had else Lines(),
         )
+
+    def _related(self, part: Part) -> Lines:
+        """Return the held lines that a part had when set aside, and those of later parts that had some."""
+        had = self._home.recorded_lines(part.had)
+        others = (p for p in self._ledger.parts if p.had and had.intersect(self._home.recorded_lines(p.had)))
+        return union([had, *map(self.lines_of, others)]) & self._home.holdings().held
 
     def version(self, update: Update) -> NewVersion:
         files = list(map(self.file, update.arrivals))
         own = {file.part.version for file in files}
         # An empty file says nothing of what it held, but a table has just what it lists.
-        replaces = (
-            update.replaces if update.in_table or any(f.read or f.arrival.copies for f in files) else ()
-        )
+        has_lines = update.in_table or any(file.read or file.arrival.copies for file in files)
+        replaces = update.replaces if has_lines and not update.is_overtaken else ()
         earlier = [
             part for key in sorted(replaces) for part in self._parts_of_file[key] if part.version not in own
         ]
-        is_latest = not files or all(part.start or part.batch <= files[0].part.batch for part in earlier)
         finishing = {file.part.file for file in files if file.arrival.finishes_line}
         unfinished = union(self.lines_of(part) for part in earlier if part.file in finishing)
-        return NewVersion(update, files, earlier, union(map(self.lines_of, earlier)), is_latest, unfinished)
+        return NewVersion(update, files, earlier, union(map(self.lines_of, earlier)), unfinished)
 
     def lines_of(self, part: Part) -> Lines:
         return self._home.lines(part.holds)
