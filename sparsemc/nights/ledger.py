@@ -31,6 +31,7 @@ class Part:
         ends_mid_line: Its last line had no line break, and may have been unfinished.
         holds: The set of the lines that it has, wherever they first came from.
         holds_some: `holds` may lack lines that came in another file first, as in a home of format 2.
+        lacks_refused: Its file also had lines that were refused before. `holds` lacks them, as does a copy of that.
         had: If it was ever set aside, the set of its lines under the numbers that they had then. Without times of
             day, only this tells which lines of its copy are also another's.
         size, lines: How many lines it holds; and how many it added, or has in its `copy`.
@@ -66,6 +67,7 @@ class Part:
     has_event_id: bool = False
     holds: str = ""
     holds_some: bool = False
+    lacks_refused: bool = False
     had: str = ""
     size: int = 0
     lines: int = 0

@@ -79,10 +79,11 @@ class Screening:
             (file,) = version.files
             file.holds = file.read
             if not part.in_table:
+                own = had - self._counter.old.held if part.lacks_refused else had
                 sharing = [
                     one
                     for one in found
-                    if not file.is_unit or had.intersect(self._home.recorded_lines(one.part.had))
+                    if not file.is_unit or own.intersect(self._home.recorded_lines(one.part.had))
                 ]
                 self._counter.deduplicate([version], sharing)
             found.append(Refused(part, file.read & file.holds, part.accepted))

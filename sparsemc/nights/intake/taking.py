@@ -154,6 +154,7 @@ class Taking:
                     if parts or is_table or version.update.is_overtaken
                     else sorted(version.update.replaces),
                     holds=self._home.record(self._as_stored(file.holds)),
+                    lacks_refused=file.part.lacks_refused or bool(file.left_out),
                     size=len(file.holds),
                     lines=len(file.added),
                     drops=(version.is_destructive and file.arrival.file.path not in appends)
