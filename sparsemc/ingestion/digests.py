@@ -36,7 +36,7 @@ class Content:
     last_break: Mark
     end: Mark
     is_text: bool
-    opening: bytes
+    opening: str
 
 
 def member_digest(file: FileSlice) -> str:
@@ -52,7 +52,7 @@ def path_in_table(file: FileSlice) -> str:
 
 def scan(file: FileSlice, encoding: str | None, places: Collection[int]) -> Content | InputError:
     """Hash a file's content, as unpacked, so that a copy is known whatever its name or compression."""
-    digest, marks, pending, opening = hashlib.sha256(), [], b"", b""
+    digest, marks, pending, opening = hashlib.sha256(), [], b"", ""
     done, places = Mark(0, digest.hexdigest()[:32], 0), sorted(places, reverse=True)
 
     def advance(text: bytes, stop: int) -> Mark:
@@ -71,7 +71,7 @@ def scan(file: FileSlice, encoding: str | None, places: Collection[int]) -> Cont
         with opened(file.path, encoding) as stream:
             while more := stream.content.read(1 << 20):
                 pending += more
-                opening = opening or hashlib.sha256(b"".join(more[:65536].splitlines()[:2])).digest()
+                opening = opening or _opening(more)
                 cut = pending.rfind(b"\n") + 1
                 cut = max(cut, pending.rfind(b"\r", cut) + 1)
                 cut = len(pending) if len(pending) > LONGEST_RECORD else cut
@@ -79,6 +79,10 @@ def scan(file: FileSlice, encoding: str | None, places: Collection[int]) -> Cont
     except InputError as error:
         return error
     return Content(marks, done, advance(pending, len(pending)), stream.format.can_grow, opening)
+
+
+def _opening(text: bytes) -> str:
+    return hashlib.sha256(b"".join(text[:65536].splitlines()[:2])).hexdigest()[:12]
 
 
 def _breaks(text: Array) -> int:

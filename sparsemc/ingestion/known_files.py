@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections import defaultdict
 
 from sparsemc.errors import InputError
 from sparsemc.execution.progress import stage
@@ -22,19 +23,13 @@ def without_known_files(inputs: Inputs, known: dict[str, int]) -> tuple[Inputs, 
     lines are read. Pipes and frames cannot be known.
     """
     files = {k: source for k, source in enumerate(inputs.sources) if inputs.is_file(k)}
-    plain = {k: file for k, file in files.items() if not file.member}
-    with stage("Looking for what is new"):
-        absolute = [dataclasses.replace(file, path=file.path.absolute()) for file in plain.values()]
-        scanned = (
-            run_pass(scan, each(absolute), inputs.reading.encoding, set(known.values())) if plain else []
-        )
-    contents = dict(zip(plain, scanned, strict=True))
+    contents = _scanned({k: file for k, file in files.items() if not file.member}, known, inputs.reading)
     keys = {k: f"{file.member.table_id} {member_digest(file)}" for k, file in files.items() if file.member}
     _check_tables_only_grew(files, keys, known)
     sources, found, skipped = {}, dict.fromkeys(keys.values(), 0), []
     for k, source in enumerate(inputs.sources):
         if isinstance(content := contents.get(k), Content):
-            keys[k] = _key(source, content.end, inputs.reading)
+            keys[k] = _key(source, content, content.end, inputs.reading)
             found[keys[k]] = content.end.at
         if keys.get(k) in known:
             skipped.append(source.name)
@@ -48,14 +43,42 @@ def without_known_files(inputs: Inputs, known: dict[str, int]) -> tuple[Inputs, 
     return inputs.with_sources(sources), known | found
 
 
-def _key(file: FileSlice, mark: Mark, reading: Reading) -> str:
+def _scanned(
+    files: dict[int, FileSlice], known: dict[str, int], reading: Reading
+) -> dict[int, Content | InputError]:
+    """Hash each file. One that opens as a known file does, and is not that file, is also hashed up to its length."""
+    lengths = defaultdict[str, set[int]](set)
+    for key, length in known.items():
+        lengths[key.partition("-")[0]].add(length)
+
+    def scanned(numbers: list[int], places: set[int]) -> dict[int, Content | InputError]:
+        # A worker may have another working directory.
+        absolute = [dataclasses.replace(files[k], path=files[k].path.absolute()) for k in numbers]
+        contents = run_pass(scan, each(absolute), reading.encoding, places) if numbers else []
+        return dict(zip(numbers, contents, strict=True))
+
+    with stage("Looking for what is new"):
+        contents, alike = scanned(list(files), set()), defaultdict[str, list[int]](list)
+        for k, one in contents.items():
+            if not (isinstance(one, Content) and one.is_text and one.opening in lengths):
+                continue
+            if _key(files[k], one, one.end, reading) not in known:
+                alike[one.opening].append(k)
+        for opening, numbers in alike.items():
+            contents |= scanned(numbers, lengths[opening])
+    return contents
+
+
+def _key(file: FileSlice, content: Content, mark: Mark, reading: Reading) -> str:
     """The same bytes are other entries in another partition, or if another sheet is read from them."""
-    return fingerprint(mark.digest, file.partition, reading.sheet, lasting=True)
+    return f"{content.opening}-{fingerprint(mark.digest, file.partition, reading.sheet, lasting=True)}"
 
 
 def _new_lines(file: FileSlice, content: Content, known: dict[str, int], reading: Reading) -> FileSlice:
     # Any file may begin with a mere header.
-    marks = [mark for mark in content.marks if mark.breaks > 1 and _key(file, mark, reading) in known]
+    marks = [
+        mark for mark in content.marks if mark.breaks > 1 and _key(file, content, mark, reading) in known
+    ]
     if not (content.is_text and marks):
         return file
     if not (marks[-1].ends_line or marks[-1].break_follows):
