@@ -98,7 +98,10 @@ class Record:
             self.note(
                 f"The sound files ({len(ledger.news)}) are in the store, and the next run will use them."
             )
-        return self.refusing(ledger, reasons, Summary(), [*rejected, *ledger.news])
+        # The ledger's have the number of lines that were copied.
+        copied = {part.name: part for part in ledger.parts}
+        files = [*(copied.get(part.name, part) for part in rejected), *ledger.news]
+        return self.refusing(ledger, reasons, Summary(), files)
 
     def refusing(self, ledger: Ledger, reasons: list[str], summary: Summary, files: list[Part]) -> Ledger:
         if ledger.current and ledger.current.choices != self.choices:

@@ -1,12 +1,13 @@
 """Files that move, or are put back, while some of their versions are set aside or wait for an answer."""
 
+import json
 import shutil
 
 import pandas as pd
 import pytest
 
 import sparsemc as smc
-from tests.nights import PLAIN, days, held_lines, lines_in
+from tests.nights import PLAIN, days, held_lines, lines_in, swapped
 
 
 def untimed(first, stop):
@@ -51,6 +52,16 @@ def test_a_file_that_is_put_back_withdraws_its_question(site, log):
     grow(site, "export.csv", log(4, 5))
     site.night(on_rewrite="replace", force=True)
     assert holds(site, log(0, 5))
+
+
+def test_a_refused_nights_summary_counts_the_lines_set_aside(site):
+    export(site, "export.csv", days(0, 4))
+    ask(site, "export.csv", days(0, 4).drop(range(400, 900)))
+    site.write("swapped.csv", swapped(days(4, 5)))
+    with pytest.raises(smc.RefusedError):
+        site.night()
+    summaries = [json.loads(path.read_text()) for path in sorted(site.home.glob("runs/*/summary.json"))]
+    assert [[file["lines"] for file in one["nightly"]["files"]] for one in summaries] == [[1200], [700], [300]]
 
 
 def test_an_answer_follows_its_file_to_another_name(site):
