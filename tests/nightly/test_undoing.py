@@ -61,7 +61,11 @@ def test_a_refused_nights_summary_counts_the_lines_set_aside(site):
     with pytest.raises(smc.RefusedError):
         site.night()
     summaries = [json.loads(path.read_text()) for path in sorted(site.home.glob("runs/*/summary.json"))]
-    assert [[file["lines"] for file in one["nightly"]["files"]] for one in summaries] == [[1200], [700], [300]]
+    assert [[file["lines"] for file in one["nightly"]["files"]] for one in summaries] == [
+        [1200],
+        [700],
+        [300],
+    ]
 
 
 def test_an_answer_follows_its_file_to_another_name(site):
@@ -157,6 +161,34 @@ def test_each_day_of_an_overwritten_file_is_accepted_by_its_copy(site):
     assert holds(site, days(0, 3), days(4, 5))
     site.night(accept=list((site.home / "aside").glob("*.parquet")))
     assert holds(site, days(0, 5))
+
+
+def test_accepting_a_copy_lets_in_no_lines_that_were_refused_before_it(site):
+    export(site, "export.csv", days(0, 4))
+    with pytest.raises(smc.RefusedError):
+        export(site, "export.csv", spoiled := pd.concat([days(0, 4), swapped(days(4, 5))]))
+    export(site, "export.csv", pd.concat([spoiled, days(5, 6)]))
+    smc.rollback(site.home)
+    site.night(accept=smc.history(site.home).set_aside[-1]["copy"])
+    assert holds(site, days(0, 4), days(5, 6))
+
+
+def test_a_folder_that_waits_is_still_a_rewrite_if_one_part_is_as_it_was(site):
+    def overwrite(job, *parts):
+        shutil.rmtree(site.logs / "out", ignore_errors=True)
+        (site.logs / "out").mkdir()
+        for k, part in enumerate(parts):
+            site.write(f"out/part-{k}-{job}.csv", part)
+
+    overwrite("a", days(0, 1), days(1, 2), days(2, 3))
+    site.night(**PLAIN, on_rewrite="replace")
+    overwrite("b", days(0, 1), fixed := days(1, 2).drop(range(100, 200)), "PAR1, and then nothing")
+    with pytest.raises(smc.InputError):
+        site.night()
+    site.night()
+    site.write("out/part-2-b.csv", days(2, 3)[:-1])
+    site.night(force=True)
+    assert holds(site, days(0, 1), fixed, days(2, 3)[:-1])
 
 
 def test_a_rollback_of_a_second_correction_brings_back_the_first(site):

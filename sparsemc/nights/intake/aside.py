@@ -116,10 +116,11 @@ def accepting(
     Returns:
         The ledger, and the keys of the listed files that are accepted when they are read.
     """
-    chosen, keys = list[Part](), set[str]()
+    chosen, keys, copies = list[Part](), set[str](), set[str]()
     for name in [names] if isinstance(names, str) or not isinstance(names, Sequence) else names:
         parts, new = _named(ledger, name, listed, encoding)
         chosen, keys = chosen + parts, keys | new
+        copies.add(locate(name).name)
     # Files that replace others together are released together.
     batches = {(part.dataset, part.batch) for part in chosen if not (part.reading or part.in_table)}
     batches &= {(part.dataset, part.batch) for part in ledger.parts if part.replaces}
@@ -128,17 +129,20 @@ def accepting(
         for part in ledger.parts
         if part.status != "taken" and part.copy and (part.dataset, part.batch) in batches
     ]
-    again = _to_read_again(ledger, chosen, listed)
+    again = _to_read_again(ledger, chosen, listed, copies)
     ledger = ledger.with_parts(dataclasses.replace(part, status="waiting", accepted=True) for part in chosen)
     stamps = ledger.stamps.keys() - {part.file for part in chosen if part.in_table}
     ledger = dataclasses.replace(ledger, stamps={key: ledger.stamps[key] for key in stamps})
     return ledger.to_read_again(again), keys | {part.file for part in again}
 
 
-def _to_read_again(ledger: Ledger, chosen: list[Part], listed: dict[str, InputFile]) -> list[Part]:
+def _to_read_again(
+    ledger: Ledger, chosen: list[Part], listed: dict[str, InputFile], copies: set[str]
+) -> list[Part]:
     """Return the chosen parts that are still their files' last, and so can be read from those with all their lines.
 
-    The parts of a batch are read in the same way, since they may replace other files together.
+    The parts of a batch are read in the same way, since they may replace other files together. One named by its
+    copy is read from that, which lacks any lines that were refused before it.
     """
     names = {part.name for part in chosen}
     last_other = {
@@ -148,6 +152,7 @@ def _to_read_again(ledger: Ledger, chosen: list[Part], listed: dict[str, InputFi
         (part.dataset, part.batch)
         for part in chosen
         if part.in_table
+        or part.copy in copies
         or part.file not in listed
         or ledger.stamps.get(part.file) != listed[part.file].stamp
         or part.sequence < last_other.get(part.file, 0)

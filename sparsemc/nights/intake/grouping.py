@@ -24,6 +24,7 @@ def grouped(
         if part.retired_in is None:
             latest[part.dataset][part.file] = part
     known, deleted, updates = {part.file for part in ledger.parts}, set[str](), []
+    stamps = dict(ledger.stamps)
     for dataset in dict.fromkeys([*new, *sorted(tables)]):
         own, unlisted = new[dataset], latest[dataset].keys() - listed.keys()
         arrived = {arrival.part.file for arrival in own}
@@ -47,6 +48,9 @@ def grouped(
             is_untouched = any(key not in changed and part.status == "taken" for key, part in others.items())
             if gone == unlisted and not is_untouched and not all(arrival.part.start for arrival in own):
                 replaces |= gone
+                # Should the folder have to wait, a part that was written again as it was must still count as new.
+                for key in (key for key, part in others.items() if gone and part.status == "taken"):
+                    stamps.pop(key, None)
             else:
                 deleted |= gone
             # What a refused file had before may have moved to the others.
@@ -54,4 +58,4 @@ def grouped(
         if own or replaces:
             updates.append(Update(dataset, own, frozenset(replaces), dataset in tables, refused))
     detached = (dataclasses.replace(p, dataset=p.file) for p in ledger.active if p.file in deleted)
-    return ledger.with_parts(detached), updates
+    return dataclasses.replace(ledger.with_parts(detached), stamps=stamps), updates
