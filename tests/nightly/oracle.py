@@ -46,6 +46,11 @@ class Oracle:
             del self.files[name]
         self.files |= files
 
+    def move(self, old, new):
+        """A deleted file that comes back under another name is no new file."""
+        self.deleted.remove(old)
+        self.files[new] = self.files.pop(old)
+
     def rewrite(self, names, files):
         """Put files in the place of others. Return whether the night must stop and ask."""
         counted = self.lines()

@@ -83,6 +83,7 @@ class Exports(History):
         super().__init__(site, seed)
         self.oracle = Oracle(self.random.choice(("keep", "replace")))
         self.datasets, self.scopes, self.parts, self.asks, self.refusals = {}, {}, {}, False, 0
+        self.contents, self.now_refused = {}, set()
 
     def run(self):
         self.create(self.day(100) + self.day(100) + self.day(100))
@@ -145,9 +146,11 @@ class Exports(History):
             files = {f"{name}/part-{k}-{job}.parquet": [] for k in range(count)}
             for line in lines:
                 list(files.values())[int(line.item[1:]) % count].append(line)
-        for file, own in files.items():
+        self.now_refused.discard(name)
+        for k, (file, own) in enumerate(files.items()):
             frame, path = self.frame(own), self.site.logs / file
             frame.to_csv(path, index=False) if file.endswith(".csv") else frame.to_parquet(path)
+            self.contents[name, k] = path.read_bytes()
         return dict(
             zip(((name, k) for k in itertools.count()), self.seen(files.values(), like or name), strict=False)
         )
@@ -177,6 +180,12 @@ class Exports(History):
     def create(self, lines, like=None):
         files = self.write(name := self.new_name(like and self.scopes[like]), lines, like)
         self.parts[name] = list(files)
+        for part in self.parts[name]:
+            if old := next(
+                (one for one in self.oracle.deleted if self.contents[one] == self.contents[part]), None
+            ):
+                self.oracle.move(old, part)
+                del files[part]
         self.oracle.add(files)
 
     def rewrite(self, name, lines):
@@ -251,7 +260,8 @@ class Exports(History):
             copy = f"copy-{next(self.numbers)}" + (".csv.gz" if name.endswith(".csv") else ".parquet")
             (self.site.logs / copy).write_bytes(gzip.compress(content) if name.endswith(".csv") else content)
             self.scopes[copy] = self.scopes[name]
-            self.oracle.files[copy] = self.oracle.files[name, 0]
+            # A copy of a refused file is refused with it.
+            self.oracle.files[copy] = Counter() if name in self.now_refused else self.oracle.files[name, 0]
         elif self.layout == "files" or not self.is_unit:
             self.create(self.random.sample(lines, len(lines)), name)
 
@@ -276,9 +286,11 @@ class Exports(History):
         """A day's ids are swapped: in a file of its own, or in one that goes on carrying it."""
         name, lines = self.pick()
         if self.layout == "files" and not self.is_unit and name.endswith(".parquet"):
-            self.write(name, lines + self.spoiled_day()) if self.is_current(name) else self.refused(
-                self.spoiled_day()
-            )
+            if self.is_current(name):
+                self.write(name, lines + self.spoiled_day())
+                self.now_refused.add(name)
+            else:
+                self.refused(self.spoiled_day())
             self.refusals = 1
         elif self.layout == "files":
             self.refused(self.spoiled_day())
@@ -411,6 +423,10 @@ class Table(History):
             DeltaTable(self.path).restore(self.random.randrange(2, self.version))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SPARSEMC_HISTORIES", 15))))
+# Rare turns: a line that two appends to a table share, and a folder that waits for a part of the same name.
+RARE = (791, 907)
+
+
+@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("SPARSEMC_HISTORIES", 15))), *RARE}))
 def test_a_home_holds_what_the_rule_says(site, seed):
     (Table if LAYOUTS[seed % 3] == "delta" else Exports)(site, seed).run()

@@ -11,7 +11,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import sparsemc as smc
-from tests.nights import DAY, PLAIN, START, days, held_lines, lines_in, swapped
+from tests.nights import DAY, PLAIN, QUICK, START, days, held_lines, lines_in, ratings, swapped
 
 
 def holds(site, *logs):
@@ -259,6 +259,19 @@ def test_a_refused_day_stays_out_of_later_exports_until_it_is_mended(site):
     site.write("export.csv", days(2, 9))
     site.night()
     assert holds(site, days(0, 9))
+
+
+def test_lines_that_a_refused_file_had_right_come_in_with_the_mended_one(site):
+    log = ratings().assign(time=lambda log: START + 7 * log.index)
+    site.write("first.csv", log[:-3000])
+    site.night(**QUICK)
+    day = log[-3000:]
+    # What is left as it was is no sample of the ratings.
+    site.write("spoiled.csv", day.assign(rating=day.rating.where(day.rating == 5, day.rating + 50)))
+    with pytest.raises(smc.RefusedError):
+        site.night()
+    site.write("day.csv", day)
+    assert site.night().entries == len(log)
 
 
 def test_a_day_that_was_rolled_back_comes_in_again_without_its_bot(site):

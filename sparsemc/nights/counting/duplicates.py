@@ -111,13 +111,19 @@ class Deduplicator:
     def _of_table(self, version: NewVersion) -> None:
         """A table is as one file, so new lines match only those of its removed files, or of other input."""
         files = [file for file in version.files if not file.has_event_id]
-        removed = [version.before, self._refused_in(version)]
+        # Lines refused tonight are these files' own, so they stand for no others.
+        refused = self._refused_in(version)
+        for file in files:
+            file.holds = file.read - refused
+        removed = [version.before, refused - union(file.read for file in files)]
         own = [part for part in self._parts if part.dataset == version.update.dataset]
         has_company = len(own) < len(self._parts) or len(version.files) < len(self._tonight)
         if has_company and any(file.is_timed for file in files):
             self._by_line([files], removed, apart_from=union(map(self._lines_of, own)))
         else:
             self._match([files], removed)
+        for file in files:
+            file.holds = file.holds | (file.read & refused)
 
     def _refused_in(self, version: NewVersion) -> Lines:
         return union(one.lines for one in self._refused if one.part.dataset == version.update.dataset)

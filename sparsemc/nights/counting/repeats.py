@@ -24,6 +24,7 @@ _MARGIN = 0.2
 _TO_REFUSE, _TO_BE_SAME = 1e-6, 0.01
 # A file that begins with so many distinct lines that another ends with overlaps it, however small a share they are.
 _RUN = 10
+# The most bytes in the table that rules keys out. At 4 MB it stays in the cache.
 _FILTER_SLOTS = 1 << 22
 
 

@@ -24,7 +24,7 @@ def grouped(
         if part.retired_in is None:
             latest[part.dataset][part.file] = part
     known, deleted, updates = {part.file for part in ledger.parts}, set[str](), []
-    stamps = dict(ledger.stamps)
+    stamps, holding = dict(ledger.stamps), {part.file for part in ledger.active}
     for dataset in dict.fromkeys([*new, *sorted(tables)]):
         own, unlisted = new[dataset], latest[dataset].keys() - listed.keys()
         arrived = {arrival.part.file for arrival in own}
@@ -47,7 +47,7 @@ def grouped(
             )
             is_untouched = any(key not in changed and part.status == "taken" for key, part in others.items())
             if gone == unlisted and not is_untouched and not all(arrival.part.start for arrival in own):
-                replaces |= gone
+                replaces |= gone | {one.part.file for one in refused if one.part.file in holding}
                 # Should the folder have to wait, a part that was written again as it was must still count as new.
                 for key in (key for key, part in others.items() if gone and part.status == "taken"):
                     stamps.pop(key, None)

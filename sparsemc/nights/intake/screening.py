@@ -11,6 +11,7 @@ from sparsemc.nights.home import Home
 from sparsemc.nights.intake.file_checks import FileChecks
 from sparsemc.nights.intake.tonight import Tonight
 from sparsemc.nights.ledger import Ledger, Part
+from sparsemc.nights.lines.matching import EVENT, matching_lines
 from sparsemc.nights.lines.sets import Lines, union
 from sparsemc.nights.updates import Update
 
@@ -103,9 +104,12 @@ class Screening:
                 self._checked[one.part.name] = one.part
                 if missing != rolled_off(self._tonight.log, missing, again, self._tonight.log.times(again)):
                     mended.append(one)
-        verdicts = self.checks.against_model(
-            [one.part for one in mended], [one.lines & present for one in mended]
-        )
+        # Those that need no mending are no fair sample, so they are judged with the corrections of the others.
+        added, log = union(file.added for file in files), self._tonight.log
+        as_now = [
+            (one.lines & present) | matching_lines(log, [added], one.lines - present, EVENT) for one in mended
+        ]
+        verdicts = self.checks.against_model([one.part for one in mended], as_now)
         released += [one for one, part in zip(mended, verdicts, strict=True) if not part.reason]
         for one in released:
             one.is_released = True
