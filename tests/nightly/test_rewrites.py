@@ -267,7 +267,7 @@ def test_lines_that_a_refused_file_had_right_come_in_with_the_mended_one(site):
     site.night(**QUICK)
     day = log[-3000:]
     # What is left as it was is no sample of the ratings.
-    site.write("spoiled.csv", day.assign(rating=day.rating.where(day.rating == 5, day.rating + 50)))
+    site.write("spoiled.csv", day.assign(rating=day.rating.where(day.rating == 3, day.rating + 50)))
     with pytest.raises(smc.RefusedError):
         site.night()
     site.write("day.csv", day)
