@@ -423,8 +423,8 @@ class Table(History):
             DeltaTable(self.path).restore(self.random.randrange(2, self.version))
 
 
-# Rare turns: a line that two appends to a table share, and a folder that waits for a part of the same name.
-RARE = (791, 907)
+# Rare turns: a line that two appends to a table share, and folders with a part that is mangled in place.
+RARE = (791, 907, 1957)
 
 
 @pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("SPARSEMC_HISTORIES", 15))), *RARE}))

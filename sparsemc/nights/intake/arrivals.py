@@ -185,6 +185,10 @@ class _Finder:
         self._stamps.pop(known.file, None)
         self._renamed[known.file] = to.key
         for name in self._of_file.pop(known.file):
+            if self._parts[name].status != "taken" and self._parts[name].sequence > known.sequence:
+                # A later version that was refused is not what has moved.
+                self._of_file[known.file].append(name)
+                continue
             path = self._shown(to.file.name)
             self._parts[name] = dataclasses.replace(
                 self._parts[name], path=path, file=to.key, dataset=to.dataset
