@@ -82,6 +82,7 @@ def scan(file: FileSlice, encoding: str | None, places: Collection[int]) -> Cont
 
 
 def _opening(text: bytes) -> str:
+    """Return a short digest of the first two lines. Only 64 KB are split, so that a large block costs no more."""
     return hashlib.sha256(b"".join(text[:65536].splitlines()[:2])).hexdigest()[:12]
 
 

@@ -70,7 +70,10 @@ def _scanned(
 
 
 def _key(file: FileSlice, content: Content, mark: Mark, reading: Reading) -> str:
-    """The same bytes are other entries in another partition, or if another sheet is read from them."""
+    """Return the key of a file's content up to a mark. It begins with the opening, by which known files are looked up.
+
+    The same bytes are other entries in another partition, or if another sheet is read from them.
+    """
     return f"{content.opening}-{fingerprint(mark.digest, file.partition, reading.sheet, lasting=True)}"
 
 

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from sparsemc.fingerprints import fingerprint
 from sparsemc.ingestion.listing import partition_of
 
+# Spark names a file part-00000-UUID, sometimes with a task id before the UUID, and PyArrow names it HEX-0.
 _WRITE_ID = re.compile(
     r"part-\d+-(tid-\d+-)?(?P<spark>[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})|(?P<arrow>[0-9a-f]{32})-\d+\."
 )

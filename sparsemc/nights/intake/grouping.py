@@ -15,7 +15,10 @@ from sparsemc.store.files import members
 def grouped(
     arrivals: list[Arrival], listed: dict[str, InputFile], changed: Collection[str], ledger: Ledger
 ) -> tuple[Ledger, list[Update]]:
-    """Return the updates, and the ledger in which files deleted from a folder that went on are no longer of it."""
+    """Group the arrivals into one update for each file, folder or table, and return the ledger with those.
+
+    In that ledger, a file deleted from a folder that was not overwritten no longer belongs to the folder.
+    """
     tables = {one.dataset for one in listed.values() if one.file.member}
     new, latest = defaultdict[str, list[Arrival]](list), defaultdict[str, dict[str, Part]](dict)
     for arrival in arrivals:
